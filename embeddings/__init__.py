@@ -1,0 +1,1 @@
+"""Encoders, the LanceDB index, keyword search and diversity reranking."""

@@ -1,0 +1,1 @@
+"""Evaluations and benchmarks, run against the service as a user has it."""

@@ -1,0 +1,1 @@
+"""The model, the journal, the Kùzu store, rules and walks."""

@@ -1,0 +1,104 @@
+"""What a store holds. Values are frozen, so a reader may keep one while writers go on."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import ConfigDict
+from pydantic.dataclasses import dataclass
+
+GLOBAL = "global"
+
+Status = Literal["todo", "doing", "done", "abandoned"]
+Kind = Literal["fact", "decision", "constraint", "preference", "lesson", "note"]
+Certainty = Literal["confirmed", "inferred", "intuition"]
+Priority = Literal["P0", "P1", "P2"]
+Stage = Literal["sprout", "green", "yellow", "fading", "withered", "soil"]
+# What a memory is to the event that produced it.
+Role = Literal["outcome", "constraint", "rejected", "abandonment"]
+Relation = Literal["depends_on", "part_of", "about", "supersedes", "links_to", "follows"]
+
+_STRICT = ConfigDict(extra="forbid")
+
+
+@dataclass(frozen=True, slots=True, config=_STRICT)
+class Project:
+    id: str  # its name
+    created_at: datetime
+    goal: str = ""
+
+
+@dataclass(frozen=True, slots=True, config=_STRICT)
+class Event:
+    id: str
+    project: str
+    created_at: datetime
+    title: str = ""
+    description: str = ""
+    acceptance: tuple[str, ...] = ()
+    priority: int = 2  # 0 is the most urgent
+    status: Status = "todo"
+    agent: str | None = None
+    ref: str | None = None
+    tags: tuple[str, ...] = ()
+    finished_at: datetime | None = None
+    result_id: str | None = None  # the memory with its outcome, or with the reason it was abandoned
+    split: bool = False  # it finishes by itself with its last part
+    imported: dict[str, str] | None = None  # a digest of each field as the last import saw it
+    forgotten: bool = False
+
+    @property
+    def open(self) -> bool:
+        return self.status in ("todo", "doing")
+
+
+@dataclass(frozen=True, slots=True, config=_STRICT)
+class Memory:
+    id: str
+    project: str
+    created_at: datetime
+    text: str = ""
+    kind: Kind = "note"
+    certainty: Certainty = "inferred"
+    priority: Priority = "P1"
+    confidence: float = 0.7
+    tags: tuple[str, ...] = ()
+    author: str | None = None
+    source: str | None = None
+    thread: str | None = None
+    ref: str | None = None
+    files: tuple[str, ...] = ()
+    event: str | None = None  # the event that produced it
+    role: Role | None = None
+    retracted: bool = False  # its event was reopened, so it no longer holds
+    used_at: datetime | None = None
+    hit_at: datetime | None = None
+    forgotten: bool = False
+
+
+@dataclass(frozen=True, slots=True, config=_STRICT)
+class Edge:
+    relation: Relation
+    source: str
+    target: str
+    at: datetime | None = None
+    reason: str = ""
+
+
+def new_id(letter: Literal["e", "m"], *key: str) -> str:
+    """A letter and twelve digits: random, or derived from `key` so that every clone makes the same one.
+
+    Digits cannot be misread or spell a word, and tokenizers take them three at a time, so an id costs five tokens.
+    """
+    if key:
+        number = int.from_bytes(hashlib.blake2b("\0".join(key).encode(), digest_size=8).digest())
+    else:
+        number = secrets.randbits(64)
+    return f"{letter}{number % 10**12:012d}"
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

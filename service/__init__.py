@@ -1,0 +1,1 @@
+"""Use cases, and the thin doors onto them."""

@@ -1,0 +1,98 @@
+"""Field types for requests: the one place where incoming text is checked and cleaned."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from dateutil import parser as dates
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+
+from treering.graph import model
+from treering.service import limits
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
+_COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_CHINESE_DATE = re.compile(r"(\d{4})\s*年\s*(\d{1,2})\s*月\s*(\d{1,2})\s*[日号]")
+
+
+def clean(text: str) -> str:
+    """Text as it is stored: Unix line ends, no byte-order mark, nothing that drives a terminal."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _CONTROLS.sub("", _COLOUR_CODES.sub("", text)).strip()
+
+
+def _filled(text: str) -> str:
+    if not text:
+        raise ValueError("it is empty")
+    return text
+
+
+def _one_line(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def parse_time(value: Any) -> Any:
+    """Reads the date spellings that have one meaning, and refuses those that have two."""
+    if not isinstance(value, str):
+        return value
+    text = _CHINESE_DATE.sub(r"\1-\2-\3 ", value).strip()
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        pass
+    year_first = bool(re.match(r"\d{4}\D", text))
+    try:
+        # Two readings with different defaults and day order agree only when the text settles both.
+        one = dates.parse(text, default=datetime(2000, 1, 1))
+        other = dates.parse(text, default=datetime(2004, 3, 3), dayfirst=not year_first)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{value[:60]!r} is not a date; write it like 2026-03-02 or 2026-03-02T14:30:00Z") from None
+    if one != other:
+        raise ValueError(f"{value[:60]!r} could mean more than one day; write it like 2026-03-02")
+    return one
+
+
+def _aware(moment: datetime) -> datetime:
+    if not 1000 <= moment.year <= 9000:
+        raise ValueError(f"the year {moment.year} is out of range")
+    return moment if moment.utcoffset() is not None else moment.replace(tzinfo=UTC)
+
+
+def _cased(change: Callable[[str], str]) -> BeforeValidator:
+    return BeforeValidator(lambda value: change(value.strip()) if isinstance(value, str) else value)
+
+
+def _as_list(value: Any) -> Any:
+    if value is None or value == "":
+        return []
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _urgency(value: Any) -> Any:
+    return value.strip().lstrip("Pp") if isinstance(value, str) else value
+
+
+Lower = _cased(str.lower)
+# Put on a list field: one value stands for a list of one.
+Many = BeforeValidator(_as_list)
+
+Prose = Annotated[str, StringConstraints(max_length=limits.TEXT_CHARS), AfterValidator(clean)]
+Text = Annotated[Prose, AfterValidator(_filled)]
+_Line = (AfterValidator(clean), AfterValidator(_one_line), AfterValidator(_filled))
+Title = Annotated[str, StringConstraints(max_length=limits.TITLE_CHARS), *_Line]
+Name = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS), *_Line]
+Question = Annotated[str, StringConstraints(max_length=limits.QUERY_CHARS), AfterValidator(clean), AfterValidator(_filled)]
+Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS), Many]
+Titles = Annotated[list[Title], Field(max_length=limits.LIST_ITEMS), Many]
+Names = Annotated[list[Name], Field(max_length=limits.LIST_ITEMS), Many]
+Time = Annotated[datetime, BeforeValidator(parse_time), AfterValidator(_aware)]
+Urgency = Annotated[int, Field(ge=0, le=4), BeforeValidator(_urgency)]
+Budget = Annotated[int, Field(ge=1, le=limits.BUDGET_TOKENS)]
+PageSize = Annotated[int, Field(ge=1, le=limits.PAGE_ITEMS)]
+Kind = Annotated[model.Kind, Lower]
+Certainty = Annotated[model.Certainty, Lower]
+Priority = Annotated[model.Priority, _cased(str.upper)]

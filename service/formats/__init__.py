@@ -1,0 +1,1 @@
+"""Importers for the files that other tools write."""

@@ -1,0 +1,27 @@
+"""Where things lie in the data folder. Imported by the CLI, so it stays free of heavy imports."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+
+class Home:
+    """One data folder, served by at most one service process."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = Path(path or os.environ.get("TREERING_HOME") or _default_path()).expanduser().absolute()
+        self.journal = self.path / "journal.jsonl"
+        self.kuzu = self.path / "kuzu"
+        self.lance = self.path / "lance"
+        self.config = self.path / "config.toml"
+        self.address = self.path / "service.json"
+        self.lock = self.path / "service.lock"
+        self.log = self.path / "service.log"
+
+
+def _default_path() -> Path:
+    if sys.platform == "darwin":
+        return Path.home() / "Library" / "Application Support" / "treering"
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "treering"

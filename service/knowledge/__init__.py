@@ -1,0 +1,1 @@
+"""Writing, correcting and forgetting memories."""

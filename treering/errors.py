@@ -1,0 +1,57 @@
+"""The errors that every layer raises and every door translates, each with its cause and its fix."""
+
+from __future__ import annotations
+
+
+class TreeringError(Exception):
+    """Base class. `status` is the HTTP status, `extra` holds machine-readable details."""
+
+    status = 503
+    title = "Unavailable"
+
+    def __init__(self, cause: str, fix: str = "", **extra: object) -> None:
+        super().__init__(f"{cause} {fix}".strip())
+        self.cause = cause
+        self.fix = fix
+        self.extra = extra
+
+
+class NotFound(TreeringError):
+    """No project, event or memory answers to that name."""
+
+    status = 404
+    title = "Not found"
+
+
+class Conflict(TreeringError):
+    """The request is well formed but the store's state forbids it: a cycle, a lost claim."""
+
+    status = 409
+    title = "Conflict"
+
+
+class LimitExceeded(TreeringError):
+    """The input is past a stated limit."""
+
+    status = 413
+    title = "Past a limit"
+
+
+class InvalidInput(TreeringError):
+    """The input cannot be understood."""
+
+    status = 422
+    title = "Bad input"
+
+
+class StorageError(TreeringError):
+    """The data folder cannot be read or written."""
+
+    status = 507
+    title = "Storage failed"
+
+
+class ModelError(TreeringError):
+    """The embedding model cannot be loaded or run."""
+
+    title = "Model unavailable"

@@ -47,6 +47,7 @@ class Event:
     finished_at: datetime | None = None
     result_id: str | None = None  # the memory with its outcome, or with the reason it was abandoned
     split: bool = False  # it finishes by itself with its last part
+    reopened_because: str = ""
     imported: dict[str, str] | None = None  # a digest of each field as the last import saw it
     forgotten: bool = False
 

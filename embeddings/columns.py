@@ -1,0 +1,35 @@
+"""A numpy array that grows at its end."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T", bound=np.generic)
+
+
+class Column(Generic[T]):
+    def __init__(self, dtype: type[T], *width: int, length: int = 0) -> None:
+        self._data: NDArray[T] = np.zeros((length + 64, *width), dtype)
+        self._length = length
+
+    @property
+    def values(self) -> NDArray[T]:
+        """A view, good until the next `append`."""
+        return self._data[: self._length]
+
+    def append(self, value: Any) -> None:
+        if self._length == len(self._data):
+            grown = np.zeros((self._length * 3 // 2, *self._data.shape[1:]), self._data.dtype)
+            grown[: self._length] = self._data
+            self._data = grown
+        self._data[self._length] = value
+        self._length += 1
+
+    def __setitem__(self, position: int, value: Any) -> None:
+        self._data[position] = value
+
+    def __len__(self) -> int:
+        return self._length

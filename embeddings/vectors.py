@@ -1,0 +1,46 @@
+"""The in-process copy of the vectors, a byte per dimension, scanned whole for every query."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import simsimd
+from numpy.typing import NDArray
+
+from treering.embeddings.columns import Column
+from treering.embeddings.encoder import Vectors
+
+
+class VectorCache:
+    """A quarter of the size of the floats in LanceDB, with cosines right to about 0.002. No search is approximate."""
+
+    def __init__(self, dimensions: int, rows: int) -> None:
+        self._codes = Column(np.int8, dimensions, length=rows)
+        self._scales = Column(np.float32, length=rows)  # 0 until the row has a vector
+
+    @property
+    def filled(self) -> NDArray[np.bool_]:
+        return self._scales.values > 0
+
+    def add_row(self) -> None:
+        self._codes.append(0)
+        self._scales.append(0)
+
+    def put(self, rows: Sequence[int], vectors: Vectors) -> None:
+        self._codes.values[rows], self._scales.values[rows] = _quantise(vectors)
+
+    def get(self, rows: Sequence[int] | NDArray[np.intp]) -> Vectors:
+        return self._codes.values[rows] * self._scales.values[rows, None]
+
+    def cosines(self, query: Vectors) -> Vectors:
+        if not len(self._codes):
+            return np.zeros(0, np.float32)
+        codes, scale = _quantise(query[None])
+        products = np.asarray(simsimd.cdist(codes, self._codes.values, "dot", out_dtype="float32"), np.float32)
+        return products.reshape(-1) * (self._scales.values * float(scale[0]))
+
+
+def _quantise(vectors: Vectors) -> tuple[NDArray[np.int8], Vectors]:
+    scales = np.maximum(np.abs(vectors).max(axis=1), 1e-9) / np.float32(127)
+    return np.rint(vectors / scales[:, None]).astype(np.int8), scales

@@ -1,0 +1,37 @@
+"""Forgetting: what is blanked in a node, and in the journal's past."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import get_args
+
+from treering.graph.journal import Op
+from treering.graph.model import Event, Memory, Relation
+from treering.graph.transaction import Transaction
+
+# Everything else is blanked, so a field added later is private unless it is named here.
+_KEPT = {"id", "project", "created_at", "forgotten"}
+
+
+def erase(tx: Transaction, node: Event | Memory) -> None:
+    """Blanks a node and cuts its edges. Supersede edges stay, without their reasons, so nothing stale comes back."""
+    for relation in get_args(Relation):
+        edges = [(node.id, target) for target in tx.state.targets(relation, node.id)]
+        edges += [(source, node.id) for source in tx.state.sources(relation, node.id)]
+        for source, target in edges:
+            kept = tx.state.supersession(target) if relation == "supersedes" else None
+            tx.unlink(relation, source, target)
+            if kept:
+                tx.link(relation, source, target, at=kept.at)
+    blank = {field.name: field.default for field in fields(node) if field.name not in _KEPT}
+    (tx.event if isinstance(node, Event) else tx.memory)(node.id, **blank, forgotten=True)
+    tx.erased.add(node.id)
+
+
+def scrub(op: Op, erased: set[str]) -> Op:
+    """A past operation, without what it said about the erased nodes."""
+    if op["op"] == "put" and op["id"] in erased:
+        return op | {"set": {name: value for name, value in op["set"].items() if name in _KEPT}}
+    if op["op"] == "link" and (op["source"] in erased or op["target"] in erased):
+        return {name: value for name, value in op.items() if name != "reason"}
+    return op

@@ -1,0 +1,76 @@
+"""From what a person types to the event or memory they mean."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Literal, cast
+
+from treering.errors import Conflict, NotFound
+from treering.graph.model import GLOBAL, Event, Memory
+from treering.graph.state import State, title_key
+
+NodeType = Literal["event", "memory"]
+_ID_PREFIX = re.compile(r"[em]\d{1,11}")
+_WHOLE_ID = re.compile(r"[em]\d{12}")
+
+
+def exact(state: State, name: str, project: str | None, only: NodeType | None = None) -> list[Event | Memory]:
+    """The nodes that a name gives by id, `ref`, whole title or id prefix: the first of these that fits any."""
+    lower = name.strip().lower()
+
+    def prefixed() -> Iterator[Event | Memory | None]:
+        if _ID_PREFIX.fullmatch(lower):
+            yield from (state.node(key) for key in chain(state.events, state.memories) if key.startswith(lower))
+
+    if found := _fitting([state.node(lower)], None, only):
+        return found
+    ways: Sequence[Callable[[], Iterable[Event | Memory | None]]] = (
+        lambda: [node for node in state.with_ref(name) if isinstance(node, Event)],
+        lambda: state.with_ref(name),
+        lambda: state.with_title(name),
+        prefixed,
+    )
+    return next((found for way in ways if (found := _fitting(way(), project, only))), [])
+
+
+def resolve(
+    state: State, name: str, project: str | None, only: NodeType | None = None, *, partial: bool = False
+) -> Event | Memory:
+    """The one node that a name means. With `partial`, a part of a title or of a memory's text will do too."""
+    found = exact(state, name, project, only)
+    if not found and partial and not _WHOLE_ID.fullmatch(name):
+        part = title_key(name)
+        found = _fitting((e for e in state.events_in(project) if part in title_key(e.title)), project, only)
+        found = found or _fitting((m for m in state.memories_in(None) if part in title_key(m.text)), project, only)
+    if len(found) > 1 and not _ID_PREFIX.fullmatch(name.lower()):
+        # Among namesakes, the one that is still alive is meant.
+        found = [n for n in found if (n.open if isinstance(n, Event) else state.is_current(n.id))] or found
+    if not found:
+        where = f" in the project {project!r}" if project and not _WHOLE_ID.fullmatch(name) else ""
+        raise NotFound(
+            f"No {only or 'event or memory'}{where} is called {name[:80]!r}.",
+            "Find its id with `treering list` or `treering search`.",
+        )
+    if len(found) > 1:
+        shown = "; ".join(f'{n.id} "{(n.title if isinstance(n, Event) else n.text)[:50]}"' for n in found[:8])
+        raise Conflict(
+            f"{name[:80]!r} could mean {len(found)} things: {shown}.",
+            "Give one of the ids.",
+            candidates=[node.id for node in found[:50]],
+        )
+    return found[0]
+
+
+def event(state: State, name: str, project: str | None = None) -> Event:
+    return cast(Event, resolve(state, name, project, "event"))
+
+
+def memory(state: State, name: str, project: str | None = None) -> Memory:
+    return cast(Memory, resolve(state, name, project, "memory"))
+
+
+def _fitting(nodes: Iterable[Event | Memory | None], project: str | None, only: NodeType | None) -> list[Event | Memory]:
+    kind = {"event": Event, "memory": Memory, None: object}[only]
+    return [n for n in nodes if n and isinstance(n, kind) and (project is None or n.project in (project, GLOBAL))]

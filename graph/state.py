@@ -1,0 +1,174 @@
+"""The journal, folded: every project, event, memory and edge as it is now, with the look-ups that need no walk."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, get_args
+
+from treering.graph.journal import Op
+from treering.graph.model import Edge, Event, Memory, Project, Relation
+
+Node = Project | Event | Memory
+Undo = Callable[[], object]
+
+
+def title_key(title: str) -> str:
+    return " ".join(title.casefold().split())
+
+
+class State:
+    """Changed only through `apply`. A forgotten node stays as a blank, which keeps supersede chains whole."""
+
+    def __init__(self) -> None:
+        self.projects: dict[str, Project] = {}
+        self.events: dict[str, Event] = {}
+        self.memories: dict[str, Memory] = {}
+        self._tables: dict[str, tuple[Callable[..., Node], dict[str, Any]]] = {
+            "project": (Project, self.projects),
+            "event": (Event, self.events),
+            "memory": (Memory, self.memories),
+        }
+        self._targets: dict[Relation, dict[str, list[str]]] = {relation: {} for relation in get_args(Relation)}
+        self._sources: dict[Relation, dict[str, list[str]]] = {relation: {} for relation in get_args(Relation)}
+        self._supersessions: dict[tuple[str, str], Edge] = {}
+        # Ordered sets of ids, under the keys that `_groups` gives.
+        self._members: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
+
+    def apply(self, op: Op) -> Undo:
+        """Carries out one journal operation, and returns what takes it back."""
+        if op["op"] == "put":
+            make, table = self._tables[op["type"]]
+            old = table.get(op["id"])
+            new = replace(old, **op["set"]) if old else make(id=op["id"], **op["set"])
+            self._swap(table, op["id"], new)
+            return lambda: self._swap(table, op["id"], old)
+        key = op["relation"], op["source"], op["target"]
+        details = self._supersessions.get(key[1:]) if key[0] == "supersedes" else None
+        if op["op"] == "link":
+            self._link(*key, op.get("at"), op.get("reason", ""))
+            return lambda: self._unlink(*key)
+        self._unlink(*key)
+        return lambda: self._link(*key, details.at if details else None, details.reason if details else "")
+
+    def node(self, node_id: str) -> Event | Memory | None:
+        """The event or memory of that id, unless it is forgotten."""
+        found = self.events.get(node_id) or self.memories.get(node_id)
+        return None if found is None or found.forgotten else found
+
+    def events_in(self, project: str | None) -> list[Event]:
+        if project is None:
+            return [event for event in self.events.values() if not event.forgotten]
+        return [self.events[member] for member in self._members.get(("events", project), ())]
+
+    def memories_in(self, project: str | None) -> list[Memory]:
+        if project is None:
+            return [memory for memory in self.memories.values() if not memory.forgotten]
+        return [self.memories[member] for member in self._members.get(("memories", project), ())]
+
+    def rules(self) -> list[Memory]:
+        return [self.memories[member] for member in self._members.get("rules", ()) if self.is_current(member)]
+
+    def with_ref(self, ref: str) -> list[Event | Memory]:
+        return [node for member in self._members.get(("ref", ref), ()) if (node := self.node(member))]
+
+    def with_title(self, title: str) -> list[Event]:
+        return [self.events[member] for member in self._members.get(("title", title_key(title)), ())]
+
+    def produced_by(self, event_id: str) -> list[Memory]:
+        return [self.memories[member] for member in self._members.get(("produced", event_id), ())]
+
+    def last_in_thread(self, project: str, thread: str) -> str | None:
+        return next(reversed(self._members.get(("thread", project, thread), {})), None)
+
+    def targets(self, relation: Relation, source: str) -> Sequence[str]:
+        return self._targets[relation].get(source, ())
+
+    def sources(self, relation: Relation, target: str) -> Sequence[str]:
+        return self._sources[relation].get(target, ())
+
+    def pairs(self, relation: Relation) -> Iterator[tuple[str, str]]:
+        return ((source, target) for source, targets in self._targets[relation].items() for target in targets)
+
+    def parent(self, event_id: str) -> str | None:
+        return next(iter(self.targets("part_of", event_id)), None)
+
+    def ancestors(self, event_id: str) -> list[str]:
+        """Its parent, that one's parent, and so on."""
+        line: list[str] = []
+        while parent := self.parent(line[-1] if line else event_id):
+            line.append(parent)
+        return line
+
+    def descendants(self, event_id: str) -> list[str]:
+        found = list(self.sources("part_of", event_id))
+        for part in found:
+            found.extend(self.sources("part_of", part))
+        return found
+
+    def superseded(self) -> Iterator[str]:
+        return iter(self._sources["supersedes"])
+
+    def supersession(self, old_id: str) -> Edge | None:
+        """The edge from the memory that replaced this one."""
+        successors = self.sources("supersedes", old_id)
+        return self._supersessions[successors[0], old_id] if successors else None
+
+    def is_current(self, memory_id: str) -> bool:
+        memory = self.memories[memory_id]
+        return not (memory.forgotten or memory.retracted or memory_id in self._sources["supersedes"])
+
+    def newest(self, memory_id: str) -> Memory | None:
+        """The version of a memory that holds today, if one does."""
+        while successors := self.sources("supersedes", memory_id):
+            memory_id = successors[0]
+        return self.memories[memory_id] if self.is_current(memory_id) else None
+
+    def result(self, event: Event) -> Memory | None:
+        """The outcome of a finished event, or the reason it was abandoned, in its newest version."""
+        return self.newest(event.result_id) if event.result_id else None
+
+    def _swap(self, table: dict[str, Any], node_id: str, new: Node | None) -> None:
+        before, after = _groups(table.get(node_id)), _groups(new)
+        for group in before - after:
+            del self._members[group][node_id]
+            if not self._members[group]:
+                del self._members[group]
+        for group in after - before:
+            self._members[group][node_id] = None
+        if new is None:
+            del table[node_id]
+        else:
+            table[node_id] = new
+
+    def _link(self, relation: Relation, source: str, target: str, at: datetime | None, reason: str) -> None:
+        self._targets[relation].setdefault(source, []).append(target)
+        self._sources[relation].setdefault(target, []).append(source)
+        if relation == "supersedes":
+            self._supersessions[source, target] = Edge(relation, source, target, at, reason)
+
+    def _unlink(self, relation: Relation, source: str, target: str) -> None:
+        for ends, near, far in (self._targets[relation], source, target), (self._sources[relation], target, source):
+            ends[near].remove(far)
+            if not ends[near]:
+                del ends[near]
+        if relation == "supersedes":
+            del self._supersessions[source, target]
+
+
+def _groups(node: Node | None) -> set[Hashable]:
+    if node is None or isinstance(node, Project) or node.forgotten:
+        return set()
+    groups: set[Hashable] = {("ref", node.ref)} if node.ref else set()
+    if isinstance(node, Event):
+        return groups | {("events", node.project), ("title", title_key(node.title))}
+    groups.add(("memories", node.project))
+    if node.priority == "P0":
+        groups.add("rules")
+    if node.event:
+        groups.add(("produced", node.event))
+    if node.thread:
+        groups.add(("thread", node.project, node.thread))
+    return groups

@@ -1,0 +1,79 @@
+"""One write: its operations take effect at once, so that rules see them, and are taken back if the write fails."""
+
+from __future__ import annotations
+
+from dataclasses import MISSING, fields
+from datetime import datetime
+from typing import Any, Literal
+
+from treering.graph.journal import Op
+from treering.graph.model import Event, Memory, Project, Relation, new_id
+from treering.graph.state import State, Undo
+
+_DEFAULTS = {
+    name: {field.name: field.default for field in fields(kind) if field.default is not MISSING}
+    for name, kind in (("project", Project), ("event", Event), ("memory", Memory))
+}
+
+
+class Transaction:
+    """Records only what differs, so a write that changes nothing leaves no record."""
+
+    def __init__(self, state: State, at: datetime, author: str | None) -> None:
+        self.state = state
+        self.at = at
+        self.author = author
+        self.ops: list[Op] = []
+        self.erased: set[str] = set()
+        self._undo: list[Undo] = []
+
+    def project(self, name: str, **changes: Any) -> Project:
+        """The project of that name, created if it is new."""
+        self._put("project", name, self.state.projects.get(name), changes)
+        return self.state.projects[name]
+
+    def event(self, event_id: str | None, **changes: Any) -> Event:
+        """Changes an event, or creates it if the id is None or new."""
+        event_id = event_id or self._unused_id("e")
+        self._put("event", event_id, self.state.events.get(event_id), changes)
+        return self.state.events[event_id]
+
+    def memory(self, memory_id: str | None, **changes: Any) -> Memory:
+        """Changes a memory, or creates it if the id is None or new."""
+        memory_id = memory_id or self._unused_id("m")
+        self._put("memory", memory_id, self.state.memories.get(memory_id), changes)
+        return self.state.memories[memory_id]
+
+    def link(self, relation: Relation, source: str, target: str, **details: Any) -> None:
+        if target not in self.state.targets(relation, source):
+            self._do({"op": "link", "relation": relation, "source": source, "target": target, **details})
+
+    def unlink(self, relation: Relation, source: str, target: str) -> None:
+        if target in self.state.targets(relation, source):
+            self._do({"op": "unlink", "relation": relation, "source": source, "target": target})
+
+    def roll_back(self) -> None:
+        while self._undo:
+            self._undo.pop()()
+        self.ops.clear()
+
+    def _put(self, kind: str, node_id: str, old: Project | Event | Memory | None, values: dict[str, Any]) -> None:
+        values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+        if old is None:
+            if "project" in values:
+                self.project(values["project"])
+            values["created_at"] = values.get("created_at") or self.at
+            changes = {name: value for name, value in values.items() if value != _DEFAULTS[kind].get(name, MISSING)}
+        else:
+            changes = {name: value for name, value in values.items() if value != getattr(old, name)}
+        if changes:
+            self._do({"op": "put", "type": kind, "id": node_id, "set": changes})
+
+    def _do(self, op: Op) -> None:
+        self._undo.append(self.state.apply(op))
+        self.ops.append(op)
+
+    def _unused_id(self, letter: Literal["e", "m"]) -> str:
+        while (candidate := new_id(letter)) in self.state.events or candidate in self.state.memories:
+            pass
+        return candidate

@@ -1,0 +1,149 @@
+"""One data folder, opened: its stores, its model and the background work that keeps them in order."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from treering import __version__
+from treering.embeddings.lance import VectorStore
+from treering.embeddings.loading import load_encoder
+from treering.errors import TreeringError
+from treering.graph.model import now
+from treering.graph.store import Store
+from treering.service.catalog import Catalog
+from treering.service.config import load_config
+from treering.service.home import Home
+from treering.service.indexer import Indexer
+from treering.service.knowledge.usage import Usage
+from treering.service.replies import Health, ServiceStatus
+
+log = logging.getLogger("treering")
+
+_MAINTENANCE_SECONDS = 2.0
+_MODEL_RETRY_SECONDS = 60.0
+# A start waits for this many missing vectors. A longer backlog is worked off while the service answers.
+_BACKLOG_AT_START = 2_000
+
+
+class Treering:
+    """Use cases take this as their first argument. The caller makes sure that no other process has the folder open."""
+
+    def __init__(self, home: Home, clock: Callable[[], datetime] = now) -> None:
+        self.home = home
+        self.config = load_config(home)
+        gc.disable()  # loading makes a great many objects and no garbage
+        try:
+            self.store = Store(home.journal, home.kuzu, clock)
+            self.catalog = Catalog(self.store.state)
+        finally:
+            gc.enable()
+        self.store.listeners.append(self.catalog.follow)
+        self.indexer = Indexer(self.store, self.catalog)
+        self.usage = Usage(self.store)
+        self.ready = threading.Event()
+        self.notices: list[str] = []
+        self._notice(self.store.notices)
+        self._activity = "loading the model"
+        self._model_tried_at = 0.0
+        self._worker = threading.Thread(target=self._work, name="treering-maintenance", daemon=True)
+
+    def start(self) -> None:
+        """Loads the model and the vectors in the background, and sets `ready`, even if the model fails."""
+        self._worker.start()
+
+    def health(self) -> Health:
+        if not self.ready.is_set():
+            return Health(status="starting", version=__version__, detail=self._activity)
+        return Health(status="degraded" if self.indexer.fault else "ok", version=__version__, detail=self.indexer.fault)
+
+    def status(self) -> ServiceStatus:
+        with self.store.lock:
+            state = self.store.state
+            return ServiceStatus(
+                **self.health().model_dump(),
+                pid=os.getpid(),
+                home=str(self.home.path),
+                model=self.config.model,
+                projects=len(state.projects),
+                events=len(state.events_in(None)),
+                memories=len(state.memories_in(None)),
+                unindexed=len(self.catalog.index.waiting),
+                notices=self.notices,
+            )
+
+    def purge_vectors(self) -> None:
+        """After a `forget`. Without the model the table cannot be opened, so it goes whole and is made again later."""
+        if self.indexer.vectors:
+            self.indexer.purge()
+        else:
+            shutil.rmtree(self.home.lance, ignore_errors=True)
+
+    def maintain(self) -> None:
+        self.usage.flush()
+        self.store.walks.flush()
+        if self.indexer.vectors:
+            self.indexer.vectors.maintain()
+
+    def close(self) -> None:
+        self.indexer.stopping.set()
+        if self._worker.is_alive():
+            # A download cannot be interrupted, and it holds nothing that needs closing.
+            self._worker.join(None if self.indexer.encoder else 1.0)
+        try:
+            self.usage.flush()
+            self.indexer.close()
+        finally:
+            self.store.close()
+
+    def _work(self) -> None:
+        try:
+            self._load_model()
+            if len(self.catalog.index.waiting) <= _BACKLOG_AT_START:
+                self.indexer.catch_up(_BACKLOG_AT_START, lambda done, total: self._doing(f"indexing: {done} of {total}"))
+        finally:
+            self.ready.set()
+        busy = True
+        due = time.monotonic() + _MAINTENANCE_SECONDS
+        while not self.indexer.stopping.wait(0 if busy else _MAINTENANCE_SECONDS / 4):
+            try:
+                if self.indexer.encoder is None and time.monotonic() - self._model_tried_at > _MODEL_RETRY_SECONDS:
+                    self._load_model()
+                busy = self.indexer.catch_up(64)
+                if time.monotonic() >= due:
+                    due = time.monotonic() + _MAINTENANCE_SECONDS
+                    self.maintain()
+            except Exception:
+                busy = False
+                log.exception("Maintenance failed; it will be tried again.")
+
+    def _load_model(self) -> None:
+        try:
+            encoder = load_encoder(self.config.model, runtime=self.config.runtime, progress=self._doing)
+            self._doing("opening the vector index")
+            vectors = VectorStore(self.home.lance, encoder.signature, encoder.dimensions)
+            self.indexer.attach(encoder, vectors)
+        except Exception as error:  # whatever went wrong, keywords and the graph go on
+            self.indexer.fault = str(error) if isinstance(error, TreeringError) else f"Loading failed ({error!r})."
+            log.warning("Semantic search is off: %s", self.indexer.fault)
+        else:
+            self._notice(vectors.notices)
+            if not vectors.notices and (missing := len(self.catalog.index.waiting)):
+                self._notice([f"The vector index lacked {missing} passages; they are being rebuilt from the journal."])
+        self._model_tried_at = time.monotonic()
+
+    def _doing(self, activity: str) -> None:
+        if activity != self._activity and not activity.startswith("indexing"):
+            log.info("%s", activity)
+        self._activity = activity
+
+    def _notice(self, notices: list[str]) -> None:
+        self.notices += notices
+        for notice in notices:
+            log.warning("%s", notice)

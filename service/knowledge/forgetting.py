@@ -1,0 +1,33 @@
+"""The one way that text leaves a store."""
+
+from __future__ import annotations
+
+from treering.graph import lookup
+from treering.graph.erasure import erase
+from treering.service import views
+from treering.service.core import Treering
+from treering.service.replies import EventView, MemoryView
+
+
+def forget_memory(core: Treering, name: str, project: str | None = None) -> MemoryView:
+    """Returns the memory as it was, for the last time."""
+    with core.store.transaction("forget") as tx:
+        memory = lookup.memory(tx.state, name, project)
+        view = views.memory_view(core.store, memory)
+        erase(tx, memory)
+    core.purge_vectors()
+    return view.model_copy(update={"forgotten": True, "current": False})
+
+
+def forget_event(core: Treering, name: str, project: str | None = None) -> EventView:
+    """Forgets what the event produced too. Its parts move up to its parent."""
+    with core.store.transaction("forget") as tx:
+        event = lookup.event(tx.state, name, project)
+        view = views.event_view(core.store, event)
+        for memory in tx.state.produced_by(event.id):
+            erase(tx, memory)
+        erase(tx, event)
+        for part in view.parts if view.parent else ():
+            tx.link("part_of", part, str(view.parent))
+    core.purge_vectors()
+    return view

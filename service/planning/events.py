@@ -1,0 +1,110 @@
+"""Creating, changing and reading events and the edges between them."""
+
+from __future__ import annotations
+
+from treering.errors import Conflict
+from treering.graph import lookup, rules
+from treering.graph.model import Event
+from treering.graph.state import State
+from treering.graph.transaction import Transaction
+from treering.service import views
+from treering.service.core import Treering
+from treering.service.replies import EventList, EventView
+from treering.service.requests import EventEdit, EventQuery, NewEvent, Part, Split
+
+
+def create(core: Treering, new: NewEvent) -> EventView:
+    with core.store.transaction("add") as tx:
+        parent = lookup.event(tx.state, new.parent, new.project) if new.parent else None
+        event = add(tx, new, new.project, parent)
+    return written(core, event.id)
+
+
+def add(tx: Transaction, part: Part, project: str, parent: Event | None) -> Event:
+    dependencies = [lookup.event(tx.state, name, project) for name in part.depends_on]
+    event = tx.event(None, project=project, **part.model_dump(include=set(Part.model_fields) - {"depends_on"}))
+    for other in dependencies:
+        rules.add_dependency(tx, event, other)
+    rules.set_parent(tx, event, parent)
+    return event
+
+
+def edit(core: Treering, name: str, change: EventEdit) -> EventView:
+    with core.store.transaction("edit") as tx:
+        event = lookup.event(tx.state, name, change.project)
+        sent = change.model_fields_set
+        fields = change.model_dump(exclude={"project", "parent", "depends_on"}, exclude_none=True)
+        tx.event(event.id, **fields | ({"ref": change.ref} if "ref" in sent else {}))
+        wanted = [lookup.event(tx.state, other, event.project) for other in change.depends_on or ()]
+        if change.depends_on is not None:
+            for dropped in set(tx.state.targets("depends_on", event.id)) - {other.id for other in wanted}:
+                tx.unlink("depends_on", event.id, dropped)
+        if "parent" in sent:
+            rules.set_parent(tx, event, lookup.event(tx.state, change.parent, event.project) if change.parent else None)
+        for other in wanted:
+            rules.add_dependency(tx, event, other)
+    return written(core, event.id)
+
+
+def add_dependency(core: Treering, name: str, other: str, project: str | None = None) -> EventView:
+    with core.store.transaction("depend") as tx:
+        event = lookup.event(tx.state, name, project)
+        rules.add_dependency(tx, event, lookup.event(tx.state, other, event.project))
+    return get(core, event.id)
+
+
+def remove_dependency(core: Treering, name: str, other: str, project: str | None = None) -> EventView:
+    with core.store.transaction("undepend") as tx:
+        event = lookup.event(tx.state, name, project)
+        tx.unlink("depends_on", event.id, lookup.event(tx.state, other, event.project).id)
+    return get(core, event.id)
+
+
+def split(core: Treering, name: str, request: Split) -> EventView:
+    """The parts inherit the event's dependencies, its dependants wait for them, and it finishes with the last."""
+    with core.store.transaction("split") as tx:
+        event = lookup.event(tx.state, name, request.project)
+        if not event.open:
+            raise Conflict(f"{event.id} is {event.status}, so it cannot be split.", "Reopen it first.")
+        dependants = [tx.state.events[other] for other in tx.state.sources("depends_on", event.id)]
+        siblings: dict[str, str] = {}
+        for part in request.into:
+            depends_on = [siblings.get(other, other) for other in part.depends_on]
+            priority = part.priority if "priority" in part.model_fields_set else event.priority
+            new = add(tx, part.model_copy(update={"depends_on": depends_on, "priority": priority}), event.project, event)
+            siblings[new.title] = new.id
+            for dependant in dependants:
+                if dependant.open:
+                    rules.add_dependency(tx, dependant, new)
+        tx.event(event.id, split=True, status="todo", agent=None)
+        parts = list(tx.state.sources("part_of", event.id))
+    return written(core, event.id, *parts)
+
+
+def get(core: Treering, name: str, project: str | None = None) -> EventView:
+    with core.store.lock:
+        return views.event_view(core.store, lookup.event(core.store.state, name, project), deep=True)
+
+
+def listing(core: Treering, query: EventQuery) -> EventList:
+    with core.store.lock:
+        state = core.store.state
+        shown, total, cursor = views.page(state.events_in(query.project), lambda e: _has(state, e, query.status), query)
+        return EventList(events=[views.event_view(core.store, e) for e in shown], total=total, next_cursor=cursor)
+
+
+def written(core: Treering, event_id: str, *others: str) -> EventView:
+    """The reply to a write, once the event, what it produced and the other nodes can be found."""
+    with core.store.lock:
+        produced = [memory.id for memory in core.store.state.produced_by(event_id)]
+        view = views.event_view(core.store, core.store.state.events[event_id], deep=True)
+    view.warnings = core.indexer.settle([event_id, *produced, *others])
+    return view
+
+
+def _has(state: State, event: Event, status: str | None) -> bool:
+    if status == "blocked":
+        return bool(rules.blockers(state, event))
+    if status == "ready":
+        return rules.is_ready(state, event)
+    return event.open if status == "open" else status in (None, event.status)

@@ -1,0 +1,61 @@
+"""What to do next: the ready event that unblocks the most."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from treering.graph import rules
+from treering.graph.rules import Moment
+from treering.graph.store import Store
+from treering.service import views
+from treering.service.core import Treering
+from treering.service.recall.pack import recall
+from treering.service.replies import Alternative, Next
+from treering.service.requests import NextQuery, RecallQuery
+
+_ALTERNATIVES = 10
+
+
+def next_event(core: Treering, query: NextQuery) -> Next:
+    """Ties go to the more urgent event, then to the older."""
+    store = core.store
+    with store.lock:
+        unfinished = [event for event in store.state.events_in(query.project) if event.open]
+        ready = [event for event in unfinished if rules.is_ready(store.state, event)]
+        if not ready:
+            doing = sum(event.status == "doing" for event in unfinished)
+            note = f"Nothing is ready: {doing} in progress, {len(unfinished) - doing} waiting."
+            return Next(event=None, pack=None, alternatives=[], note=note if unfinished else "There are no open events.")
+        unblocks = _unblocked_by(store, [event.id for event in ready])
+        best, *others = sorted(ready, key=lambda event: (-unblocks[event.id], event.priority, event.created_at))
+        view = views.event_view(store, best, deep=True)
+    pack = recall(core, RecallQuery(task=best.id, project=best.project, budget=query.budget, peek=query.peek))
+    alternatives = [
+        Alternative(**views.brief(event).model_dump(), unblocks=unblocks[event.id]) for event in others[:_ALTERNATIVES]
+    ]
+    return Next(event=view, unblocks=unblocks[best.id], pack=pack, alternatives=alternatives)
+
+
+def _unblocked_by(store: Store, event_ids: list[str]) -> dict[str, int]:
+    """How many open events cannot start until each of these is finished. One pass, with sets held as bits."""
+    leads_to: defaultdict[Moment, list[Moment]] = defaultdict(list)
+    for event, dependency in store.walks.open_edges("depends_on"):
+        own_part = event in store.state.ancestors(dependency)
+        leads_to[dependency, True].append((event, own_part))
+    for part, parent in store.walks.open_edges("part_of"):
+        leads_to[parent, False].append((part, False))
+        leads_to[part, True].append((parent, True))
+
+    starts: dict[Moment, int] = {}
+    stack: list[tuple[Moment, bool]] = [((event_id, True), False) for event_id in event_ids]
+    bits = 0
+    while stack:
+        moment, leaving = stack.pop()
+        following = leads_to[moment] + ([] if moment[1] else [(moment[0], True)])
+        if leaving:
+            for later in following:
+                starts[moment] |= starts[later]
+        elif moment not in starts:
+            starts[moment] = 0 if moment[1] else 1 << (bits := bits + 1)
+            stack += [(moment, True), *((later, False) for later in following)]
+    return {event_id: starts[event_id, True].bit_count() for event_id in event_ids}

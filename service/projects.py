@@ -1,0 +1,26 @@
+"""Projects: a name and a goal."""
+
+from __future__ import annotations
+
+from treering.graph.model import Project
+from treering.graph.state import State
+from treering.service.core import Treering
+from treering.service.replies import ProjectList, ProjectView
+from treering.service.requests import ProjectChange
+
+
+def save(core: Treering, change: ProjectChange) -> ProjectView:
+    with core.store.transaction("project") as tx:
+        goal = {} if change.goal is None else {"goal": change.goal}
+        return _view(tx.state, tx.project(change.name, **goal))
+
+
+def listing(core: Treering) -> ProjectList:
+    with core.store.lock:
+        state = core.store.state
+        return ProjectList(projects=[_view(state, state.projects[name]) for name in sorted(state.projects)])
+
+
+def _view(state: State, project: Project) -> ProjectView:
+    events, memories = len(state.events_in(project.id)), len(state.memories_in(project.id))
+    return ProjectView(name=project.id, goal=project.goal, events=events, memories=memories)

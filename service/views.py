@@ -1,0 +1,140 @@
+"""Stored values as replies. Called under the store's lock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from treering.errors import InvalidInput
+from treering.graph import rules
+from treering.graph.model import Event, Memory, Role
+from treering.graph.state import State
+from treering.graph.store import Store
+from treering.service import staleness
+from treering.service.knowledge.usage import stage
+from treering.service.replies import EventBrief, EventView, MemoryView, Replaced, StaleBasis
+from treering.service.requests import Page
+
+N = TypeVar("N", Event, Memory)
+
+
+def page(nodes: Sequence[N], keep: Callable[[N], bool], query: Page) -> tuple[list[N], int, str | None]:
+    """A page of the nodes that pass, their total and the next cursor. Writes between pages never shift a page."""
+    ordered = sorted(nodes, key=lambda node: node.created_at)
+    matching = [node for node in ordered if keep(node) and query.ref in (None, node.ref)]
+    rest = matching
+    if query.cursor:
+        moment, _, last = query.cursor.partition("_")
+        if not (moment.removeprefix("-").isdecimal() and last):
+            raise InvalidInput(f"{query.cursor[:60]!r} is not a cursor.", "Pass a list's `next_cursor` unchanged.")
+        ties = [node.id for node in ordered if _moment(node) == int(moment)]
+        seen = set(ties[: ties.index(last) + 1]) if last in ties else set()
+        rest = [node for node in matching if _moment(node) >= int(moment) and node.id not in seen]
+    shown = rest[: query.limit]
+    return shown, len(matching), f"{_moment(shown[-1])}_{shown[-1].id}" if len(rest) > len(shown) else None
+
+
+def _moment(node: Event | Memory) -> int:
+    return round(node.created_at.timestamp() * 1e6)
+
+
+def brief(event: Event) -> EventBrief:
+    return EventBrief(id=event.id, title=event.title, status=event.status, ref=event.ref)
+
+
+def replaced(state: State, old_ids: Sequence[str]) -> list[Replaced]:
+    edges = (edge for old in old_ids if state.node(old) and (edge := state.supersession(old)))
+    return [Replaced(id=e.target, text=state.memories[e.target].text, reason=e.reason, at=e.at) for e in edges]
+
+
+def memory_view(store: Store, memory: Memory, *, deep: bool = False) -> MemoryView:
+    state = store.state
+    edge = state.supersession(memory.id)
+    return MemoryView(
+        id=memory.id,
+        project=memory.project,
+        text=memory.text,
+        kind=memory.kind,
+        certainty=memory.certainty,
+        priority=memory.priority,
+        confidence=memory.confidence,
+        stage=stage(memory),
+        tags=list(memory.tags),
+        author=memory.author,
+        source=memory.source,
+        created_at=memory.created_at,
+        thread=memory.thread,
+        ref=memory.ref,
+        files=list(memory.files),
+        about=list(state.targets("about", memory.id)),
+        links=list(state.targets("links_to", memory.id)),
+        event=memory.event,
+        role=memory.role,
+        current=state.is_current(memory.id),
+        superseded_by=edge.source if edge else None,
+        supersedes=replaced(state, state.targets("supersedes", memory.id)),
+        built_on_it=[brief(event) for event in staleness.built_on(store, memory)] if deep else [],
+        forgotten=memory.forgotten,
+    )
+
+
+def abandonment(state: State, event: Event) -> Memory | None:
+    """Why an event was abandoned. If another event's outcome has taken its place, the reason as it was given."""
+    if event.status != "abandoned" or not event.result_id:
+        return None
+    newest = state.result(event)
+    reason = newest if newest and newest.event in (None, event.id) else state.memories[event.result_id]
+    return None if reason.forgotten else reason
+
+
+def standing(state: State, event_id: str, role: Role) -> list[Memory]:
+    """The newest versions of an event's constraints or rejected options."""
+    versions = (state.newest(memory.id) for memory in state.produced_by(event_id) if memory.role == role)
+    return list({memory.id: memory for memory in versions if memory}.values())
+
+
+def event_view(store: Store, event: Event, *, deep: bool = False) -> EventView:
+    state = store.state
+    outcome = state.result(event) if event.status == "done" else None
+    reason = abandonment(state, event)
+    blockers = rules.blockers(state, event)
+    view = EventView(
+        id=event.id,
+        project=event.project,
+        title=event.title,
+        description=event.description,
+        acceptance=list(event.acceptance),
+        priority=event.priority,
+        status=event.status,
+        blocked=bool(blockers),
+        ready=rules.is_ready(state, event),
+        agent=event.agent,
+        ref=event.ref,
+        tags=list(event.tags),
+        created_at=event.created_at,
+        finished_at=event.finished_at,
+        parent=state.parent(event.id),
+        parts=list(state.sources("part_of", event.id)),
+        depends_on=list(state.targets("depends_on", event.id)),
+        blocked_by=blockers,
+        dependants=list(state.sources("depends_on", event.id)),
+        outcome_id=outcome.id if outcome else None,
+        outcome=outcome.text if outcome else None,
+        reason=reason.text if reason else None,
+        constraints=[memory.text for memory in standing(state, event.id, "constraint")],
+        rejected=[memory.text for memory in standing(state, event.id, "rejected")],
+    )
+    if deep:
+        named = [*state.ancestors(event.id), *view.parts, *view.depends_on, *blockers, *view.dependants]
+        view.related_events = [brief(state.events[event_id]) for event_id in dict.fromkeys(named)]
+        view.built_on_superseded = [_stale(state, memory) for memory in staleness.superseded_basis(store, event)]
+        resting = (e for memory in staleness.decisions_of(state, event.id) for e in staleness.built_on(store, memory))
+        view.built_on_it = list({other.id: brief(other) for other in resting if other.id != event.id}.values())
+    return view
+
+
+def _stale(state: State, memory: Memory) -> StaleBasis:
+    edge, newest = state.supersession(memory.id), state.newest(memory.id)
+    return StaleBasis(
+        id=memory.id, text=memory.text, superseded_by=newest.id if newest else None, reason=edge.reason if edge else ""
+    )

@@ -1,0 +1,48 @@
+# Needs Python 3.11 or later and make. `make` lists the targets.
+PYTHON ?= $(firstword $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done))
+BIN := .venv/bin
+LOCK := constraints.txt
+STAMP := .venv/.installed
+
+.DEFAULT_GOAL := help
+.PHONY: help install test lint demo eval bench lock clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
+
+install: $(STAMP) ## Create .venv with the locked versions; the command is .venv/bin/treering
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "Treering needs Python 3.11 or later. Name one: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+$(STAMP): pyproject.toml $(LOCK) | $(BIN)/python
+	$(BIN)/python .ci/install_torch.py $(LOCK)
+	$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable '.[dev]'
+	@touch $@
+
+test: install ## Run the tests (ARGS go to pytest)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: install ## Check style, formatting, types and the imports between layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict treering
+	$(BIN)/lint-imports
+
+demo: install ## Load a small example into a scratch folder and print a pack
+	$(BIN)/treering demo
+
+eval: install ## Measure retrieval quality (ARGS=--help lists the options)
+	$(BIN)/python -m treering.eval $(ARGS)
+
+bench: install ## Measure speed and memory (ARGS=--help lists the options)
+	$(BIN)/python -m treering.eval.bench $(ARGS)
+
+lock: install ## Write the versions in .venv to constraints.txt
+	$(BIN)/python .ci/lock.py > $(LOCK).new && mv $(LOCK).new $(LOCK)
+
+clean: ## Remove .venv, build products and the checkers' caches
+	rm -rf .venv build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache
+	find . -name __pycache__ -type d -prune -exec rm -rf {} +

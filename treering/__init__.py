@@ -1,3 +1,18 @@
 """Treering: the memory that coding agents share across sessions and projects."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from treering.service.client.api import Client
+
+__all__ = ["Client", "__version__"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> "type[Client]":
+    # The client brings in pydantic, which the command line must not wait for.
+    if name == "Client":
+        from treering.service.client.api import Client
+
+        return Client
+    raise AttributeError(f"module 'treering' has no attribute {name!r}")

@@ -1,0 +1,83 @@
+"""Bringing in what another tool kept: `import`."""
+
+from __future__ import annotations
+
+import os
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+
+from treering.service.cli import views
+from treering.service.cli.command import Context, argument, command, flag
+from treering.service.cli.parsing import path_argument
+from treering.service.client.decoding import Decoded
+from treering.service.client.sources import read_sources
+from treering.service.client.transport import Json
+
+_POLL_SECONDS = 0.2
+_STALL_SECONDS = 120
+_PROBLEMS_SHOWN = 50
+_BAR_CELLS = 20
+
+
+@command(
+    argument("paths", nargs="+", type=path_argument, metavar="PATH", help="a file or a folder; `-` reads stdin"),
+    flag("--no-wait", help="return once it is stored, and let the indexing go on"),
+)
+def import_(context: Context, args: Namespace) -> None:
+    """Import a beads issues.jsonl, or a repository that has .beads/issues.jsonl.
+
+    Importing again changes only what has changed. Bad lines are reported and the rest is kept.
+    """
+    sources = [source for path in args.paths for source in _read(context, os.fsdecode(path))]
+    files = [{"name": source.name, "text": source.text} for source in sources]
+    report = context.session.post("/import", project=context.project, files=files, wait=False)
+    report["warnings"] += [source.warning for source in sources if source.warning]
+    if not args.no_wait:
+        _follow_indexing(context)
+    if not context.terminal.as_json:
+        for warning in _problem_lines(report["problems"]):
+            context.terminal.warn(warning)
+    context.reply(report, [_summary(report)])
+    if report["created"]:
+        context.terminal.hint("Try `treering list`, `treering next` or `treering recall TASK`.")
+
+
+def _read(context: Context, path: str) -> list[Decoded]:
+    return [Decoded("stdin", context.stdin())] if path == "-" else read_sources(path)
+
+
+def _follow_indexing(context: Context) -> None:
+    total = previous = 0
+    moved = time.monotonic()
+    while left := (status := context.session.get("/status"))["unindexed"]:
+        if left != previous:
+            previous, moved = left, time.monotonic()
+        if status["status"] == "degraded" or time.monotonic() - moved > _STALL_SECONDS:
+            context.terminal.warn(
+                f"All is stored, but {left:,} passages are not yet indexed. {status['detail']}".strip()
+            )
+            break
+        total = max(total, left)
+        filled = _BAR_CELLS * (total - left) // total
+        context.terminal.progress(f"Indexing [{'#' * filled:<{_BAR_CELLS}}] {total - left:,} of {total:,} passages")
+        time.sleep(_POLL_SECONDS)
+    context.terminal.progress("")
+
+
+def _problem_lines(problems: list[Json]) -> Iterator[str]:
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        line = f" line {problem['line']}" if problem["line"] else ""
+        yield f"{problem['file']}{line}: {problem['message']}"
+    if len(problems) > _PROBLEMS_SHOWN:
+        yield f"{len(problems) - _PROBLEMS_SHOWN:,} more problems; --json lists them all."
+
+
+def _summary(report: Json) -> str:
+    counts = [f"{report[key]:,} {key}" for key in ("created", "updated", "unchanged", "skipped") if report[key]]
+    counts += [
+        views.count(number, name)
+        for number, name in ((report["edges"], "edge"), (len(report["problems"]), "problem"))
+        if number
+    ]
+    return f"Imported {report['format']} into {report['project']}: {', '.join(counts) or 'no records'}."

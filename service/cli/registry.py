@@ -1,0 +1,45 @@
+"""The commands. Each line names one as `module:attribute` in this package; only the one that runs is imported."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import cast
+
+from treering.service.cli.command import Command
+
+GROUPS = {
+    "Recall": {
+        "recall": ("finding:recall", "print what must be known for a task, within a token budget"),
+        "search": ("finding:search", "find memories and events by meaning and by keyword"),
+        "list": ("browsing:list_", "show the events as a tree, or the memories"),
+        "show": ("browsing:show", "show one event or memory in full"),
+        "history": ("browsing:history", "show every version and change of an event or memory"),
+    },
+    "Plan and work": {
+        "add": ("planning:add", "add an event: a unit of work"),
+        "edit": ("planning:edit", "change an event, or a memory's labels"),
+        "dep": ("planning:dep", "add or remove a dependency"),
+        "split": ("planning:split", "split an event into parts"),
+        "next": ("working:next_", "pick the ready event that unblocks the most, with its pack"),
+        "report": ("working:report", "mark an event doing, done or abandoned, or reopen it"),
+    },
+    "Knowledge": {
+        "remember": ("knowledge:remember", "store a fact, decision, rule or lesson"),
+        "supersede": ("knowledge:supersede", "replace a memory with a newer version, and say why"),
+        "forget": ("knowledge:forget", "erase a memory or an event for good"),
+        "import": ("importing:import_", "import a beads task graph"),
+    },
+    "Projects and the service": {
+        "init": ("projects:init", "name this project and set its goal"),
+        "projects": ("projects:projects", "list the projects"),
+        "status": ("serving:status", "say whether the service runs, and where"),
+        "serve": ("serving:serve", "run the service in the foreground"),
+        "stop": ("serving:stop", "stop the service"),
+    },
+}
+COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
+
+
+def load(name: str) -> Command:
+    module, attribute = COMMANDS[name][0].split(":")
+    return cast(Command, getattr(import_module(f"{__package__}.{module}"), attribute))

@@ -1,0 +1,138 @@
+"""How events and memories read in a terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from treering.service.cli.terminal import Style, paint
+from treering.service.client.transport import Json
+
+_MARKS: dict[str, tuple[str, Style]] = {
+    "todo": ("[ ]", "bold"),
+    "blocked": ("[!]", "yellow"),
+    "doing": ("[>]", "cyan"),
+    "done": ("[x]", "green"),
+    "abandoned": ("[-]", "dim"),
+}
+LEGEND = "  ".join(f"{mark} {state}" for state, (mark, _) in _MARKS.items())
+_LABEL_WIDTH = 14
+# Deeper levels are not indented further, so that a long chain of parts stays readable.
+_TREE_DEPTH = 20
+
+
+def gist(text: str, width: int = 100) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else line[: width - 3].rstrip() + "..."
+
+
+def count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def state_of(event: Json) -> str:
+    return "blocked" if event["status"] == "todo" and event.get("blocked") else str(event["status"])
+
+
+def event_line(event: Json) -> str:
+    notes = [event["ref"], event["status"] == "doing" and event.get("agent") and f"@{event['agent']}"]
+    aside = paint("".join(f"  {note}" for note in notes if note), "dim")
+    return f"{paint(*_MARKS[state_of(event)])} {paint(event['id'], 'cyan')}  {gist(event['title'], 160)}{aside}"
+
+
+def memory_line(memory: Json) -> str:
+    notes = [memory["kind"], memory["priority"] != "P1" and memory["priority"], _standing(memory)]
+    aside = paint(f"({', '.join(note for note in notes if note)})", "dim")
+    return f"{paint(memory['id'], 'cyan')}  {gist(memory['text'])}  {aside}"
+
+
+def tree(events: list[Json]) -> Iterator[str]:
+    """Parts under their parent. An event whose parent is not listed stands at the top."""
+    listed = {event["id"] for event in events}
+    children: dict[str | None, list[Json]] = {}
+    for event in events:
+        children.setdefault(event["parent"] if event["parent"] in listed else None, []).append(event)
+    stack = [(event, 0) for event in reversed(children.get(None, []))]
+    while stack:
+        event, depth = stack.pop()
+        waits = event["blocked_by"] if state_of(event) == "blocked" else []
+        more = f" and {len(waits) - 2} more" if len(waits) > 2 else ""
+        aside = paint(f"  waits for {', '.join(waits[:2])}{more}", "dim") if waits else ""
+        yield "    " * min(depth, _TREE_DEPTH) + event_line(event) + aside
+        stack += [(part, depth + 1) for part in reversed(children.get(event["id"], []))]
+
+
+def event_details(event: Json) -> Iterator[str]:
+    known = {brief["id"]: event_line(brief) for brief in event["related_events"]}
+
+    def named(ids: Iterable[str | None]) -> list[str]:
+        return [known.get(key, key) for key in ids if key]
+
+    yield event_line(event | {"title": ""}).rstrip()
+    yield paint(event["title"], "bold")
+    yield from field("Status", "ready" if event["ready"] else state_of(event))
+    yield from field("Project", event["project"])
+    yield from field("Priority", str(event["priority"]))
+    yield from field("Tags", ", ".join(event["tags"]))
+    yield from field("Created", event["created_at"][:10])
+    yield from field("Finished", (event["finished_at"] or "")[:10])
+    yield from field("Description", event["description"])
+    yield from field("Acceptance", *(f"- {item}" for item in event["acceptance"]))
+    yield from field("Part of", *named([event["parent"]]))
+    yield from field("Parts", *named(event["parts"]))
+    yield from field("Depends on", *named(event["depends_on"]))
+    yield from field("Blocked by", *named(event["blocked_by"]))
+    yield from field("Needed by", *named(event["dependants"]))
+    if event["outcome"]:
+        yield from field("Outcome", f"{event['outcome']}  {paint(event['outcome_id'] or '', 'dim')}")
+    yield from field("Reason", event["reason"])
+    yield from field("Constraints", *(f"- {item}" for item in event["constraints"]))
+    yield from field("Rejected", *(f"- {item}" for item in event["rejected"]))
+    for stale in event["built_on_superseded"]:
+        yield paint("Built on a superseded decision:", "yellow")
+        yield from field("Was", f"{stale['id']}  {gist(stale['text'], 200)}")
+        yield from field("Replaced by", stale["superseded_by"])
+        yield from field("Because", stale["reason"])
+    yield from built_on_it(event)
+
+
+def memory_details(memory: Json) -> Iterator[str]:
+    yield f"{paint(memory['id'], 'cyan')}  {paint(_standing(memory), 'yellow')}".rstrip()
+    yield from field("Text", memory["text"])
+    yield from field("Kind", f"{memory['kind']}, {memory['certainty']}, {memory['priority']}")
+    yield from field("Confidence", f"{memory['confidence']:.2f} ({memory['stage']})")
+    yield from field("Created", memory["created_at"][:10])
+    for key in ("project", "author", "source", "thread", "ref"):
+        yield from field(key.capitalize(), memory[key])
+    for key in ("tags", "files", "about", "links"):
+        yield from field(key.capitalize(), ", ".join(memory[key]))
+    yield from field("From", memory["event"] and f"{memory['event']} ({memory['role']})")
+    yield from field("Replaces", *map(replacement, memory["supersedes"]))
+    yield from built_on_it(memory)
+
+
+def replacement(old: Json) -> str:
+    return f'{old["id"]} "{gist(old["text"], 80)}" because {gist(old["reason"], 200)}'
+
+
+def built_on_it(item: Json) -> Iterator[str]:
+    if item["built_on_it"]:
+        yield paint("Built on the superseded decision, so worth checking:", "yellow")
+        yield from (f"  {event_line(event)}" for event in item["built_on_it"])
+
+
+def field(label: str, *values: str | None) -> Iterator[str]:
+    """A label and its lines, indented so that stored text cannot pass for another field."""
+    lines = [line for value in values if value for line in value.split("\n")]
+    for index, line in enumerate(lines):
+        yield f"  {paint(('' if index else label).ljust(_LABEL_WIDTH), 'dim')}{line}"
+
+
+def pack_lines(pack: Json) -> Iterator[str]:
+    for line in pack["text"].rstrip("\n").split("\n") if pack["text"] else []:
+        yield paint(line, "bold") if line.startswith("#") else line
+
+
+def _standing(memory: Json) -> str:
+    if memory["superseded_by"]:
+        return f"superseded by {memory['superseded_by']}"
+    return "" if memory["current"] else "no longer holds"

@@ -1,0 +1,98 @@
+"""The file in the data folder that says where its service listens.
+
+The service holds a lock on this file for as long as it lives. The kernel drops the lock however the process ends, so
+a file left by `kill -9` is known to be stale even when its pid or port now belongs to something else.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import zlib
+from typing import IO, NamedTuple
+
+import treering
+from treering.errors import StorageError
+from treering.service.home import Home
+
+HOST = "127.0.0.1"
+
+
+class Address(NamedTuple):
+    pid: int
+    port: int
+    version: str
+    build: str
+    detached: bool
+    """Started by a client, which may therefore replace it."""
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+
+def publish(home: Home, address: Address) -> IO[str]:
+    """Writes the address, which counts for as long as the returned file stays open."""
+    draft = home.address.with_suffix(".tmp")
+    file = draft.open("w", encoding="utf-8")
+    fcntl.flock(file, fcntl.LOCK_EX)
+    json.dump(address._asdict() | {"url": address.url}, file)
+    file.flush()
+    draft.replace(home.address)
+    return file
+
+
+def find(home: Home) -> Address | None:
+    """The address of the living service, if there is one."""
+    try:
+        with home.address.open(encoding="utf-8") as file:
+            if not is_held(file):
+                return None
+            fields = json.load(file)
+            return Address(*(fields[name] for name in Address._fields))
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return None
+    except OSError as error:
+        raise unusable(home, error) from None
+
+
+def is_held(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    fcntl.flock(file, fcntl.LOCK_UN)
+    return False
+
+
+def prepare(home: Home) -> None:
+    """Makes the data folder, private to the user. A folder that already has other uses keeps its permissions."""
+    home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if home.path.stat().st_uid == os.getuid() and all(entry == home.config for entry in home.path.iterdir()):
+        home.path.chmod(home.path.stat().st_mode & 0o700)
+
+
+def unusable(home: Home, error: OSError) -> StorageError:
+    reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+    return StorageError(
+        f"The data folder {home.path} cannot be used: {reason}.", "Set TREERING_HOME to a folder that you can write."
+    )
+
+
+def installed_build() -> str:
+    """A checksum of the installed source: equal for two installs of one build, whatever their paths and dates."""
+    return f"{_checksum(os.path.dirname(treering.__file__), 0):08x}"
+
+
+def _checksum(folder: str, total: int) -> int:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        try:
+            if entry.name.endswith(".py"):
+                with open(entry.path, "rb", buffering=0) as file:
+                    total = zlib.crc32(file.read(), total)
+            elif entry.is_dir() and entry.name not in ("__pycache__", "eval"):
+                total = _checksum(entry.path, total)
+        except FileNotFoundError:  # an upgrade is under way
+            continue
+    return total

@@ -1,0 +1,200 @@
+"""Finds the data folder's service, starts it when there is none and replaces it after an upgrade."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import IO
+
+from treering import __version__
+from treering.errors import TreeringError
+from treering.service.client.address import Address, find, installed_build, is_held, prepare, unusable
+from treering.service.client.transport import Json, NoReply, Transport, Unreachable
+from treering.service.home import Home
+
+SILENCE_SECONDS = 90
+STOP_SECONDS = 20
+LOG_BYTES = 5 * 2**20
+_POLL_SECONDS = 0.05
+
+
+class Observer:
+    """Told what happens while a caller waits. This one says nothing."""
+
+    def progress(self, text: str) -> None:
+        """The state of some long work; empty once it is over."""
+
+    def warn(self, text: str) -> None:
+        """Something that the user should know, such as a repair."""
+
+
+class Launcher:
+    def __init__(self, home: Home, observer: Observer | None = None) -> None:
+        self.home = home
+        self._observer = observer or Observer()
+        self._build_checked = False
+
+    def url(self) -> str:
+        """The URL of a service that is ready to answer."""
+        # Only once: a client that outlives an upgrade must not keep replacing the newer service.
+        if not self._build_checked:
+            self._replace_outdated()
+            self._build_checked = True
+        try:
+            return self._ready().url
+        finally:
+            self._observer.progress("")
+
+    def stop(self) -> Address | None:
+        """Ends the service and waits until it has gone. Returns what was running."""
+        address = find(self.home)
+        if address:
+            self._end(address)
+        return address
+
+    def _ready(self) -> Address:
+        launched = waited = False
+        heard = time.monotonic()
+        while time.monotonic() - heard < SILENCE_SECONDS:
+            address = find(self.home)
+            if address is None:
+                if launched:
+                    raise self._failure()
+                launched, waited = self._launch(), True
+                heard = time.monotonic()
+                continue
+            health = ask(address, "/health", timeout=1)
+            if health and health["status"] != "starting":
+                if waited:
+                    self._relay_notices(address)
+                return address
+            if health:
+                heard = time.monotonic()
+            waited = True
+            self._observer.progress(health["detail"] if health and health["detail"] else "Starting the service")
+            time.sleep(2 * _POLL_SECONDS)
+        raise TreeringError(
+            f"The service has not answered for {SILENCE_SECONDS} s.",
+            f"Run `treering stop` and try again; its log is {self.home.log}.",
+        )
+
+    def _relay_notices(self, address: Address) -> None:
+        status = ask(address, "/status", timeout=10) or {}
+        for notice in status.get("notices", []):
+            self._observer.warn(notice)
+        if status.get("status") == "degraded":
+            self._observer.warn(status["detail"])
+
+    def _replace_outdated(self) -> None:
+        address = find(self.home)
+        if address is None or not is_outdated(address):
+            return
+        if not address.detached:
+            self._observer.warn(f"`treering serve` (pid {address.pid}) runs another build. Restart it to use this one.")
+            return
+        with self._turn():
+            if find(self.home) == address:
+                self._observer.warn(f"Treering was updated, so its service is restarting as {__version__}.")
+                self._end(address)
+
+    def _launch(self) -> bool:
+        """Starts the service and waits for its address. False if another client got there first."""
+        import subprocess
+        import threading
+
+        with self._turn():
+            if find(self.home):
+                return False
+            with self._open_log() as log:
+                # -P keeps the working folder off the import path.
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "treering", "serve", "--detached"],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    cwd="/",
+                    env=_environment(self.home),
+                    start_new_session=True,
+                )
+            reaper = threading.Thread(target=process.wait, daemon=True)
+            reaper.start()
+            deadline = time.monotonic() + SILENCE_SECONDS
+            while reaper.is_alive() and not find(self.home) and time.monotonic() < deadline:
+                reaper.join(_POLL_SECONDS)
+            return True
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Lets one client at a time start or replace the service."""
+        try:
+            prepare(self.home)
+            with open(self.home.path / "launch.lock", "a", opener=_private) as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                yield
+        except OSError as error:
+            raise unusable(self.home, error) from None
+
+    def _open_log(self) -> IO[bytes]:
+        log = self.home.log
+        if log.exists() and log.stat().st_size > LOG_BYTES:
+            log.replace(log.with_suffix(".log.1"))
+        return open(log, "ab", opener=_private)
+
+    def _failure(self) -> TreeringError:
+        try:
+            lines = self.home.log.read_bytes()[-8000:].decode(errors="replace").strip().splitlines()
+        except OSError:
+            lines = []
+        said = [found[1] for line in lines[-1:] if (found := re.search(r"(?:^error:| ERROR) (.*)", line))]
+        cause = said[0] if said else f"it ended without giving a reason. Its last output was: {lines[-1:] or 'none'}."
+        return TreeringError(f"The service could not start: {cause}", f"Its log is {self.home.log}.")
+
+    def _end(self, address: Address) -> None:
+        with suppress(FileNotFoundError, ProcessLookupError), self.home.address.open() as published:
+            # Every acknowledged write is in the journal, so a service that will not leave may be killed.
+            for order in (signal.SIGTERM, signal.SIGKILL):
+                if not is_held(published):
+                    return
+                os.kill(address.pid, order)
+                deadline = time.monotonic() + STOP_SECONDS
+                while is_held(published) and time.monotonic() < deadline:
+                    time.sleep(_POLL_SECONDS)
+
+
+def ask(address: Address, path: str, timeout: float) -> Json | None:
+    """One question to exactly this service; None if it does not answer in time."""
+    with suppress(Unreachable, NoReply), closing(Transport(lambda: address.url, timeout=timeout)) as transport:
+        return transport.request("GET", path)
+    return None
+
+
+def is_outdated(address: Address) -> bool:
+    """A later release is left alone, so that two installs do not take turns replacing each other."""
+    if address.version == __version__:
+        return address.build != installed_build()
+    return _release(address.version) <= _release(__version__)
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+
+def _environment(home: Home) -> dict[str, str]:
+    """The caller's, with the paths that depend on its working folder made absolute."""
+    environment = os.environ | {"TREERING_HOME": str(home.path)}
+    if paths := environment.get("PYTHONPATH"):
+        environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in paths.split(os.pathsep) if path)
+    for name in ("TREERING_MODEL", "HF_HOME"):
+        if os.path.isdir(environment.get(name, "")):
+            environment[name] = os.path.abspath(environment[name])
+    return environment
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

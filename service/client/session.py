@@ -1,0 +1,76 @@
+"""A service and a project: what the command line and the typed client share."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
+
+from treering.service import limits
+from treering.service.client.identity import current_project
+from treering.service.client.launcher import Launcher, Observer
+from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS, Json, Transport
+from treering.service.home import Home
+
+NodeType = Literal["event", "memory"]
+_WHOLE_ID = {"event": r"e\d{12}", "memory": r"m\d{12}", None: r"[em]\d{12}"}
+
+
+class Session:
+    """Replies are plain JSON. Arguments that are None are not sent, which leaves the service's default."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        project: str | None = None,
+        author: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        observer: Observer | None = None,
+    ) -> None:
+        self._named_project = project
+        self.transport = Transport(
+            Launcher(Home(home), observer).url if url is None else lambda: url,
+            author=author or os.environ.get("TREERING_AUTHOR"),
+            timeout=timeout,
+        )
+
+    @cached_property
+    def project(self) -> str:
+        return current_project() if self._named_project is None else self._named_project
+
+    def get(self, path: str, /, **query: object) -> Json:
+        return self.transport.request("GET", path, query)
+
+    def post(self, path: str, /, **fields: object) -> Json:
+        return self.transport.request("POST", path, body=given(**fields))
+
+    def pages(self, path: str, /, **query: object) -> Iterator[Json]:
+        """Every page of a list."""
+        cursor = None
+        while True:
+            page = self.get(path, **query, limit=limits.PAGE_ITEMS, cursor=cursor)
+            yield page
+            if not (cursor := page.get("next_cursor")):
+                return
+
+    def resolve(self, name: str, only: NodeType | None = None) -> str:
+        """The id for an id prefix, a `ref`, or a unique part of a title or of a memory's text."""
+        if re.fullmatch(_WHOLE_ID[only], name, re.ASCII):
+            return name
+        return str(self.get("/resolve", name=name, project=self.project, type=only)["id"])
+
+    def path(self, name: str, only: NodeType | None = None) -> str:
+        """The route of the event or memory with that name."""
+        found = self.resolve(name, only)
+        return f"/events/{found}" if found.startswith("e") else f"/memories/{found}"
+
+    def close(self) -> None:
+        self.transport.close()
+
+
+def given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

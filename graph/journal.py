@@ -95,7 +95,15 @@ class Journal:
                 if needle in line and (record := _parse(line)):
                     yield cast(Record, record)
 
-    def rewrite(self, node_ids: Iterable[str], scrub: Callable[[Op], Op], action: str, author: str | None, at: datetime, ops: list[Op]) -> None:
+    def rewrite(
+        self,
+        node_ids: Iterable[str],
+        scrub: Callable[[Op], Op],
+        action: str,
+        author: str | None,
+        at: datetime,
+        ops: list[Op],
+    ) -> None:
         """In one atomic step, scrubs the operations of the records that name these ids, and adds a record."""
         needles = [f'"{node_id}"'.encode() for node_id in node_ids]
 

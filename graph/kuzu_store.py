@@ -45,7 +45,9 @@ _REMEMBERED_WALKS = 4096
 
 # SHORTEST visits each node once. A plain `*` would list every path, which is exponential on stacked diamonds.
 _UPSTREAM = f"MATCH (:Event {{id: $a}})-[p:depends_on|part_of* SHORTEST 1..{_DEPTH}]->(b:Event) RETURN b.id, length(p)"
-_DOWNSTREAM = f"MATCH (:Event {{id: $a}})<-[p:depends_on|part_of* SHORTEST 1..{_DEPTH}]-(b:Event) RETURN b.id, length(p)"
+_DOWNSTREAM = (
+    f"MATCH (:Event {{id: $a}})<-[p:depends_on|part_of* SHORTEST 1..{_DEPTH}]-(b:Event) RETURN b.id, length(p)"
+)
 _OLDER = f"MATCH (:Memory {{id: $a}})-[p:supersedes* SHORTEST 1..{_DEPTH}]->(b:Memory) RETURN b.id, length(p)"
 _NEWER = f"MATCH (:Memory {{id: $a}})<-[p:supersedes* SHORTEST 1..{_DEPTH}]-(b:Memory) RETURN b.id, length(p)"
 
@@ -139,7 +141,10 @@ class KuzuStore:
     def open_edges(self, relation: Relation) -> list[tuple[str, str]]:
         """The dependency or part-of edges between unfinished events."""
         unfinished = "a.status IN ['todo', 'doing'] AND b.status IN ['todo', 'doing']"
-        return [(a, b) for a, b in self._read(f"MATCH (a:Event)-[:{relation}]->(b:Event) WHERE {unfinished} RETURN a.id, b.id")]
+        return [
+            (a, b)
+            for a, b in self._read(f"MATCH (a:Event)-[:{relation}]->(b:Event) WHERE {unfinished} RETURN a.id, b.id")
+        ]
 
     def pairs(self, relation: Relation) -> set[tuple[str, str]]:
         """Every edge of a kind, to check the graph against the journal."""

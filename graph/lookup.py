@@ -16,6 +16,14 @@ _ID_PREFIX = re.compile(r"[em]\d{1,11}")
 _WHOLE_ID = re.compile(r"[em]\d{12}")
 
 
+def is_whole_id(name: str) -> bool:
+    return bool(_WHOLE_ID.fullmatch(name.lower()))
+
+
+def looks_like_id(name: str) -> bool:
+    return is_whole_id(name) or bool(_ID_PREFIX.fullmatch(name.lower()))
+
+
 def exact(state: State, name: str, project: str | None, only: NodeType | None = None) -> list[Event | Memory]:
     """The nodes that a name gives by id, `ref`, whole title or id prefix: the first of these that fits any."""
     lower = name.strip().lower()
@@ -40,15 +48,15 @@ def resolve(
 ) -> Event | Memory:
     """The one node that a name means. With `partial`, a part of a title or of a memory's text will do too."""
     found = exact(state, name, project, only)
-    if not found and partial and not _WHOLE_ID.fullmatch(name):
+    if not found and partial and not is_whole_id(name):
         part = title_key(name)
         found = _fitting((e for e in state.events_in(project) if part in title_key(e.title)), project, only)
         found = found or _fitting((m for m in state.memories_in(None) if part in title_key(m.text)), project, only)
-    if len(found) > 1 and not _ID_PREFIX.fullmatch(name.lower()):
+    if len(found) > 1 and not looks_like_id(name):
         # Among namesakes, the one that is still alive is meant.
         found = [n for n in found if (n.open if isinstance(n, Event) else state.is_current(n.id))] or found
     if not found:
-        where = f" in the project {project!r}" if project and not _WHOLE_ID.fullmatch(name) else ""
+        where = f" in the project {project!r}" if project and not is_whole_id(name) else ""
         raise NotFound(
             f"No {only or 'event or memory'}{where} is called {name[:80]!r}.",
             "Find its id with `treering list` or `treering search`.",
@@ -71,6 +79,8 @@ def memory(state: State, name: str, project: str | None = None) -> Memory:
     return cast(Memory, resolve(state, name, project, "memory"))
 
 
-def _fitting(nodes: Iterable[Event | Memory | None], project: str | None, only: NodeType | None) -> list[Event | Memory]:
+def _fitting(
+    nodes: Iterable[Event | Memory | None], project: str | None, only: NodeType | None
+) -> list[Event | Memory]:
     kind = {"event": Event, "memory": Memory, None: object}[only]
     return [n for n in nodes if n and isinstance(n, kind) and (project is None or n.project in (project, GLOBAL))]

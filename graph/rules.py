@@ -62,7 +62,7 @@ def add_dependency(tx: Transaction, event: Event, other: Event, *, history: bool
 
 
 def set_parent(tx: Transaction, event: Event, parent: Event | None, *, history: bool = False) -> None:
-    """Raises after changing the state, so a caller that carries on must put the old parent back."""
+    """Raises after changing the state, so a caller that carries on must roll back."""
     state = tx.state
     old = state.parent(event.id)
     if old == (parent and parent.id):

@@ -52,10 +52,11 @@ class Transaction:
         if target in self.state.targets(relation, source):
             self._do({"op": "unlink", "relation": relation, "source": source, "target": target})
 
-    def roll_back(self) -> None:
-        while self._undo:
+    def roll_back(self, keep: int = 0) -> None:
+        """Takes back all but the first `keep` operations."""
+        while len(self.ops) > keep:
             self._undo.pop()()
-        self.ops.clear()
+            self.ops.pop()
 
     def _put(self, kind: str, node_id: str, old: Project | Event | Memory | None, values: dict[str, Any]) -> None:
         values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}

@@ -106,7 +106,9 @@ class Treering:
         try:
             self._load_model()
             if len(self.catalog.index.waiting) <= _BACKLOG_AT_START:
-                self.indexer.catch_up(_BACKLOG_AT_START, lambda done, total: self._doing(f"indexing: {done} of {total}"))
+                self.indexer.catch_up(
+                    _BACKLOG_AT_START, lambda done, total: self._doing(f"indexing: {done} of {total}")
+                )
         finally:
             self.ready.set()
         busy = True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -76,6 +76,21 @@ def _urgency(value: Any) -> Any:
     return value.strip().lstrip("Pp") if isinstance(value, str) else value
 
 
+def describe(errors: Sequence[Mapping[str, Any]]) -> str:
+    """Pydantic's findings as a sentence that names each field."""
+    faults = []
+    for error in errors[:5]:
+        steps = error["loc"][1:] if error["loc"][:1] in (("body",), ("query",), ("path",)) else error["loc"]
+        # Pydantic also puts the names of a union's members in the path.
+        named = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps if "(" not in str(step))
+        place = "".join(named).lstrip(".")[:200]
+        message = {"missing": "is required", "extra_forbidden": "is not a known field"}.get(error["type"])
+        said = str(error["msg"]).removeprefix("Value error, ")
+        subject = f"`{place}`" if place else "The request"
+        faults.append(f"{subject} {message}" if message else f"{subject}: {said[:1].lower()}{said[1:]}")
+    return "; ".join(faults) + (f"; and {len(errors) - 5} more" if len(errors) > 5 else "")
+
+
 Lower = _cased(str.lower)
 # Put on a list field: one value stands for a list of one.
 Many = BeforeValidator(_as_list)
@@ -85,7 +100,9 @@ Text = Annotated[Prose, AfterValidator(_filled)]
 _Line = (AfterValidator(clean), AfterValidator(_one_line), AfterValidator(_filled))
 Title = Annotated[str, StringConstraints(max_length=limits.TITLE_CHARS), *_Line]
 Name = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS), *_Line]
-Question = Annotated[str, StringConstraints(max_length=limits.QUERY_CHARS), AfterValidator(clean), AfterValidator(_filled)]
+Question = Annotated[
+    str, StringConstraints(max_length=limits.QUERY_CHARS), AfterValidator(clean), AfterValidator(_filled)
+]
 Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS), Many]
 Titles = Annotated[list[Title], Field(max_length=limits.LIST_ITEMS), Many]
 Names = Annotated[list[Name], Field(max_length=limits.LIST_ITEMS), Many]

@@ -61,6 +61,11 @@ class ProjectList(Reply):
     projects: list[ProjectView]
 
 
+class Resolved(Reply):
+    id: str
+    type: Literal["event", "memory"]
+
+
 class EventBrief(Reply):
     id: str
     title: str
@@ -110,7 +115,7 @@ class MemoryView(Reply):
     current: bool
     """False once it is superseded, or its event is reopened."""
     superseded_by: str | None
-    """The next version. `GET /memories/{id}/history` has them all."""
+    """The next version. `GET /history/{id}` has them all."""
     supersedes: list[Replaced]
     built_on_it: list[EventBrief] = []
     """Events built on this memory if it is superseded, or on the ones it replaced. Not filled in lists."""

@@ -28,6 +28,14 @@ from treering.service.fields import (
 )
 
 Scope = Annotated[Literal["project", "global", "all"], Lower]
+RankingStage = Literal["keyword", "vector", "structure", "graph", "supersede", "diversity", "gate"]
+
+
+def _comma_separated(value: object) -> object:
+    values = [value] if isinstance(value, str) else value
+    if not isinstance(values, list):
+        return value
+    return [part.strip() for item in values for part in str(item).split(",") if part.strip()]
 
 
 class Request(BaseModel):
@@ -216,6 +224,8 @@ class ScopedRead(Read):
     """`project` is the project and `global`; `all` is every project."""
     peek: bool = False
     """Read without reinforcing."""
+    without: Annotated[list[RankingStage], BeforeValidator(_comma_separated)] = []
+    """Stages to switch off, to measure what each one gives."""
 
 
 class SearchQuery(ScopedRead, MemoryFilter):

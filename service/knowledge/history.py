@@ -30,6 +30,8 @@ def history(core: Treering, name: str, project: str | None = None) -> History:
             )
             for record in store.journal.mentioning(node.id)
             if record["action"] != "hit"
-            and (details := [op for op in record["ops"] if node.id in (op.get("id"), op.get("source"), op.get("target"))])
+            and (
+                details := [op for op in record["ops"] if node.id in (op.get("id"), op.get("source"), op.get("target"))]
+            )
         ]
     return History(id=node.id, versions=versions, changes=changes)

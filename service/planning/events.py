@@ -71,7 +71,9 @@ def split(core: Treering, name: str, request: Split) -> EventView:
         for part in request.into:
             depends_on = [siblings.get(other, other) for other in part.depends_on]
             priority = part.priority if "priority" in part.model_fields_set else event.priority
-            new = add(tx, part.model_copy(update={"depends_on": depends_on, "priority": priority}), event.project, event)
+            new = add(
+                tx, part.model_copy(update={"depends_on": depends_on, "priority": priority}), event.project, event
+            )
             siblings[new.title] = new.id
             for dependant in dependants:
                 if dependant.open:

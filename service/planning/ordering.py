@@ -25,7 +25,9 @@ def next_event(core: Treering, query: NextQuery) -> Next:
         if not ready:
             doing = sum(event.status == "doing" for event in unfinished)
             note = f"Nothing is ready: {doing} in progress, {len(unfinished) - doing} waiting."
-            return Next(event=None, pack=None, alternatives=[], note=note if unfinished else "There are no open events.")
+            return Next(
+                event=None, pack=None, alternatives=[], note=note if unfinished else "There are no open events."
+            )
         unblocks = _unblocked_by(store, [event.id for event in ready])
         best, *others = sorted(ready, key=lambda event: (-unblocks[event.id], event.priority, event.created_at))
         view = views.event_view(store, best, deep=True)

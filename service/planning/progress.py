@@ -111,7 +111,9 @@ def unfinish(tx: Transaction, event: Event, reason: str = "") -> None:
     tx.event(event.id, status="todo", agent=None, finished_at=None, result_id=None, reopened_because=because)
 
 
-def produce(tx: Transaction, event: Event, role: Role, text: str, memory_id: str | None = None, **fields: Any) -> Memory:
+def produce(
+    tx: Transaction, event: Event, role: Role, text: str, memory_id: str | None = None, **fields: Any
+) -> Memory:
     own = {"project": event.project, "text": text, "kind": _KINDS[role], "event": event.id, "role": role}
     memory = tx.memory(memory_id, **({"author": tx.author, "ref": event.ref} | fields | own))
     tx.link("about", memory.id, event.id)

@@ -1,0 +1,28 @@
+"""The FastAPI application. A route only translates: the rules live in the use cases."""
+
+from __future__ import annotations
+
+from fastapi import FastAPI
+
+from treering import __version__
+from treering.service.core import Treering
+from treering.service.http import event_routes, memory_routes, problems, recall_routes, store_routes
+from treering.service.http.gate import Gate
+
+
+def create_app(core: Treering) -> FastAPI:
+    app = FastAPI(
+        title="Treering",
+        summary="The memory that coding agents share across sessions and projects",
+        version=__version__,
+        responses=problems.DOCUMENTED,
+        generate_unique_id_function=lambda route: route.name,
+        # Both pages load their scripts from the network.
+        docs_url=None,
+        redoc_url=None,
+    )
+    for routes in (recall_routes, memory_routes, event_routes, store_routes):
+        routes.add(app, core)
+    problems.install(app)
+    app.add_middleware(Gate, ready=core.ready)
+    return app

@@ -1,0 +1,50 @@
+"""Routes for the service and the store as a whole."""
+
+from fastapi import FastAPI, Response
+
+from treering.graph import lookup
+from treering.graph.model import Event
+from treering.service import projects
+from treering.service.core import Treering
+from treering.service.fields import Title
+from treering.service.formats import importing
+from treering.service.knowledge import history
+from treering.service.replies import Health, History, ImportReport, ProjectList, ProjectView, Resolved, ServiceStatus
+from treering.service.requests import Import, ProjectChange
+
+
+def add(app: FastAPI, core: Treering) -> None:
+    @app.get("/health", responses={503: {"model": Health, "description": "Still starting"}}, tags=["store"])
+    async def health(response: Response) -> Health:
+        found = core.health()
+        response.status_code = 503 if found.status == "starting" else 200
+        return found
+
+    @app.get("/status", tags=["store"])
+    def status() -> ServiceStatus:
+        return core.status()
+
+    @app.get("/projects", tags=["store"])
+    def list_projects() -> ProjectList:
+        return projects.listing(core)
+
+    @app.post("/projects", tags=["store"])
+    def save_project(change: ProjectChange) -> ProjectView:
+        """Creates a project, or sets its goal."""
+        return projects.save(core, change)
+
+    @app.get("/resolve", tags=["store"])
+    def resolve(name: Title, project: str | None = None, type: lookup.NodeType | None = None) -> Resolved:
+        """From an id's prefix, a `ref`, or a part of a title or text, to the one id it means."""
+        with core.store.lock:
+            node = lookup.resolve(core.store.state, name, project, type, partial=True)
+        return Resolved(id=node.id, type="event" if isinstance(node, Event) else "memory")
+
+    @app.get("/history/{id}", tags=["store"])
+    def get_history(id: str, project: str | None = None) -> History:
+        return history.history(core, id, project)
+
+    @app.post("/import", tags=["store"])
+    def import_files(request: Import) -> ImportReport:
+        """Recognises the format. What cannot be read is reported by line, and the rest is kept."""
+        return importing.import_files(core, request)

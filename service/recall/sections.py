@@ -1,0 +1,224 @@
+"""What belongs in each section of a pack, most important first."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from heapq import heapify, heappop, heappush
+
+from treering.graph import rules
+from treering.graph.model import Event, Memory
+from treering.graph.store import Store
+from treering.service import staleness, views
+from treering.service.recall.excerpts import opening
+from treering.service.recall.packing import Entry
+from treering.service.recall.ranking import Candidate, Ranking
+from treering.service.recall.wording import Detail, Wording
+from treering.service.replies import Section
+
+_GOAL_SIZE = (100, 300, 2_000)
+# How far upstream an abandoned event or a rejected option still counts as near the task.
+_NEAR = 3
+
+
+class Sections:
+    """Collects entries, each thing once: the first section to ask for it has it. Used under the store's lock."""
+
+    def __init__(self, store: Store, ranking: Ranking, project: str | None) -> None:
+        self._store, self._state, self._ranking = store, store.state, ranking
+        self._wording = Wording(store, project, ranking.weights)
+        self.entries: list[Entry] = []
+        self.taken: set[str] = set()
+        self.rules: list[Entry] = []
+        self.goal: list[Entry] = []
+        self.task: list[Entry] = []
+        self.path: list[Entry] = []
+        self.blockers: list[Entry] = []
+        self.waiting: list[Entry] = []
+        self.direct: list[Entry] = []
+        self.further: list[Entry] = []
+        self.rejected: list[Entry] = []
+        self.related: list[Entry] = []
+
+    def add_rules(self, memories: Iterable[Memory]) -> None:
+        """They print oldest first, whatever the question, so that the start of a pack stays the same."""
+        for memory in sorted(memories, key=lambda memory: -self._ranking.score_of(memory.id)):
+            self._memory(self.rules, "rules", memory, "a P0 rule", memory.created_at.timestamp())
+
+    def add_goal(self, goal: str) -> None:
+        entry = Entry(None, "task", lambda detail: ("Goal: ", opening(goal, _GOAL_SIZE[detail])), order=-1e9)
+        self.goal.append(entry)
+        self.entries.append(entry)
+
+    def add_event(self, event: Event, why: str) -> None:
+        state = self._state
+        ancestors = state.ancestors(event.id)
+        self._event(self.task, event, "This task", why, 0, self._wording.task)
+        for height, parent in enumerate(ancestors, 1):
+            self._event(self.path, state.events[parent], "Part of", "the task is part of it", -height)
+        for other in rules.blockers(state, event):
+            self._event(self.blockers, state.events[other], "Blocked by", "the task waits for it", 1)
+        for other in rules.open_parts(state, event.id):
+            self._event(self.waiting, state.events[other], "Open part", "part of the task", 2)
+        for other in state.sources("depends_on", event.id):
+            if state.events[other].open:
+                self._event(self.waiting, state.events[other], "Unblocks", "it waits for the task", 3)
+
+        distances = self._surroundings(event, ancestors)
+        order = self._causal_order(distances)
+        for source in sorted(distances, key=lambda e: (distances[e][0], -self._relevance(e), order[e])):
+            distance, why = distances[source]
+            for memory in staleness.decisions_of(state, source):
+                newest = state.newest(memory.id) if self._ranking.recipe.supersede else memory
+                if newest:
+                    into = self.direct if distance <= 1 else self.further
+                    self._memory(into, "decisions", newest, why, order[source], matched=memory.id)
+            if distance <= _NEAR:
+                self._add_rejections(state.events[source], why)
+        for relative in self._relatives(event, ancestors):
+            self._add_rejections(state.events[relative], "tried next to this task")
+
+    def add_hit(self, candidate: Candidate) -> None:
+        """A search hit goes to Related, unless it is something that was rejected."""
+        node, ranking = candidate.node, self._ranking
+        matched = ranking.catalog.ids[candidate.slot]
+
+        def why() -> str:
+            return ranking.why(candidate)
+
+        def passage() -> int:
+            index = ranking.catalog.index
+            own = matched == node.id
+            return index.best_row(candidate.slot, ranking.matches) - index.rows(candidate.slot).start if own else 0
+
+        place = len(self.related)
+        if isinstance(node, Event):
+            self._add(self.related, "related", node, why, place, lambda d: self._wording.event(node, d, passage()))
+        elif node.role == "abandonment" and node.event:
+            self._abandoned(self.related, self._state.events[node.event], why)
+        else:
+            section: Section = "rejected" if node.role == "rejected" else "related"
+            place = len(self.entries) if section == "rejected" else place
+            self._add(
+                self.related, section, node, why, place, lambda d: self._wording.memory(node, d, passage(), matched)
+            )
+
+    def _surroundings(self, event: Event, ancestors: list[str]) -> dict[str, tuple[float, str]]:
+        """The events whose decisions bear on this one, each with its distance and the reason."""
+        state = self._state
+        found: dict[str, tuple[float, str]] = {event.id: (1, "decided for this task")}
+        upstream = staleness.upstream(self._store, event.id)
+        inherited = rules.prerequisites(state, event.id)
+        for other in state.targets("depends_on", event.id):
+            found[other] = 0, "the task depends on it"
+        for other in inherited:
+            found.setdefault(other, (1, "a parent of the task depends on it"))
+        for other in ancestors:
+            found.setdefault(other, (1, "the task is part of it"))
+        for other in state.sources("part_of", event.id):
+            found.setdefault(other, (1.5, "part of the task"))
+        for other, distance in upstream.items():
+            found.setdefault(other, (max(distance, 2), f"{distance} steps upstream"))
+        # What a finished piece of work decided was mostly decided in its parts.
+        parts = [other for other in upstream if other not in ancestors]
+        for whole in parts:
+            for part in state.sources("part_of", whole):
+                if part not in found:
+                    found[part] = found[whole][0] + 1.5, f"part of {whole}, which is upstream"
+                    parts.append(part)
+        return found
+
+    def _causal_order(self, events: Iterable[str]) -> dict[str, int]:
+        """Each event after all that it waited for, and otherwise by time."""
+        state = self._state
+        waits = dict.fromkeys(events, 0)
+        leads_to: defaultdict[str, list[str]] = defaultdict(list)
+        for event in waits:
+            for earlier in (*rules.prerequisites(state, event), *state.sources("part_of", event)):
+                if earlier in waits:
+                    waits[event] += 1
+                    leads_to[earlier].append(event)
+
+        def timed(event_id: str) -> tuple[float, str]:
+            event = state.events[event_id]
+            return (event.finished_at or event.created_at).timestamp(), event_id
+
+        free = [timed(event) for event, count in waits.items() if not count]
+        heapify(free)
+        order: dict[str, int] = {}
+        while free:
+            order[event := heappop(free)[1]] = len(order)
+            for later in leads_to[event]:
+                waits[later] -= 1
+                if not waits[later]:
+                    heappush(free, timed(later))
+        # An imported history may hold a deadlock; its events follow by time.
+        for event in sorted(waits.keys() - order.keys(), key=timed):
+            order[event] = len(order)
+        return order
+
+    def _relevance(self, event_id: str) -> float:
+        result = self._state.events[event_id].result_id
+        return max(self._ranking.score_of(event_id), self._ranking.score_of(result or event_id))
+
+    def _relatives(self, event: Event, ancestors: list[str]) -> list[str]:
+        """Abandoned siblings, and abandoned events that built on what this one builds on or led to what it leads to."""
+        state = self._state
+        near = [sibling for parent in ancestors[:2] for sibling in state.sources("part_of", parent)]
+        for basis in (event.id, *state.targets("depends_on", event.id)):
+            near += state.sources("depends_on", basis)
+        for dependant in state.sources("depends_on", event.id):
+            near += state.targets("depends_on", dependant)
+        abandoned = [other for other in dict.fromkeys(near) if state.events[other].status == "abandoned"]
+        return sorted(abandoned, key=lambda other: -self._relevance(other))
+
+    def _add_rejections(self, event: Event, why: str) -> None:
+        if event.status == "abandoned":
+            if event.id in self.taken and (reason := views.abandonment(self._state, event)):
+                self._memory(self.rejected, "rejected", reason, why, len(self.entries))
+            self._abandoned(self.rejected, event, lambda: why)
+            successor = self._state.result(event)
+            if successor and successor.event not in (None, event.id):
+                self._memory(self.further, "decisions", successor, f"it replaced {event.id}", len(self.entries))
+        for option in views.standing(self._state, event.id, "rejected"):
+            self._memory(self.rejected, "rejected", option, why, len(self.entries))
+
+    def _abandoned(self, into: list[Entry], event: Event, why: Callable[[], str]) -> None:
+        self._add(into, "rejected", event, why, len(self.entries), lambda d: self._wording.abandoned(event, d))
+        if reason := views.abandonment(self._state, event):
+            self.taken.add(reason.id)
+
+    def _memory(
+        self, into: list[Entry], section: Section, memory: Memory, why: str, order: float, matched: str | None = None
+    ) -> None:
+        self._add(into, section, memory, lambda: why, order, lambda d: self._wording.memory(memory, d, 0, matched))
+
+    def _event(
+        self,
+        into: list[Entry],
+        event: Event,
+        role: str,
+        why: str,
+        order: float,
+        words: Callable[[Event, Detail], str] | None = None,
+    ) -> None:
+        self._add(
+            into, "task", event, lambda: why, order, lambda d: f"{role}: {(words or self._wording.event)(event, d)}"
+        )
+
+    def _add(
+        self,
+        into: list[Entry],
+        section: Section,
+        node: Event | Memory,
+        why: Callable[[], str],
+        order: float,
+        text: Callable[[Detail], str],
+    ) -> None:
+        if node.id not in self.taken:
+            self.taken.add(node.id)
+            entry = Entry(
+                node.id, section, lambda d: (f"- {self._wording.label(node)} ", text(d)), why, node.ref, order
+            )
+            into.append(entry)
+            self.entries.append(entry)

@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import Api, running
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def scratch_home(tmp_path_factory):
+    """Nothing touches the real home folder but the model cache, so that the model is downloaded once."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(cache / "huggingface"))
+        for name in [name for name in os.environ if name.startswith(("TREERING_", "XDG_"))]:
+            patch.delenv(name)
+        home = tmp_path_factory.mktemp("home")
+        patch.setenv("HOME", str(home))
+        patch.setenv("TREERING_HOME", str(home / "treering"))
+        yield home
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory, scratch_home):
+    with running(tmp_path_factory.mktemp("shared")) as service:
+        yield service
+
+
+@pytest.fixture
+def api(shared, request):
+    """A project of its own in a service that all tests share. Tests that write to `global` use `fresh`."""
+    return Api(shared.core, shared.http, request.node.nodeid[-200:])
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    with running(tmp_path / "data") as service:
+        yield service

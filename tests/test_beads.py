@@ -1,0 +1,123 @@
+import json
+
+import pytest
+from support import section
+
+
+def issue(ref, title, *edges, **fields):
+    dependencies = [{"issue_id": ref, "depends_on_id": other, "type": kind} for kind, other in edges]
+    return {
+        "id": ref,
+        "title": title,
+        "created_at": "2026-01-12T14:04:19.023232322Z",
+        "dependencies": dependencies,
+    } | fields
+
+
+ISSUES = [
+    issue(
+        "x-3", "Write the importer", ("blocks", "x-2"), ("parent-child", "x-1"), status="in_progress", assignee="bot"
+    ),
+    issue(
+        "x-1", "Import 账单", status="open", acceptance_criteria="- [ ] Totals match\n- [ ] No duplicates", priority=0
+    ),
+    issue(
+        "x-2",
+        "Pick a CSV parser",
+        status="closed",
+        close_reason="The standard csv module",
+        closed_at="2026-01-13T09:00:00-08:00",
+    ),
+    issue("x-4", "Parse with regexes", ("supersedes", "x-2"), status="closed"),
+    issue("x-5", "Importer", ("duplicates", "x-3"), status="closed", close_reason="Filed twice"),
+    issue("x-6", "Read Excel", ("parent-child", "x-1"), status="closed", close_reason="Won't fix: nobody sends it"),
+    issue("x-7", "Deleted", status="tombstone"),
+    issue("x-8", "Tidy", status="closed", close_reason="Duplicate helpers merged", comments=[{"text": "See the wiki"}]),
+    {"_type": "memory", "key": "k"},
+]
+
+
+def lines(records):
+    return "\n".join(json.dumps(record, ensure_ascii=False) for record in records) + "\n"
+
+
+def load(api, text):
+    return api.post("/import", project=api.project, files=[{"name": "issues.jsonl", "text": text}])
+
+
+def by_ref(api):
+    return {event["ref"]: event for event in api.get("/events", project=api.project)["events"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [lines(ISSUES), "\ufeff" + lines(ISSUES).replace("\n", "\r\n\r\n"), json.dumps(ISSUES, indent=2)],
+    ids=["plain", "windows", "array"],
+)
+def test_statuses_edges_and_outcomes_are_imported(api, text):
+    report = load(api, text)
+    assert (report["created"], report["skipped"], report["problems"]) == (7, 2, [])
+    events = by_ref(api)
+    assert {ref: event["status"] for ref, event in events.items()} == {
+        "x-1": "todo", "x-2": "done", "x-3": "doing", "x-4": "abandoned", "x-5": "abandoned", "x-6": "abandoned", "x-8": "done",
+    }  # fmt: skip
+    task = events["x-3"]
+    assert (task["depends_on"], task["parent"], task["agent"]) == ([events["x-2"]["id"]], events["x-1"]["id"], "bot")
+    assert events["x-1"]["acceptance"] == ["Totals match", "No duplicates"]
+    assert events["x-5"]["reason"] == "Duplicate of x-3. Filed twice"
+    pack = api.recall("x-3")
+    assert section(pack, "decisions") == [events["x-2"]["outcome_id"]]
+    assert "2026-01-13" in pack["text"] and 'replaces "Parse with regexes"' in pack["text"]
+    assert events["x-6"]["id"] in section(pack, "rejected")
+
+
+def test_importing_again_changes_nothing_and_keeps_local_work(api):
+    load(api, lines(ISSUES))
+    events = by_ref(api)
+    api.done(events["x-3"]["id"], "Streams the rows")
+    api.ok("PATCH", f"/events/{events['x-3']['id']}", {"title": "Renamed here", "depends_on": []})
+    api.ok("DELETE", f"/events/{events['x-8']['id']}")
+    api.core.usage.flush()
+    before = api.core.home.journal.read_bytes()
+    report = load(api, lines(ISSUES))
+    assert (report["created"], report["updated"], report["unchanged"]) == (0, 0, 6)
+    assert api.core.home.journal.read_bytes() == before
+
+
+def test_a_later_export_brings_only_its_changes(api):
+    load(api, lines(ISSUES))
+    later = [
+        issue("x-3", "Write the importer", ("blocks", "x-8"), status="closed", close_reason="It streams"),
+        ISSUES[2] | {"close_reason": "pandas, after all"},
+        ISSUES[1] | {"status": "tombstone"},
+    ]
+    assert load(api, lines(later))["updated"] == 2
+    events = by_ref(api)
+    assert (events["x-3"]["outcome"], events["x-3"]["parent"]) == ("It streams", None)
+    assert events["x-3"]["depends_on"] == [events["x-8"]["id"]]
+    assert (events["x-2"]["outcome"], events["x-1"]["status"]) == ("pandas, after all", "abandoned")
+
+
+def test_bad_lines_and_edges_are_reported_by_line_and_the_rest_is_kept(api):
+    text = "\n".join(
+        [
+            "<<<<<<< HEAD",
+            json.dumps(issue("a", "A", ("blocks", "b"), ("blocks", "ghost"))),
+            json.dumps({"id": "c"}),
+            json.dumps(issue("b", "B\u2028b", ("blocks", "a")), ensure_ascii=False),
+            '{"id": "d", "title": "cut of',
+        ]
+    )
+    problems = [(problem["line"], problem["message"]) for problem in load(api, text)["problems"]]
+    assert [line for line, _ in problems] == [1, 2, 3, 4, 5]
+    for (_, message), words in zip(
+        problems, ["not valid JSON", "ghost", "`title`", "cycle", "not valid JSON"], strict=True
+    ):
+        assert words in message
+    assert by_ref(api)["a"]["depends_on"] == [by_ref(api)["b"]["id"]]
+
+
+@pytest.mark.parametrize("text", ["", "name,age\nx,1\n", '{"id": "a", "title": 7}'])
+def test_a_file_with_nothing_to_import_is_refused(api, text):
+    body = {"project": api.project, "files": [{"name": "odd.dat", "text": text}]}
+    assert "odd.dat" in api.refused(422, "POST", "/import", body)["detail"]

@@ -1,0 +1,103 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import section
+
+from treering.embeddings import chunking
+from treering.embeddings.keywords import K1, B, KeywordIndex
+from treering.embeddings.terms import terms
+
+NOTES = {
+    "backup": "Backups of the database run every night and are kept for a month",
+    "login": "用户连续输错密码五次后，账号会被锁定十五分钟",
+    "mixed": "部署到 Kubernetes 之前必须先运行 helm lint",
+    "code": "parseJsonBody throws when the payload is empty",
+    "font": "The brand typeface is Inter, and headings are bold",
+}
+
+
+@pytest.mark.parametrize(
+    ("question", "wanted"),
+    [
+        ("how long do we retain copies of our data", "backup"),
+        ("数据库多久备份一次", "backup"),
+        ("账号什么时候会被锁定", "login"),
+        ("when is an account locked after wrong passwords", "login"),
+        ("helm 部署", "mixed"),
+        ("parse_json_body", "code"),
+        ('"payload" AND (empty OR \'x) --', "code"),
+    ],
+)
+def test_search_works_in_english_chinese_and_both(api, question, wanted):
+    ids = dict(zip(NOTES, api.remember_all(NOTES.values()), strict=True))
+    assert api.search(question)[0] == ids[wanted]
+    assert section(api.recall(question), "related")[0] == ids[wanted]
+
+
+@pytest.mark.parametrize("filler", ["The meeting went on about office furniture. ", "会议继续讨论办公室的家具问题。"])
+def test_any_part_of_a_long_text_is_found_and_shown(api, filler):
+    api.remember_all(NOTES.values())
+    long = api.remember(filler * 200 + "The signing key is rotated by the quarterly cron job. " + filler * 200)
+    assert api.search("who renews cryptographic credentials every three months", without="keyword")[0] == long
+    assert "rotated by the quarterly cron job" in api.recall("signing key rotation", budget=200)["text"]
+
+
+def test_scopes(fresh):
+    own, other = fresh.remember("Retry with backoff"), fresh.remember("Retry three times", project="blog")
+    shared = fresh.remember("Retry only idempotent calls", project="global")
+    foreign_rule = fresh.remember("Write in French", project="blog", priority="P0")
+    shared_rule = fresh.remember("Sign every commit", project="global", priority="P0")
+
+    def found(**params):
+        return set(fresh.search("retry", **params)) & {own, other, shared}
+
+    assert (found(), found(scope="global"), found(scope="all")) == ({own, shared}, {shared}, {own, other, shared})
+    assert {own, other, shared} <= {hit["id"] for hit in fresh.get("/search", q="retry")["hits"]}
+    pack = fresh.recall("retry", scope="all")
+    assert section(pack, "rules") == [shared_rule]
+    assert other in section(pack, "related") and "@blog]" in pack["text"] and foreign_rule not in pack["text"]
+
+
+def test_filters(api):
+    lesson = api.remember("Retry with backoff", kind="Lesson", tags=["net"], created_at="3 March 2025", author="bot")
+    fact = api.remember("Retry is off by default", kind="fact", created_at="2026年1月5日")
+    event = api.add("Retry uploads")
+    for params in ({"kind": "lesson"}, {"tag": "net"}, {"author": "bot"}, {"until": "2025-12-31"}):
+        assert api.search("retry", **params) == [lesson]
+    assert api.search("retry", since="2026-01-01") == [fact]
+    assert api.search("retry", type="event") == [event]
+
+
+def test_terms():
+    assert terms("parseJsonBody") == terms("parse_json_body") == ["parsejsonbodi", "pars", "json", "bodi"]
+    assert terms("The Café's ＡＰＩ") == ["cafe", "api"]
+    assert terms("用Redis做缓存") == ["用", "redi", "做缓", "缓存"]
+
+
+@given(st.lists(st.sampled_from(["word ", "Stop. ", "汉字", "。", "\n\n", "x" * 300, "🙂"]), min_size=1, max_size=900))
+def test_passages_cover_the_text_and_fit(pieces):
+    text = "".join(pieces)
+    spans = chunking.passages(text)
+    assert {at for start, end in spans for at in range(start, end)} == set(range(len(text)))
+    assert all(chunking.size(text[start:end]) <= chunking.PASSAGE_SIZE for start, end in spans)
+
+
+@given(st.lists(st.tuples(st.lists(st.sampled_from("abcde"), min_size=1, max_size=12), st.booleans()), min_size=1))
+def test_bm25_agrees_with_the_formula_over_the_rows_in_scope(rows):
+    index = KeywordIndex()
+    for words, _ in rows:
+        index.add(words)
+    seen = [Counter(words) for words, inside in rows if inside]
+
+    def score(counts):
+        damping = K1 * (1 - B + B * counts.total() * len(seen) / sum(c.total() for c in seen))
+        held = {term: sum(term in c for c in seen) for term in "ab"}
+        idf = {term: math.log(1 + (len(seen) - n + 0.5) / (n + 0.5)) for term, n in held.items()}
+        return sum(idf[term] * counts[term] * (K1 + 1) / (counts[term] + damping) for term in "ab")
+
+    scores = index.score(["a", "b"], np.array([inside for _, inside in rows])).scores
+    assert scores.tolist() == pytest.approx([score(Counter(w)) if inside else 0 for w, inside in rows], rel=1e-4)

@@ -46,7 +46,7 @@ class VectorStore:
         self._path = path
         self._model = f"{signature}/{dimensions}"
         self._dimensions = dimensions
-        self._lancedb, self._arrow = _import_engine()
+        self._lancedb, self._arrow = import_engine()
         vector = self._arrow.list_(self._arrow.float32(), dimensions)
         self._schema = self._arrow.schema([("key", self._arrow.int64()), ("vector", vector)])
         self._table: Any = None
@@ -70,7 +70,7 @@ class VectorStore:
                 if rewrites != self._rewrites:  # the rows have moved since the last batch
                     offset, rewrites = 0, self._rewrites
                 try:
-                    keys, vectors = self._page(offset)
+                    keys, vectors = self._page(self._table, offset)
                 except Exception:
                     self._create(DAMAGED)
                     return
@@ -220,29 +220,32 @@ class VectorStore:
 
     def _rewrite(self, unwanted: set[int]) -> None:
         """LanceDB's delete only marks rows, and its compaction leaves a few marked rows where they are."""
-        self._rewrites += 1
-        dropped = np.fromiter(unwanted, np.int64)
-        with self._changing():
-            old = self._connect().open_table(TABLE)
-            old.checkout(old.version)
-
-            def kept() -> Iterator[Any]:
-                for offset in range(0, rows, BATCH_ROWS):
-                    keys, vectors = self._page(offset, old)
-                    keep = ~np.isin(keys, dropped)
-                    yield self._batch(keys[keep], vectors[keep])
-
-            rows = old.count_rows()
-            self._table.add(self._arrow.RecordBatchReader.from_batches(self._schema, kept()), mode="overwrite")
-            self._compact()
+        with self._memory_lock:  # first, so that a key added again meanwhile is buffered
+            unwanted = unwanted & self._stored
+            self._stored -= unwanted
+        try:
+            with self._changing():
+                old = self._connect().open_table(TABLE)
+                old.checkout(old.version)
+                kept = self._batches_without(old, np.fromiter(unwanted, np.int64))
+                self._table.add(self._arrow.RecordBatchReader.from_batches(self._schema, kept), mode="overwrite")
+                self._compact()
+        except StorageError:
             with self._memory_lock:
-                self._stored -= unwanted
+                self._stored |= unwanted
+            raise
+
+    def _batches_without(self, table: Any, unwanted: Keys) -> Iterator[Any]:
+        starts = range(0, table.count_rows(), BATCH_ROWS)
+        pages = (self._page(table, offset) for offset in starts)
+        masked = ((keys, vectors, ~np.isin(keys, unwanted)) for keys, vectors in pages)
+        return (self._batch(keys[keep], vectors[keep]) for keys, vectors, keep in masked)
 
     def _drop_bad_rows(self) -> None:
         bad: set[int] = set()
         try:
             for offset in range(0, self._table.count_rows(), BATCH_ROWS):
-                keys, vectors = self._page(offset)
+                keys, vectors = self._page(self._table, offset)
                 with np.errstate(all="ignore"):
                     unit = np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01
                 bad.update(keys[~unit].tolist())
@@ -253,8 +256,8 @@ class VectorStore:
             self.notices.append(DAMAGED)
             self._rewrite(bad)
 
-    def _page(self, offset: int, table: Any = None) -> tuple[Keys, Vectors]:
-        page = (self._table if table is None else table).search().offset(offset).limit(BATCH_ROWS).to_arrow()
+    def _page(self, table: Any, offset: int) -> tuple[Keys, Vectors]:
+        page = table.search().offset(offset).limit(BATCH_ROWS).to_arrow()
         values = page["vector"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
         return page["key"].to_numpy(), values.reshape(len(page), self._dimensions)
 
@@ -263,9 +266,10 @@ class VectorStore:
         return self._arrow.record_batch([keys, column], schema=self._schema)
 
 
-def _import_engine() -> tuple[Any, Any]:
-    """The import builds a great many lasting objects, which the garbage collector would scan again and again."""
+def import_engine() -> tuple[Any, Any]:
+    """Imports LanceDB and Arrow. It takes seconds, which a caller can spend while another thread loads the model."""
     os.environ.setdefault("LANCE_LOG", "error")
+    # The import builds a great many lasting objects, which the garbage collector would scan again and again.
     collecting = gc.isenabled()
     gc.disable()
     try:

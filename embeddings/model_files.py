@@ -8,6 +8,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -86,10 +87,13 @@ def _cached(repository: str) -> Path | None:
 
     try:
         listing = try_to_load_from_cache(repository, "modules.json")
-        if not isinstance(listing, str):
+        if isinstance(listing, str):
+            folder = Path(listing).parent
+            modules = [m["path"] for m in json.loads(Path(listing).read_bytes()) if not m["type"].endswith("Normalize")]
+        elif listing is not None and isinstance(config := try_to_load_from_cache(repository, "config.json"), str):
+            folder, modules = Path(config).parent, []  # known to have no modules.json: a plain transformers model
+        else:
             return None
-        folder = Path(listing).parent
-        modules = [m["path"] for m in json.loads(Path(listing).read_bytes()) if not m["type"].endswith("Normalize")]
     except (OSError, ValueError, KeyError, TypeError):
         return None
     complete = (
@@ -101,8 +105,8 @@ def _cached(repository: str) -> Path | None:
 
 
 def _download(repository: str, progress: Progress) -> Path:
-    from huggingface_hub import HfApi, hf_hub_download
-    from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
+    from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub.errors import HfHubHTTPError, HFValidationError, RepositoryNotFoundError
 
     try:
         info = HfApi().model_info(repository, files_metadata=True, timeout=HUB_TIMEOUT_SECONDS)
@@ -111,10 +115,15 @@ def _download(repository: str, progress: Progress) -> Path:
         names = sorted(needed(sizes), key=lambda name: name == "modules.json")
         if not any(name.endswith((".safetensors", ".bin")) for name in names):
             raise ModelError(f"{repository} holds no weights that sentence-transformers can load.", CHOOSE_ANOTHER)
+        for name in names:  # some mirrors leave the sizes out of the listing
+            sizes[name] = sizes[name] or get_hf_file_metadata(hf_hub_url(repository, name)).size or 0
         meter = _Meter(repository, sum(sizes[name] for name in names), progress)
         for name in names:
             path = Path(hf_hub_download(repository, name, tqdm_class=meter.bar()))
             meter.finish_file(sizes[name])
+        if "modules.json" not in names:
+            with suppress(HfHubHTTPError):
+                hf_hub_download(repository, "modules.json")  # makes the cache note that there is none
         return path.parents[name.count("/")]
     except ModelError:
         raise

@@ -1,0 +1,64 @@
+"""Reads LoCoMo (Maharana et al., ACL 2024): long conversations, and questions with the turns that answer them."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
+
+
+@dataclass(frozen=True)
+class Turn:
+    ref: str
+    speaker: str
+    text: str  # with the caption of a shared picture
+    session: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    category: int
+    evidence: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Conversation:
+    name: str
+    turns: list[Turn]
+    questions: list[Question]  # of categories 1 to 4, with evidence
+
+
+def conversations(data: Path) -> list[Conversation]:
+    files = sorted((data / "locomo").glob("*.json"))
+    return [_conversation(sample) for file in files for sample in json.loads(file.read_bytes())]
+
+
+def _conversation(sample: dict[str, Any]) -> Conversation:
+    talk = sample["conversation"]
+    sessions = sorted((key for key in talk if re.fullmatch(r"session_\d+", key)), key=lambda key: int(key[8:]))
+    turns = [
+        Turn(
+            turn["dia_id"],
+            turn["speaker"],
+            turn["text"] + (f" [picture: {turn['blip_caption']}]" if turn.get("blip_caption") else ""),
+            session,
+            datetime.strptime(talk[f"{session}_date_time"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC),
+        )
+        for session in sessions
+        for turn in talk[session]
+    ]
+    refs = {turn.ref for turn in turns}
+    # A few labels join several ids in one string, or name a turn that does not exist.
+    questions = [
+        Question(qa["question"], qa["category"], frozenset(re.findall(r"D\d+:\d+", " ".join(qa["evidence"]))) & refs)
+        for qa in sample["qa"]
+        if qa["category"] in CATEGORIES
+    ]
+    return Conversation(sample["sample_id"], turns, [question for question in questions if question.evidence])

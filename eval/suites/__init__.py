@@ -1,0 +1,1 @@
+"""The quality suites of `make eval`."""

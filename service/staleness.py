@@ -17,7 +17,7 @@ def decisions_of(state: State, event_id: str) -> list[Memory]:
 
 
 def upstream(store: Store, event_id: str) -> dict[str, int]:
-    """The events that this one builds on, with their distance: all that it or its parents depend on, directly or not."""
+    """The events that it or its parents depend on, directly or not, with their distance."""
     walk = store.walks.upstream(event_id)
     # The walk also passes through parents, which are upstream only if something depends on them.
     depended_on = {other for node in (event_id, *walk) for other in store.state.targets("depends_on", node)}

@@ -59,7 +59,8 @@ def test_statuses_edges_and_outcomes_are_imported(api, text):
     assert (report["created"], report["skipped"], report["problems"]) == (7, 2, [])
     events = by_ref(api)
     assert {ref: event["status"] for ref, event in events.items()} == {
-        "x-1": "todo", "x-2": "done", "x-3": "doing", "x-4": "abandoned", "x-5": "abandoned", "x-6": "abandoned", "x-8": "done",
+        "x-1": "todo", "x-2": "done", "x-3": "doing", "x-4": "abandoned",
+        "x-5": "abandoned", "x-6": "abandoned", "x-8": "done",
     }  # fmt: skip
     task = events["x-3"]
     assert (task["depends_on"], task["parent"], task["agent"]) == ([events["x-2"]["id"]], events["x-1"]["id"], "bot")

@@ -132,7 +132,7 @@ def test_a_write_that_cannot_reach_the_disk_changes_nothing(folder, saved, monke
 def test_forget_leaves_the_text_in_no_file(folder, saved):
     with running(folder) as api:
         secret = api.remember("The zanzibar passphrase", tags=["zanzibar"], ref="zanzibar")
-        newer = api.supersede(secret, "Use the vault", "zanzibar leaked")
+        newer = api.post(f"/memories/{secret}/supersede", text="Use the vault", reason="zanzibar leaked", tags=[])["id"]
         event = api.add("Visit zanzibar")
         api.ok("PATCH", f"/events/{event}", {"title": "Visit zanzibar again"})
         api.done(event, "zanzibar was sunny")

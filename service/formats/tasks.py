@@ -191,7 +191,7 @@ class TaskMerge:
             successor = state.events.get(self._id(task.mentioned_successor or ""))
         new = state.result(successor) if successor and successor.status == "done" else None
         old = state.result(event)
-        if old and new and old.event == event.id and old.source == self._file.source:
+        if old and new and old.event == event.id and old.source == new.source == self._file.source:
             with self._reporting(task):
                 rules.supersede(tx, old, new, task.result)
 

@@ -9,7 +9,7 @@ from treering.embeddings import chunking
 from treering.embeddings.terms import terms
 
 _FENCED = re.compile(r"```.*?```", re.DOTALL)
-_LABEL_LIKE = re.compile(r"\[(\s*[em]\d{6,}[^\]]{0,40})\]")
+_LABEL_LIKE = re.compile(r"\[(\s*[em]\d{6,})(?:([^\[\]]{0,40})\])?")
 
 
 def one_line(text: str) -> str:
@@ -17,7 +17,7 @@ def one_line(text: str) -> str:
     if "```" in text:
         text = _FENCED.sub(lambda block: re.sub(r"\s*\n", " ⏎ ", block[0]), text)
     text = " ".join(text.split())
-    return _LABEL_LIKE.sub(r"(\1)", text) if "[" in text else text
+    return _LABEL_LIKE.sub(r"(\1\2)", text) if "[" in text else text
 
 
 def opening(text: str, size: int) -> str:

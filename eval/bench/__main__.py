@@ -1,0 +1,84 @@
+"""`make bench`: measures speed and memory over HTTP, beside the peers if asked, and judges each target."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from treering.errors import TreeringError
+from treering.eval.bench import tables
+from treering.eval.bench.corpus import MEMORIES_PER_EVENT
+from treering.eval.bench.plan import Plan
+from treering.eval.bench.run import PEERS, run
+
+LARGE = 100_000
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    plan = Plan(
+        sizes=tuple(sorted({*args.sizes, *([LARGE] if args.large else [])})),
+        rounds=args.rounds,
+        slow_rounds=min(args.rounds, Plan.slow_rounds),
+        import_texts=min(*args.sizes, Plan.import_texts),
+    )
+    peers = [] if args.peers is None else list(dict.fromkeys(args.peers or PEERS))
+    try:
+        args.out.mkdir(parents=True, exist_ok=True)
+        report = run(plan, args.cache.expanduser().absolute(), peers, args.data)
+        text = tables.markdown(report)
+        print(text)
+        (args.out / "bench.md").write_text(text, "utf-8")
+        (args.out / "bench.json").write_text(json.dumps(report, indent=1) + "\n")
+    except TreeringError as error:
+        print(f"error: {error.cause} {error.fix}".rstrip(), file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. Finished stores and embeddings stay in the cache.", file=sys.stderr)
+        return 130
+    print(f"Wrote {args.out / 'bench.md'} and {args.out / 'bench.json'}.", file=sys.stderr)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m treering.eval.bench", description=__doc__)
+    add = parser.add_argument
+    add("--sizes", nargs="+", type=_size, default=Plan.sizes, metavar="N", help="memories per store (1000 10000)")
+    add("--large", action="store_true", help=f"also {LARGE:,} memories, which takes long the first time")
+    add("--peers", nargs="*", choices=PEERS, metavar="NAME", help=f"also these, or all, of: {', '.join(PEERS)}")
+    add("--data", type=Path, metavar="DIR", help="also compare quality, on LoCoMo's JSON in DIR/locomo")
+    add("--rounds", type=_positive, default=Plan.rounds, metavar="N", help="rounds of measurements (%(default)s)")
+    add("--cache", type=Path, default=_default_cache(), metavar="DIR", help="for stores and peers (%(default)s)")
+    add("--out", type=Path, default=Path("results"), metavar="DIR", help="for bench.md and bench.json (%(default)s)")
+    return parser
+
+
+def _positive(text: str) -> int:
+    digits = text.replace(",", "").replace("_", "")
+    if not (digits.isdecimal() and int(digits)):
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
+    return int(digits)
+
+
+def _size(text: str) -> int:
+    if (size := _positive(text)) % MEMORIES_PER_EVENT:
+        raise argparse.ArgumentTypeError(f"{text} is not a multiple of {MEMORIES_PER_EVENT}")
+    return size
+
+
+def _default_cache() -> Path:
+    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    return Path(os.environ.get("XDG_CACHE_HOME") or usual) / "treering" / "bench"
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the services are stopped too
+    sys.exit(main())

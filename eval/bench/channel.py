@@ -1,0 +1,75 @@
+"""A child process that is asked in lines of JSON, and the part of MCP that is needed to call a tool that way."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from treering.errors import TreeringError
+
+_STOP_SECONDS = 60
+
+
+class PeerError(TreeringError):
+    """A peer could not be set up, or did not do what it was asked."""
+
+
+class Channel:
+    """JSON-RPC over stdin and stdout. What the child says on stderr goes to `log`."""
+
+    def __init__(self, command: Sequence[str | Path], environment: Mapping[str, str], log: Path) -> None:
+        self._log = log
+        self._ids = count(1)
+        with log.open("ab") as errors:
+            self._process = subprocess.Popen(
+                command,
+                env=environment,
+                cwd=environment["HOME"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+            )
+        self.pid = self._process.pid
+
+    def ask(self, method: str, /, **parameters: object) -> Any:
+        number = next(self._ids)
+        self._send(id=number, method=method, params=parameters)
+        for line in self._process.stdout or ():
+            reply = json.loads(line) if line.startswith(b"{") else {}
+            if reply.get("id") == number:
+                if "error" in reply:
+                    raise PeerError(f"`{method}` failed: {reply['error']}")
+                return reply["result"]
+        raise PeerError(f"It ended during `{method}`.", f"Its log is {self._log}.")
+
+    def begin_mcp(self) -> None:
+        client = {"name": "treering-bench", "version": "1"}
+        self.ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+        self._send(method="notifications/initialized")
+
+    def call_tool(self, name: str, /, **arguments: object) -> Any:
+        """The JSON in the tool's answer."""
+        result = self.ask("tools/call", name=name, arguments=arguments)
+        text = result["content"][0]["text"]
+        answer = json.loads(text) if text.startswith("{") else None
+        if result.get("isError") or answer is None or answer.get("error"):
+            raise PeerError(f"`{name}` failed: {text[:300]}")
+        return answer
+
+    def close(self) -> None:
+        try:
+            self._process.communicate(timeout=_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    def _send(self, **message: object) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # the missing reply reports it
+            self._process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+            self._process.stdin.flush()

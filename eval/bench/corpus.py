@@ -1,0 +1,139 @@
+"""A seeded project history. A smaller one is the beginning of a larger one, so they share their embeddings."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import count, islice
+from random import Random
+
+from treering.eval.bench.prose import Subject, person, sentence
+
+PROJECT = "bench"
+MEMORIES_PER_EVENT = 10
+_EPIC_EVENTS = 20
+_RULES = 3
+_KINDS = ["fact", "fact", "decision", "decision", "constraint", "lesson", "lesson", "preference", "note", "note"]
+_BEGINNING = datetime(2025, 1, 6, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    kind: str
+    author: str
+    rule: bool = False
+    thread: str | None = None
+    about_event: bool = False
+
+
+@dataclass
+class Step:
+    """One event, and the ten memories written while it was worked on. Events are named by their position."""
+
+    title: str
+    description: str
+    acceptance: list[str]
+    at: datetime
+    parent: int | None
+    depends_on: list[int]
+    outcome: str | None = None
+    constraints: list[str] = field(default_factory=list)
+    abandoned_because: str | None = None
+    notes: list[Note] = field(default_factory=list)
+    correction: tuple[str, str] | None = None  # the text that supersedes the last note, and the reason
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.outcome or self.abandoned_because)
+
+    def texts(self) -> list[str]:
+        results = [self.outcome, self.abandoned_because, *self.constraints, self.correction and self.correction[0]]
+        return [note.text for note in self.notes] + [text for text in results if text]
+
+
+def history(memories: int) -> list[Step]:
+    return list(islice(_steps(), memories // MEMORIES_PER_EVENT))
+
+
+def texts(memories: int) -> list[str]:
+    """The same memories without their structure, which is all that a peer takes."""
+    return [text for step in history(memories) for text in step.texts()]
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def questions() -> Iterator[str]:
+    """Endless, and none comes twice."""
+    random, distinct = Random("questions"), _distinct()
+    while True:
+        yield distinct(random, "question", Subject.draw(random))
+
+
+def new_texts() -> Iterator[str]:
+    """Endless memories for writes. The ticket number keeps them out of every history, so no vector is reused."""
+    random = Random("writes")
+    for number in count(1):
+        yield f"{sentence(random, random.choice(_KINDS), Subject.draw(random))} (T{number})"
+
+
+def _distinct() -> Callable[[Random, str, Subject], str]:
+    seen: set[str] = set()
+
+    def write(random: Random, form: str, subject: Subject) -> str:
+        while (text := sentence(random, form, subject)) in seen:
+            pass
+        seen.add(text)
+        return text
+
+    return write
+
+
+def _steps() -> Iterator[Step]:
+    random, write = Random("history"), _distinct()
+    closed: list[int] = []
+    area = ""
+    for number in count():
+        epic = number - number % _EPIC_EVENTS
+        subject = Subject.draw(random)
+        area = subject.area if number == epic else area
+        subject = Subject(area, subject.part)
+        siblings = [other for other in closed[-6:] if other > epic]
+        upstream = random.sample(siblings, min(len(siblings), random.choice([0, 1, 1, 2, 2, 3])))
+        if closed and random.random() < 0.15:
+            upstream.append(random.choice(closed))
+        step = Step(
+            title=write(random, "title", subject),
+            description=sentence(random, "description", subject),
+            acceptance=[sentence(random, "acceptance", subject) for _ in range(random.randint(0, 2))],
+            at=_BEGINNING + timedelta(hours=number),
+            parent=None if number == epic else epic,
+            depends_on=sorted(set(upstream)),
+        )
+        fate = 1.0 if number == epic else random.random()
+        if fate < 0.7:
+            step.outcome = write(random, "decision", subject)
+            step.constraints = [write(random, "constraint", subject)] if random.random() < 0.3 else []
+        elif fate < 0.78:
+            step.abandoned_because = write(random, "rejection", subject)
+        if step.closed:
+            closed.append(number)
+        last = Subject.draw(random)
+        if random.random() < 0.3:
+            step.correction = write(random, "decision", last), sentence(random, "reason", last)
+        if number < _RULES:
+            step.notes.append(Note(write(random, "constraint", subject), "constraint", person(random), rule=True))
+        if random.random() < 0.3:
+            for kind in random.choices(_KINDS, k=4):
+                step.notes.append(Note(write(random, kind, subject), kind, person(random), thread=f"talk-{number}"))
+        if random.random() < 0.6:
+            kind = random.choice(_KINDS)
+            step.notes.append(Note(write(random, kind, subject), kind, person(random), about_event=True))
+        for kind in random.choices(_KINDS, k=MEMORIES_PER_EVENT - 1 - len(step.texts())):
+            step.notes.append(Note(write(random, kind, Subject.draw(random)), kind, person(random)))
+        step.notes.append(Note(write(random, "decision", last), "decision", person(random)))
+        yield step

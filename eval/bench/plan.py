@@ -1,0 +1,19 @@
+"""How much is measured."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The counts up to `commands` are for one system in one round."""
+
+    sizes: tuple[int, ...] = (1_000, 10_000)
+    rounds: int = 10
+    recalls: int = 30
+    peer_searches: int = 8
+    writes: int = 5
+    commands: int = 2
+    slow_rounds: int = 3  # of cold starts and of imports
+    import_texts: int = 500

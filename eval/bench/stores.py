@@ -1,0 +1,118 @@
+"""Treering's stores in the cache. The journal is written again when it would differ; vectors are only topped up."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from contextlib import closing
+from importlib.resources import files
+from pathlib import Path
+
+from treering.errors import TreeringError
+from treering.eval.bench import corpus
+from treering.eval.bench.corpus import PROJECT, Step
+from treering.eval.bench.progress import Progress
+from treering.eval.serving import serving
+from treering.service import requests
+from treering.service.client.session import Session
+from treering.service.core import Treering
+from treering.service.home import Home
+from treering.service.knowledge import memories
+from treering.service.planning import events, progress
+
+# The code that decides what a journal holds.
+_WRITERS = ("treering.graph", "treering.service.knowledge", "treering.service.planning")
+_POLL_SECONDS = 0.5
+
+
+def prepared(cache: Path, size: int, say: Progress) -> Path:
+    """A stopped, fully indexed data folder with `size` memories. Measure a copy of it."""
+    home = Home(cache / "treering" / str(size))
+    steps = corpus.history(size)
+    stamp, wanted = home.path / "written-from", corpus.digest([steps, _writers()])
+    if not (stamp.exists() and stamp.read_text() == wanted):
+        _clear(home)
+        _write(home, steps, say)
+        stamp.write_text(wanted)
+    if not home.lance.exists():
+        _borrow_vectors(home)
+    with serving(home.path) as service, closing(service.session(PROJECT)) as session:
+        wait_until_indexed(session, f"Treering, {size:,} memories: embedding", say)
+    return home.path
+
+
+def wait_until_indexed(session: Session, activity: str, say: Progress) -> None:
+    most = 0
+    while left := (status := session.get("/status"))["unindexed"]:
+        if status["status"] == "degraded":
+            raise TreeringError(f"The service stopped indexing: {status['detail']}")
+        most = max(most, left)
+        say(activity, most - left, most)
+        time.sleep(_POLL_SECONDS)
+
+
+def _writers() -> list[bytes]:
+    sources = [source for package in _WRITERS for source in sorted(files(package).iterdir(), key=str)]
+    return [source.read_bytes() for source in sources if source.name.endswith(".py")]
+
+
+def _clear(home: Home) -> None:
+    home.path.mkdir(parents=True, exist_ok=True)
+    for path in set(home.path.iterdir()) - {home.lance}:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _borrow_vectors(home: Home) -> None:
+    """Vectors are keyed by their passage, so those of another size serve as far as they go."""
+    others = [Home(path) for path in home.path.parent.iterdir() if path.name.isdigit() and Home(path).lance.exists()]
+    if others:
+        shutil.copytree(max(others, key=lambda other: int(other.path.name)).lance, home.lance)
+
+
+def _write(home: Home, steps: list[Step], say: Progress) -> None:
+    """Without the model: a service would embed every text again, and drop cached vectors that it has no text for."""
+    with closing(Treering(home)) as core:
+        ids: list[str] = []
+        for step in steps:
+            say(f"Treering, {len(steps) * corpus.MEMORIES_PER_EVENT:,} memories: writing events", len(ids), len(steps))
+            ids.append(_write_step(core, step, ids))
+
+
+def _write_step(core: Treering, step: Step, ids: list[str]) -> str:
+    event = requests.NewEvent(
+        project=PROJECT,
+        title=step.title,
+        description=step.description,
+        acceptance=step.acceptance,
+        parent=None if step.parent is None else ids[step.parent],
+        depends_on=[ids[other] for other in step.depends_on],
+        created_at=step.at,
+    )
+    event_id = events.create(core, event).id
+    notes = [
+        requests.NewMemory.model_validate(
+            {
+                "project": PROJECT,
+                "text": note.text,
+                "kind": note.kind,
+                "priority": "P0" if note.rule else "P1",
+                "author": note.author,
+                "created_at": step.at,
+                "thread": note.thread,
+                "about": [event_id] if note.about_event else [],
+            }
+        )
+        for note in step.notes
+    ]
+    written = memories.remember_all(core, notes).memories
+    if step.correction:
+        text, reason = step.correction
+        memories.supersede(core, written[-1].id, requests.Supersession(text=text, reason=reason))
+    if step.outcome:
+        progress.complete(core, event_id, requests.Completion(outcome=step.outcome, constraints=step.constraints))
+    if step.abandoned_because:
+        progress.abandon(core, event_id, requests.Abandonment(reason=step.abandoned_because))
+    return event_id

@@ -1,0 +1,109 @@
+"""The things that are timed, each as its user calls it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from treering.errors import TreeringError
+from treering.eval.bench.corpus import PROJECT
+from treering.eval.bench.peer import Peer
+from treering.service.client.launcher import Launcher
+from treering.service.client.session import Session
+from treering.service.home import Home
+
+
+def timed(call: Callable[..., object], /, *arguments: Any, **options: Any) -> float:
+    began = time.perf_counter()
+    call(*arguments, **options)
+    return time.perf_counter() - began
+
+
+def resident_mb(pid: int) -> float:
+    statm = Path(f"/proc/{pid}/statm")
+    if statm.exists():
+        return int(statm.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) * 1024 / 1e6
+
+
+def bare_python() -> float:
+    return timed(subprocess.run, [sys.executable, "-c", "pass"], check=True, capture_output=True)
+
+
+def recall_command(home: Path, task: str) -> float:
+    """`treering recall`, from the start of its process to the end."""
+    script = Path(sysconfig.get_path("scripts"), "treering")
+    program = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "treering"]
+    began = time.perf_counter()
+    done = subprocess.run(
+        [*program, "recall", "--project", PROJECT, task],
+        env=os.environ | {"TREERING_HOME": str(home)},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise TreeringError(f"`treering recall` failed: {done.stderr.strip()}")
+    return time.perf_counter() - began
+
+
+def cold_recall(home: Path, task: str) -> float:
+    """The same command, when it has to start the service first."""
+    try:
+        return recall_command(home, task)
+    finally:
+        Launcher(Home(home)).stop()
+
+
+def cold_search(peer: Peer, home: Path, query: str) -> float:
+    began = time.perf_counter()
+    with closing(peer.start(home)) as channel:
+        peer.search(channel, query)
+        return time.perf_counter() - began
+
+
+@dataclass(frozen=True)
+class Recalled:
+    seconds: float
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Served:
+    """A running Treering. Times include the client's work, up to the parsed reply."""
+
+    size: int
+    home: Path
+    pid: int
+    session: Session
+
+    def event_ids(self) -> list[str]:
+        return [event["id"] for page in self.session.pages("/events", project=PROJECT) for event in page["events"]]
+
+    def recall(self, task: str) -> Recalled:
+        began = time.perf_counter()
+        pack = self.session.get("/recall", task=task, project=PROJECT)
+        return Recalled(time.perf_counter() - began, pack["tokens"])
+
+    def write(self, text: str) -> float:
+        return timed(self.session.post, "/memories", text=text, project=PROJECT)
+
+    def write_all(self, texts: Sequence[str]) -> float:
+        memories = [{"text": text, "project": PROJECT} for text in texts]
+        return timed(self.session.post, "/memories/batch", memories=memories)
+
+    def check_whole(self) -> None:
+        """A service that had lost its encoder, or put off embedding, would look faster than it is."""
+        status = self.session.get("/status")
+        if status["status"] != "ok" or status["unindexed"]:
+            raise TreeringError(
+                f"The service is {status['status']}; {status['unindexed']} passages lack vectors. {status['detail']}"
+            )

@@ -30,6 +30,7 @@ GROUPS = {
         "import": ("importing:import_", "import a beads task graph"),
     },
     "Projects and the service": {
+        "demo": ("demo:demo", "see a pack from a small example, in a scratch folder"),
         "init": ("projects:init", "name this project and set its goal"),
         "projects": ("projects:projects", "list the projects"),
         "status": ("serving:status", "say whether the service runs, and where"),

@@ -77,7 +77,8 @@ class Launcher:
             if health:
                 heard = time.monotonic()
             waited = True
-            self._observer.progress(health["detail"] if health and health["detail"] else "Starting the service")
+            detail = health["detail"] if health else ""
+            self._observer.progress(f"Starting the service: {detail}" if detail else "Starting the service")
             time.sleep(2 * _POLL_SECONDS)
         raise TreeringError(
             f"The service has not answered for {SILENCE_SECONDS} s.",
@@ -125,8 +126,13 @@ class Launcher:
             reaper = threading.Thread(target=process.wait, daemon=True)
             reaper.start()
             deadline = time.monotonic() + SILENCE_SECONDS
-            while reaper.is_alive() and not find(self.home) and time.monotonic() < deadline:
-                reaper.join(_POLL_SECONDS)
+            try:
+                while reaper.is_alive() and not find(self.home) and time.monotonic() < deadline:
+                    reaper.join(_POLL_SECONDS)
+            except KeyboardInterrupt:  # it has no address yet, so `stop` could not find it
+                process.kill()
+                process.wait()
+                raise
             return True
 
     @contextmanager

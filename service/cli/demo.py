@@ -1,0 +1,76 @@
+"""A first look that touches none of the user's data: `demo`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import signal
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from treering.service.cli import example, views
+from treering.service.cli.command import BUDGET, Context, UsageError, command, flag
+from treering.service.cli.terminal import paint
+from treering.service.client.launcher import Launcher
+from treering.service.client.session import Session
+from treering.service.client.transport import Json
+from treering.service.home import Home
+
+
+@command(BUDGET, flag("--keep", help="keep the scratch folder, to try other commands on it"))
+def demo(context: Context, args: Namespace) -> None:
+    """Load a small example into a scratch folder and print a pack. Your own data is not touched.
+
+    The example has two projects, auth (the default) and billing.
+    """
+    project = context.named_project or example.PROJECT
+    if project not in example.TASKS:
+        raise UsageError(f"The example has no project {project[:80]!r}.", f"Use {' or '.join(example.TASKS)}.")
+    task = example.TASKS[project]
+    with (
+        _scratch_home(keep=args.keep) as home,
+        closing(Session(home=home.path, observer=context.terminal)) as session,
+    ):
+        example.load(session)
+        events = session.get("/events", project=project)["events"]
+        pack = session.post("/recall", task=task, project=project, budget=args.budget)
+    shown = {"project": project, "task": task, "events": events, "pack": pack}
+    context.reply(shown | {"home": str(home.path) if args.keep else None, "warnings": pack["warnings"]}, _lines(shown))
+    if args.keep:
+        context.terminal.hint(
+            f"\nTo explore it: export TREERING_HOME={shlex.quote(str(home.path))} TREERING_PROJECT={project}"
+        )
+    else:
+        context.terminal.hint('\nThe example is gone (--keep keeps it). Start your own with `treering add "TITLE"`.')
+
+
+@contextmanager
+def _scratch_home(*, keep: bool) -> Iterator[Home]:
+    os.environ.pop("TREERING_PORT", None)  # the user's own service may be on it
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    home = Home(tempfile.mkdtemp(prefix="treering-demo-"))
+    kept = False
+    try:
+        with suppress(OSError):  # the user's choice of model may be the only one that they have
+            shutil.copyfile(Home().config, home.config)
+        yield home
+        kept = keep
+    finally:
+        Launcher(home).stop()
+        if not kept:
+            shutil.rmtree(home.path, ignore_errors=True)
+
+
+def _lines(shown: Json) -> Iterator[str]:
+    pack = shown["pack"]
+    yield paint("$ treering list", "green")
+    yield from views.tree(shown["events"])
+    yield ""
+    yield paint(f"$ treering recall {shlex.quote(shown['task'])}", "green")
+    yield from views.pack_lines(pack)
+    yield ""
+    yield paint(f"{pack['tokens']:,} of {views.count(pack['budget'], 'token')}", "dim")

@@ -11,6 +11,13 @@ from treering.service.cli.command import KIND, NAME, Context, UsageError, argume
 from treering.service.cli.terminal import paint
 from treering.service.client.transport import Json
 
+_FIELDS_IN_HISTORY = {"title", "description", "acceptance", "status", "priority", "tags", "ref", "kind", "certainty"}
+_RELATIONS = {
+    "depends_on": ("waits for", "no longer waits for"),
+    "part_of": ("is part of", "is no longer part of"),
+    "supersedes": ("replaces", "no longer replaces"),
+}
+
 
 @command(
     argument("-s", "--status", help="todo, doing, done, abandoned, blocked, ready or open"),
@@ -91,4 +98,22 @@ def _history_lines(found: Json) -> Iterator[str]:
     yield paint("Changes", "bold")
     for change in found["changes"]:
         author = f" by {change['author']}" if change["author"] else ""
-        yield f"  {change['at'][:19].replace('T', ' ')}  {change['action']}{author}"
+        what = paint(views.gist("; ".join(filter(None, map(_operation, change["details"]))), 120), "dim")
+        yield f"  {change['at'][:19].replace('T', ' ')}  {change['action']}{author}  {what}".rstrip()
+
+
+def _operation(op: Json) -> str:
+    """One of the journal's operations in a few words; empty for those that the versions already show."""
+    if op["op"] == "put":
+        if "project" in op["set"]:
+            return "created"
+        shown = {name: value for name, value in op["set"].items() if name in _FIELDS_IN_HISTORY}
+        return "; ".join(f"{name}: {_value(value)}" for name, value in shown.items())
+    if op["op"] in ("link", "unlink") and op["relation"] in _RELATIONS:
+        made, removed = _RELATIONS[op["relation"]]
+        return f"{op['source']} {made if op['op'] == 'link' else removed} {op['target']}"
+    return ""
+
+
+def _value(value: object) -> str:
+    return "none" if value in (None, "", []) else ", ".join(value) if isinstance(value, list) else str(value)

@@ -100,6 +100,11 @@ def tags_of(values: list[str] | None) -> list[str] | None:
     return [tag.strip() for value in values for tag in value.replace("，", ",").split(",") if tag.strip()]
 
 
+def memory_priority(value: str | None) -> str | None:
+    """`-p 0` means P0, as it does for an event."""
+    return f"P{value}" if value and value.isdigit() else value
+
+
 def user_name() -> str:
     return os.environ.get("USER") or os.environ.get("LOGNAME") or "me"
 

@@ -6,7 +6,17 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from treering.service.cli import views
-from treering.service.cli.command import BUDGET, CERTAINTY, KIND, PEEK, Context, argument, command, flag
+from treering.service.cli.command import (
+    BUDGET,
+    CERTAINTY,
+    KIND,
+    PEEK,
+    Context,
+    argument,
+    command,
+    flag,
+    memory_priority,
+)
 from treering.service.cli.terminal import paint
 from treering.service.client.transport import Json
 
@@ -57,7 +67,7 @@ def recall(context: Context, args: Namespace) -> None:
 def search(context: Context, args: Namespace) -> None:
     """Find memories and events by meaning and by keyword, best first."""
     query = context.text(args.words, "query", implied_stdin=True)
-    filters = {name: getattr(args, name) for name in _FILTERS}
+    filters = {name: getattr(args, name) for name in _FILTERS} | {"priority": memory_priority(args.priority)}
     result = context.session.get(
         "/search", q=query, project=context.project, scope=args.scope, limit=args.limit, peek=args.peek, **filters
     )

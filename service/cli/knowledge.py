@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from treering.errors import Conflict
+from treering.errors import Conflict, NotFound
 from treering.service.cli import views
 from treering.service.cli.command import (
     CERTAINTY,
@@ -16,6 +16,7 @@ from treering.service.cli.command import (
     argument,
     command,
     flag,
+    memory_priority,
     repeated,
     tags_of,
 )
@@ -90,17 +91,21 @@ def _memory_id(context: Context, name: str) -> str:
     if found.startswith("m"):
         return found
     event = context.session.get(f"/events/{found}")
-    if not event["outcome_id"]:
+    if event["outcome_id"]:
+        return str(event["outcome_id"])
+    try:
+        return context.session.resolve(name, "memory")
+    except NotFound:
         raise Conflict(
             f'{found} "{views.gist(event["title"], 60)}" is an event without an outcome.',
             "Give a memory's id; `treering search` finds it.",
-        )
-    return str(event["outcome_id"])
+        ) from None
 
 
 def _labels(args: Namespace) -> Json:
-    names = ("kind", "certainty", "priority", "author", "ref", "created_at")
-    return {name: getattr(args, name) for name in names} | {"tags": tags_of(args.tag)}
+    names = ("kind", "certainty", "author", "ref", "created_at")
+    tidied = {"tags": tags_of(args.tag), "priority": memory_priority(args.priority)}
+    return {name: getattr(args, name) for name in names} | tidied
 
 
 @command(NAME, flag("-y", "--yes", help="do not ask, even if only a part of its title or text is given"))
@@ -113,7 +118,8 @@ def forget(context: Context, args: Namespace) -> None:
     item = context.session.get(path)
     text = item["title"] if "title" in item else item["text"]
     name = args.name.strip().casefold()
-    certain = item["id"].startswith(name) or name in (text.casefold(), (item["ref"] or "").casefold())
+    by_id = len(name) > 1 and item["id"].startswith(name)  # a lone "e" or "m" was found in the text
+    certain = by_id or name in (text.casefold(), (item["ref"] or "").casefold())
     described = f'{item["id"]} "{views.gist(text, 80)}"'
     if not (certain or args.yes or context.terminal.confirm(f"Forget {described} for good?")):
         raise Conflict(

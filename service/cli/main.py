@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from treering import __version__
-from treering.errors import TreeringError
+from treering.errors import InvalidInput, TreeringError
 from treering.service.cli import parsing
-from treering.service.cli.command import Context, UsageError
+from treering.service.cli.command import Command, Context, UsageError
 from treering.service.cli.terminal import Terminal
 
 FAILED = 1
@@ -48,13 +48,28 @@ def _run(words: list[str], terminal: Terminal) -> None:
         name, rest = parsing.split_command([*rest, "--help"])
     if name is not None:
         command, args = parsing.parse(name, rest)
-        command.run(Context(terminal, args.project), args)
+        try:
+            command.run(Context(terminal, args.project), args)
+        except InvalidInput as error:
+            raise _in_terms_of_options(error, name, command) from None
     elif {"--version", "-V"} & set(rest):
         Context(terminal, None).reply({"version": __version__}, [f"treering {__version__}"])
     elif not rest or {"--help", "-h"} & set(rest):
         terminal.lines(parsing.overview())
     else:
         raise UsageError("No command is given.", "See `treering --help`.")
+
+
+def _in_terms_of_options(error: InvalidInput, name: str, command: Command) -> InvalidInput:
+    """The service names a bad field as its HTTP callers know it."""
+    if "/openapi.json" not in error.fix:
+        return error
+    cause = error.cause
+    for argument in command.arguments:
+        for option in argument.names:
+            if option.startswith("--"):
+                cause = cause.replace(f"`{option[2:].replace('-', '_')}`", option)
+    return UsageError(cause, f"See `treering {name} --help`.", **error.extra)
 
 
 def _fail(terminal: Terminal, error: TreeringError) -> int:

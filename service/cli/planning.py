@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Iterator
 
 from treering.service.cli import views
 from treering.service.cli.command import (
@@ -15,6 +16,7 @@ from treering.service.cli.command import (
     argument,
     command,
     flag,
+    memory_priority,
     repeated,
     tags_of,
 )
@@ -59,6 +61,8 @@ def edit(context: Context, args: Namespace) -> None:
     if misplaced := changes.keys() & {"kind", "certainty"} if is_event else changes.keys() - _MEMORY_LABELS:
         option = min(misplaced).replace("_", "-")
         raise UsageError(f"{'An event' if is_event else 'A memory'} has no --{option}.", "See `treering edit --help`.")
+    if not is_event:
+        changes |= given(priority=memory_priority(args.priority))
     item = context.session.transport.request("PATCH", path, body=changes)
     context.reply(item, [views.event_line(item) if is_event else views.memory_line(item)])
 
@@ -69,7 +73,7 @@ def _event_fields(context: Context, args: Namespace) -> Json:
         description=context.stdin() if args.description == "-" else args.description,
         acceptance=args.acceptance and [item for item in args.acceptance if item],
         depends_on=args.depends_on and [session.resolve(name, "event") for name in args.depends_on if name],
-        priority=args.priority,
+        priority=args.priority and (args.priority.lstrip("Pp") or args.priority),
         tags=tags_of(args.tag),
     )
     if args.parent is not None:
@@ -123,5 +127,8 @@ def split(context: Context, args: Namespace) -> None:
         for index, title in enumerate(titles)
     ]
     event = context.session.post(f"{context.session.path(args.name, 'event')}/split", into=parts)
-    made = (f"    {views.event_line(brief)}" for brief in event["related_events"] if brief["id"] in event["parts"])
-    context.reply(event, [views.event_line(event), *made])
+    context.reply(event, _with_parts(context, event))
+
+
+def _with_parts(context: Context, event: Json) -> Iterator[str]:
+    yield from views.tree([event, *(context.session.get(f"/events/{part}") for part in event["parts"])])

@@ -29,7 +29,12 @@ def serve(context: Context, args: Namespace) -> None:
     """Run the service in the foreground. Other commands start it by themselves when it is not running."""
     from treering.service.http import server
 
-    server.serve(Home(), args.port, detached=args.detached)
+    server.serve(
+        Home(),
+        args.port,
+        detached=args.detached,
+        announce=lambda address: context.reply({"pid": address.pid, "port": address.port, "url": address.url}, []),
+    )
 
 
 @command()

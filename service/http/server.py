@@ -10,6 +10,7 @@ import signal
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NoReturn
@@ -28,8 +29,10 @@ _WATCH_SECONDS = 2
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-def serve(home: Home, port: int = 0, *, detached: bool = False) -> None:
-    """Runs in the foreground until a signal ends it. Port 0 takes any free port."""
+def serve(
+    home: Home, port: int = 0, *, detached: bool = False, announce: Callable[[Address], None] = lambda address: None
+) -> None:
+    """Runs in the foreground until a signal ends it. Port 0 takes any free port; `announce` is told which."""
     os.umask(0o077)
     _log_to_stderr()
     for number in _STOP_SIGNALS:
@@ -46,6 +49,7 @@ def serve(home: Home, port: int = 0, *, detached: bool = False) -> None:
         except OSError as error:
             raise unusable(home, error) from None
         log.info("Treering %s serves %s at %s (pid %d)", __version__, home.path, address.url, address.pid)
+        announce(address)
         _run(home, listener)
     log.info("Stopped")
 

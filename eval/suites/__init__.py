@@ -1,1 +1,35 @@
-"""The quality suites of `make eval`."""
+"""The quality suites. To add one, write a module with `measure(run)` and a docstring, and give it a line here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from treering.eval.run import Run
+from treering.eval.suites import bundled, chains, chinese, conversations, languages, off_topic, projects, staleness
+
+
+class Suite(NamedTuple):
+    measure: Callable[[Run], None]
+    needs: tuple[str, ...] = ()  # patterns of files in the data folder
+
+    def missing(self, data: Path | None) -> list[str]:
+        return [pattern for pattern in self.needs if data is None or not any(data.glob(pattern))]
+
+
+_LOCOMO = ("locomo/*.json",)
+_BEADS = ("beads/*.jsonl",)
+_PEPS = ("peps/peps.jsonl",)
+_CMRC = ("zh/cmrc2018-dev/corpus.jsonl", "zh/cmrc2018-dev/queries.jsonl")
+
+SUITES = {
+    "bundled": Suite(bundled.measure),
+    "conversations": Suite(conversations.measure, _LOCOMO),
+    "chains": Suite(chains.measure, _BEADS),
+    "staleness": Suite(staleness.measure, (*_PEPS, "adr/*/*.md")),
+    "chinese": Suite(chinese.measure, _CMRC),
+    "languages": Suite(languages.measure, _PEPS),
+    "projects": Suite(projects.measure, _LOCOMO),
+    "off-topic": Suite(off_topic.measure, _LOCOMO + _BEADS + _PEPS + _CMRC),
+}

@@ -1,0 +1,51 @@
+"""The arithmetic of the quality figures. It splits words by itself, so that tuning the ranking cannot move it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+
+_WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+")
+_NEAR_IDENTICAL = 0.8
+_RESAMPLES = 1_000
+
+
+def words(text: str) -> list[str]:
+    """Each Chinese character counts as a word."""
+    return _WORD.findall(text.casefold())
+
+
+def recall(evidence: Sequence[Collection[str]], found: Iterable[str]) -> float:
+    """The share of the pieces of evidence that were found. A piece lists the ids of which any one will do."""
+    present = set(found)
+    return sum(not present.isdisjoint(piece) for piece in evidence) / len(evidence)
+
+
+def shown_share(stored: str, shown: str) -> float:
+    """How much of a stored text's words the pack shows."""
+    wanted = Counter(words(stored))
+    return (wanted & Counter(words(shown))).total() / wanted.total() if wanted else 1.0
+
+
+def repeats_by_words(texts: Iterable[str]) -> list[bool]:
+    """For each text, whether an earlier one has nearly the same set of words."""
+    sets = [set(words(text)) for text in texts]
+    return [
+        any(len(one & other) >= _NEAR_IDENTICAL * len(one | other) for other in sets[:place])
+        for place, one in enumerate(sets)
+    ]
+
+
+def repeats_by_label(labels: Sequence[str]) -> list[bool]:
+    return [label in labels[:place] for place, label in enumerate(labels)]
+
+
+def interval(values: Sequence[float]) -> tuple[float, float]:
+    """The 95% percentile bootstrap interval of the mean; the same for the same values."""
+    distinct, counts = np.unique(values, return_counts=True)
+    draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), size=_RESAMPLES)
+    low, high = np.percentile(draws @ distinct / len(values), [2.5, 97.5])
+    return float(low), float(high)

@@ -1,0 +1,70 @@
+"""Asks for an event's pack in each way, and scores the outcomes of the events that it depends on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+from treering.eval.asking import note_repeats
+from treering.eval.metrics import recall
+from treering.eval.run import Run
+from treering.eval.store import Store
+from treering.eval.variants import FLAT, OURS, Variant, lacking
+from treering.service.client.transport import Json
+
+
+def ask_events(run: Run, store: Store, wordings: Mapping[str, str]) -> None:
+    """Covers each event that depends directly on a done one. `wordings` gives free text by event id."""
+    titles = Counter((event["project"], event["title"].casefold()) for event in store.events.values())
+    events = [event for event in store.events.values() if _outcomes(store, event["depends_on"])]
+    events.sort(key=lambda event: (event["project"], event["ref"]))
+    variants = run.variants(*FLAT, *lacking("graph", "structure", "diversity"))
+    for event in run.each("events", events):
+        distinct = titles[event["project"], event["title"].casefold()] == 1
+        _ask(run, store, event, "id", event["id"], OURS)
+        for variant in variants:
+            _ask(run, store, event, "title" if distinct else "a shared title", event["title"], variant)
+            if event["id"] in wordings:
+                _ask(run, store, event, "free text", wordings[event["id"]], variant)
+        with store.without_dependencies(event):
+            for variant in variants:
+                _ask_hidden(run, store, event, variant)
+
+
+def _ask(run: Run, store: Store, event: Json, way: str, task: str, variant: Variant) -> None:
+    pack = store.pack(task, event["project"], variant)
+    items = [item["id"] for item in pack["items"]]
+    direct = _outcomes(store, event["depends_on"])
+    run.note(f"direct outcomes, by {way}", recall(direct, items), variant)
+    run.note(f"all upstream outcomes, by {way}", recall(_outcomes(store, _upstream(store, event)), items), variant)
+    if way == "id":
+        shown = store.shown(pack, set().union(*direct))
+        run.note("direct outcomes, by id, at least half shown", recall(direct, shown), variant)
+    elif "graph" not in variant.without:
+        run.note(f"right event, by {way}", pack["event"] == event["id"], variant)
+    if way == "title":
+        note_repeats(run, pack, variant)
+
+
+def _ask_hidden(run: Run, store: Store, event: Json, variant: Variant) -> None:
+    # Without the graph an id means nothing, so those baselines get the title.
+    pack = store.pack(event["title" if "graph" in variant.without else "id"], event["project"], variant)
+    items = [item["id"] for item in pack["items"] if item["section"] != "task"][:10]
+    hits = store.search(event["title"], event["project"], variant, limit=10)
+    outcomes = _outcomes(store, event["depends_on"])
+    either = [piece | {store.memories[outcome]["event"] for outcome in piece} - {None} for piece in outcomes]
+    for where, found in (("the first 10 items", items), ("the top 10 hits", hits)):
+        run.note(f"hidden outcomes in {where}", recall(outcomes, found), variant)
+        run.note(f"hidden outcomes or their events in {where}", recall(either, found), variant)
+
+
+def _outcomes(store: Store, ids: list[str]) -> list[set[str]]:
+    events = (store.events[id_] for id_ in ids)
+    return [{event["outcome_id"]} for event in events if event["status"] == "done" and event["outcome_id"]]
+
+
+def _upstream(store: Store, event: Json) -> list[str]:
+    found = list(event["depends_on"])
+    for id_ in found:
+        found += [other for other in store.events[id_]["depends_on"] if other not in found]
+    return found

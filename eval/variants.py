@@ -1,0 +1,25 @@
+"""What is compared: the product, flat baselines, and the product with one stage switched off."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Variant(NamedTuple):
+    name: str
+    without: tuple[str, ...] = ()
+
+
+def lacking(*stages: str) -> tuple[Variant, ...]:
+    return tuple(Variant(f"no {stage}", (stage,)) for stage in stages)
+
+
+_ABOVE_SEARCH = ("structure", "graph", "supersede", "diversity", "gate")
+
+OURS = Variant("treering")
+FLAT = (
+    Variant("keyword only", ("vector", *_ABOVE_SEARCH)),
+    Variant("vector only", ("keyword", *_ABOVE_SEARCH)),
+    Variant("most recent", ("keyword", "vector", *_ABOVE_SEARCH)),
+)
+(UNGATED,) = lacking("gate")

@@ -14,6 +14,7 @@ GROUPS = {
         "list": ("browsing:list_", "show the events as a tree, or the memories"),
         "show": ("browsing:show", "show one event or memory in full"),
         "history": ("browsing:history", "show every version and change of an event or memory"),
+        "eval": ("scoring:eval_", "score your own questions on your own store"),
     },
     "Plan and work": {
         "add": ("planning:add", "add an event: a unit of work"),

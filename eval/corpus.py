@@ -27,7 +27,7 @@ class Corpus:
         return f"{self.name}-{hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()[:12]}"
 
     def write(self, session: Session, progress: Callable[[str, int, int], None]) -> None:
-        ids = {}
+        ids: dict[tuple[str, str], str] = {}
         for start in range(0, len(self.memories), _BATCH):
             progress(f"storing {self.name}", start, len(self.memories))
             stored = session.post("/memories/batch", memories=self.memories[start : start + _BATCH])["memories"]

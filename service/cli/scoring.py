@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -122,21 +123,29 @@ def _ask(context: Context, question: Question, limit: int, budget: int, scope: s
     where = {"project": question.project or context.project, "scope": scope, "peek": True}
     hits = context.session.get("/search", q=question.text, limit=limit, **where)["hits"]
     items = context.session.post("/recall", task=question.text, budget=budget, **where)["items"]
-    expected = [
-        {
-            "answer": answer,
-            "rank": next((rank for rank, hit in enumerate(hits, 1) if _matches(answer, hit)), None),
-            "in_pack": any(_matches(answer, item) for item in items),
-        }
-        for answer in question.expected
-    ]
+    expected = []
+    for answer in question.expected:
+        matches = _has_key if _is_key(context, answer) else _has_text
+        rank = next((rank for rank, hit in enumerate(hits, 1) if matches(hit, answer)), None)
+        expected.append({"answer": answer, "rank": rank, "in_pack": any(matches(item, answer) for item in items)})
     return {"place": question.place, "question": question.text, "project": where["project"], "expected": expected}
 
 
-def _matches(answer: str, found: Json) -> bool:
+def _is_key(context: Context, answer: str) -> bool:
+    """An id or a ref is never taken as a piece of text, which a short one would match by accident."""
+    if re.fullmatch(r"[em]\d{12}", answer):
+        return True
+    lists = ("/memories", "/events") if len(answer) <= limits.NAME_CHARS and answer.isprintable() else ()
+    return any(context.session.get(path, ref=answer, limit=1)["total"] for path in lists)
+
+
+def _has_key(found: Json, key: str) -> bool:
+    return key in (found["id"], found["ref"])
+
+
+def _has_text(found: Json, piece: str) -> bool:
     """A pack's text is what it shows, so a piece that was cut away does not count. Nor does "replaces X"."""
-    text = _plain(found["text"].partition(' (replaces "')[0])
-    return answer in (found["id"], found["ref"]) or _plain(answer) in text
+    return _plain(piece) in _plain(found["text"].partition(' (replaces "')[0])
 
 
 def _plain(text: str) -> str:
@@ -158,4 +167,5 @@ def _lines(report: Json, limit: int) -> Iterator[str]:
         yield f"Missed, {miss['place']} ({miss['project']}): {views.gist(miss['question'], 100)}"
         for answer in miss["expected"]:
             searched = f"rank {answer['rank']}" if answer["rank"] else f"not in the top {limit}"
-            yield f"  {views.gist(answer['answer'], 60)}: {searched}, {'in' if answer['in_pack'] else 'not in'} the pack"
+            packed = "in the pack" if answer["in_pack"] else "not in the pack"
+            yield f"  {views.gist(answer['answer'], 60)}: {searched}, {packed}"

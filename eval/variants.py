@@ -22,4 +22,5 @@ FLAT = (
     Variant("vector only", ("keyword", *_ABOVE_SEARCH)),
     Variant("most recent", ("keyword", "vector", *_ABOVE_SEARCH)),
 )
+KEYWORD, VECTOR, RECENT = FLAT
 (UNGATED,) = lacking("gate")

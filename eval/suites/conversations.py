@@ -8,7 +8,7 @@ from treering.eval import datasets, locomo
 from treering.eval.asking import Case, ask
 from treering.eval.run import Run
 from treering.eval.store import Store
-from treering.eval.variants import FLAT, OURS, Variant, lacking
+from treering.eval.variants import KEYWORD, OURS, RECENT, VECTOR, Variant, lacking
 
 BUDGETS = (250, 500, 1_000, 2_000, 4_000)
 _PLAIN = Variant("plain texts")
@@ -20,8 +20,9 @@ def measure(run: Run) -> None:
         for case in run.each("questions", cases(run, store)):
             _ask(run, store, case, [OURS], budgets=BUDGETS)
             if run.baselines:
-                _ask(run, store, case, FLAT, budgets=BUDGETS)
-                _ask(run, store, case, lacking("structure", "diversity", "gate"), budgets=(1_000,))
+                _ask(run, store, case, [KEYWORD, VECTOR], budgets=BUDGETS)
+                _ask(run, store, case, [RECENT], budgets=(1_000, 2_000))
+                _ask(run, store, case, lacking("structure", "diversity"), budgets=(1_000,))
     with run.open(datasets.conversations(run.data, plain=True)) as store:
         for case in run.each("questions on plain texts", cases(run, store)):
             _ask(run, store, case, [_PLAIN], budgets=(1_000, 2_000))

@@ -3,39 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from heapq import heappop, heappush
 
 import numpy as np
 
 from treering.embeddings.encoder import Vectors
 
-# On the calibrated scale. Below ALIKE two texts are simply on one topic, and neither pays for the other.
-ALIKE = 0.6
-SAME = 0.85
+# Where likeness in meaning (on the calibrated scale) and in words begins to count, and where it is complete.
+# Either alone misleads: turns of one conversation are all close in meaning, and opposites share their words.
+MEANING = (0.6, 0.85)
+WORDS = (0.2, 0.5)
+
+
+def sameness(meaning: Vectors, words: Vectors) -> Vectors:
+    """0 for texts that are at most on one topic, 1 for two that seem to say the same."""
+    ramps = [
+        (values - low) * np.float32(1 / (high - low)) for values, (low, high) in ((meaning, MEANING), (words, WORDS))
+    ]
+    same: Vectors = np.minimum(*ramps).clip(0, 1)
+    np.fill_diagonal(same, 0)
+    return same
 
 
 def diversify(
-    relevance: Vectors, likeness: Vectors, penalty: float, repeats: Callable[[int, int], bool]
+    relevance: list[float], same: Vectors, penalty: float, repeats: Callable[[int, int], bool]
 ) -> tuple[list[int], dict[int, int]]:
-    """Maximal marginal relevance (Carbonell and Goldstein, 1998), with a penalty that starts at ALIKE.
+    """Maximal marginal relevance (Carbonell and Goldstein, 1998) over items sorted by relevance.
 
-    Returns the order, and each item left out with the one it repeats. `repeats` has the last word on pairs that are
-    at least SAME, because vectors hardly tell "30 s" from "60 s".
+    Returns the order, and each item left out with the one it repeats. `repeats` has the last word on the pairs that
+    seem the same, because vectors hardly tell "30 s" from "60 s".
     """
-    cost = penalty * np.clip((likeness - ALIKE) / (SAME - ALIKE), 0, 1) ** 2
-    paid = np.zeros_like(relevance)
-    left = relevance.copy()
+    has_like = (same.max(axis=0) > 0).tolist()
+    if not any(has_like):
+        return list(range(len(relevance))), {}
+    queue = [(-score, item) for item, score in enumerate(relevance)]
+    likest = np.zeros(len(relevance), np.float32)
+    likest_to = np.zeros(len(relevance), np.intp)
     order: list[int] = []
     dropped: dict[int, int] = {}
-    close = likeness >= SAME
-    has_twin = close.sum(axis=1) > 1
-    while len(order) + len(dropped) < len(left):
-        best = int((left - paid).argmax())
-        order.append(best)
-        left[best] = -np.inf
-        np.maximum(paid, cost[best], out=paid)
-        if has_twin[best]:
-            for other in np.flatnonzero(close[best] & (left > -np.inf)).tolist():
-                if repeats(best, other):
-                    dropped[other] = best
-                    left[other] = -np.inf
+    while queue:
+        # Scores only fall, so the head of the queue is the best once its own score is up to date.
+        queued, item = heappop(queue)
+        if has_like[item]:
+            like = likest.item(item)
+            if (score := penalty * like**2 - relevance[item]) > queued:
+                heappush(queue, (score, item))
+                continue
+            if like == 1 and repeats(likest_to.item(item), item):
+                dropped[item] = likest_to.item(item)
+                continue
+            likest_to[same[item] > likest] = item
+            np.maximum(likest, same[item], out=likest)
+        order.append(item)
     return order, dropped

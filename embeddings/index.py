@@ -5,17 +5,19 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from treering.embeddings.columns import Column
 from treering.embeddings.encoder import Vectors
-from treering.embeddings.keywords import KeywordIndex, KeywordScores
+from treering.embeddings.keywords import Held, KeywordIndex, KeywordScores, Rows
 from treering.embeddings.terms import terms
 from treering.embeddings.vectors import VectorCache
 
 Mask = NDArray[np.bool_]
+T = TypeVar("T", bound=np.generic)
 
 
 def passage_key(text: str) -> int:
@@ -24,10 +26,20 @@ def passage_key(text: str) -> int:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """The slots to search. Good until the next `add`."""
+
+    slots: Mask
+    rows: Rows
+    whole: bool
+
+
+@dataclass(frozen=True)
 class Matches:
     """How well each slot answers a query, by its best passage."""
 
     keyword: Vectors
+    held: Held  # the query's terms in any of its passages
     cosine: Vectors
     embedded: Mask  # where `cosine` means something
     row_keywords: KeywordScores
@@ -77,7 +89,7 @@ class HybridIndex:
 
     def rows(self, slot: int) -> range:
         starts = self._first_row.values
-        return range(starts[slot], starts[slot + 1] if slot + 1 < len(starts) else len(self._slot))
+        return range(starts.item(slot), starts.item(slot + 1) if slot + 1 < len(starts) else len(self._slot))
 
     def keys(self, slot: int) -> list[int]:
         rows = self.rows(slot)
@@ -99,29 +111,48 @@ class HybridIndex:
         """Zero for a row that has none; None if no row has one."""
         return self._vectors.get(rows) if self._vectors else None
 
-    def match(self, query_terms: list[str], query_vector: Vectors | None, scope: Mask) -> Matches:
-        keywords = self._keywords.score(query_terms, scope[self._slot.values])
+    def first_vector(self, slot: int) -> Vectors | None:
+        row = self._first_row.values.item(slot)
+        return self._vectors.get([row])[0] if self._vectors and self._key.values.item(row) not in self.waiting else None
+
+    def select(self, slots: Mask) -> Selection:
+        return Selection(slots, self._keywords.select(slots[self._slot.values]), bool(slots.all()))
+
+    def match(self, query_terms: list[str], query_vector: Vectors | None, selection: Selection) -> Matches:
+        scope = selection.slots
+        keywords = self._keywords.score(query_terms, selection.rows)
         if query_vector is None or self._vectors is None:
             cosines, embedded = np.zeros(len(self._slot), np.float32), np.zeros(len(scope), np.bool_)
         else:
             cosines = self._vectors.cosines(query_vector)
             embedded = scope & self._vectors.filled[self._first_row.values] if self.waiting else scope
-        return Matches(self._best(keywords.scores), self._best(cosines), embedded, keywords, cosines)
+        best, held = self._merged(keywords.scores, np.maximum), self._merged(keywords.held, np.bitwise_or)
+        return Matches(best, held, self._merged(cosines, np.maximum), embedded, keywords, cosines)
+
+    def shared_words(self, rows: Sequence[int]) -> Vectors:
+        return self._keywords.shared(rows)
+
+    def best_rows(self, slots: NDArray[np.intp], matches: Matches) -> list[int]:
+        first = self._first_row.values[slots]
+        rows: list[int] = first.tolist()
+        for at in np.flatnonzero(self._slot.values.take(first + 1, mode="clip") == slots).tolist():
+            rows[at] = self.best_row(slots.item(at), matches)
+        return rows
 
     def best_row(self, slot: int, matches: Matches) -> int:
         """The passage of a slot that fits the query best."""
         rows = self.rows(slot)
         if len(rows) == 1:
             return rows.start
-        keyword = matches.row_keywords.scores[rows.start : rows.stop]
-        cosine = matches.row_cosines[rows.start : rows.stop]
-        blend = keyword / max(float(keyword.max()), 1e-6) + (cosine - cosine.min()) / max(float(np.ptp(cosine)), 0.1)
-        return rows.start + int(blend.argmax())
+        keyword = matches.row_keywords.scores[rows.start : rows.stop].tolist()
+        cosine = matches.row_cosines[rows.start : rows.stop].tolist()
+        most, spread = max(*keyword, 1e-6), max(max(cosine) - min(cosine), 0.1)
+        return max(rows, key=lambda row: keyword[row - rows.start] / most + cosine[row - rows.start] / spread)
 
-    def _best(self, by_row: Vectors) -> Vectors:
+    def _merged(self, by_row: NDArray[T], merge: np.ufunc) -> NDArray[T]:
         later = self._later_rows.values
         if not len(later):
             return by_row
-        by_slot = by_row[self._first_row.values]
-        np.maximum.at(by_slot, self._slot.values[later], by_row[later])
+        by_slot = by_row.take(self._first_row.values)
+        merge.at(by_slot, self._slot.values.take(later), by_row.take(later))
         return by_slot

@@ -41,6 +41,11 @@ def terms(text: str) -> list[str]:
     return found
 
 
+def is_cjk(text: str) -> bool:
+    """Whether most of it is Chinese, Japanese or Korean. Code names in such text take many letters and say little."""
+    return not text.isascii() and 6 * len(_CJK_START.findall(text)) > len(text)
+
+
 def _bigrams(run: str) -> list[str]:
     pieces = [piece for piece in _CJK_STOP.split(run) if piece]
     return [term for piece in pieces for term in ([a + b for a, b in pairwise(piece)] or [piece])]

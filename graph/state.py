@@ -92,6 +92,9 @@ class State:
     def pairs(self, relation: Relation) -> Iterator[tuple[str, str]]:
         return ((source, target) for source, targets in self._targets[relation].items() for target in targets)
 
+    def has_edges(self, relation: Relation) -> bool:
+        return bool(self._targets[relation])
+
     def parent(self, event_id: str) -> str | None:
         return next(iter(self.targets("part_of", event_id)), None)
 
@@ -107,9 +110,6 @@ class State:
         for part in found:
             found.extend(self.sources("part_of", part))
         return found
-
-    def superseded(self) -> Iterator[str]:
-        return iter(self._sources["supersedes"])
 
     def supersession(self, old_id: str) -> Edge | None:
         """The edge from the memory that replaced this one."""

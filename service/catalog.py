@@ -2,19 +2,40 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from enum import IntFlag
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treering.embeddings import chunking
 from treering.embeddings.columns import Column
-from treering.embeddings.index import HybridIndex, Mask, passage_key
+from treering.embeddings.index import HybridIndex, Mask, Selection, passage_key
+from treering.embeddings.terms import is_cjk, terms
 from treering.graph.journal import Op
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.state import State
+from treering.service import speech
 
 NONE = -1
 _CONTEXT_SIZE = 160
+_REMEMBERED_SCOPES = 16
+# Changing any other field leaves a node's passages as they are.
+_WORDED = {"project", "text", "title", "description", "acceptance", "author", "thread", "forgotten"}
+
+Slots = NDArray[np.intp]
+
+
+class Trait(IntFlag):
+    """The form of a turn in a thread."""
+
+    OPENS = 1
+    ANSWERS = 2
+    ASKS = 4
+    TELLS_TIME = 8
 
 
 def body(node: Event | Memory) -> str:
@@ -24,43 +45,78 @@ def body(node: Event | Memory) -> str:
     return "\n".join(part for part in (node.title, node.description, *node.acceptance) if part)
 
 
+@dataclass
+class Scope:
+    """The slots that a question may see. Good until the next write."""
+
+    catalog: Catalog
+    selection: Selection
+
+    @property
+    def mask(self) -> Mask:
+        return self.selection.slots
+
+    @cached_property
+    def events(self) -> Slots:
+        """Oldest first."""
+        found = np.flatnonzero(self.mask & self.catalog.is_event.values)
+        return found[np.argsort(self.catalog.time.values[found], kind="stable")]
+
+    @cached_property
+    def scripts(self) -> tuple[Slots, Slots]:
+        """The slots in alphabetic scripts, and those in Chinese, Japanese or Korean."""
+        cjk = self.catalog.is_cjk.values
+        return np.flatnonzero(self.mask & ~cjk), np.flatnonzero(self.mask & cjk)
+
+
 class Catalog:
     """Used under the store's lock. Columns have one entry per slot; names are held as small numbers."""
 
     def __init__(self, state: State) -> None:
         self._state = state
+        self._scopes: dict[tuple[str | None, str], Scope] = {}
+        self._spoken: defaultdict[str, set[str]] = defaultdict(set)  # by project, the terms of its threads
         self.index = HybridIndex()
         self.slots: dict[str, int] = {}
         self.ids: list[str] = []
         self.projects: dict[Hashable, int] = {}
         self.authors: dict[Hashable, int] = {}
         self.threads: dict[Hashable, int] = {}
+        self.writers: defaultdict[str, dict[str, bool]] = defaultdict(dict)  # by project; True if they speak in threads
         self.project = Column(np.int32)  # NONE once the slot is given up
         self.is_event = Column(np.bool_)
+        self.is_produced = Column(np.bool_)  # by an event
+        self.is_cjk = Column(np.bool_)
+        self.dependants = Column(np.int32)
         self.author = Column(np.int32)
         self.thread = Column(np.intp)
         self.day = Column(np.int32)
         self.time = Column(np.float64)
         self.previous = Column(np.intp)
         self.following = Column(np.intp)
+        self.traits = Column(np.uint8)
+        self.news = Column(np.float32)  # how many terms a turn is the first to use
         self._refresh([*state.events, *state.memories])
-        for later, earlier in state.pairs("follows"):
-            self._join(later, earlier)
 
     def follow(self, ops: list[Op]) -> None:
-        changed = [op["id"] for op in ops if op["op"] == "put" and op["type"] != "project"]
-        retitled = [op["id"] for op in ops if op["op"] == "put" and "title" in op["set"]]
-        self._refresh([*changed, *(memory.id for event in retitled for memory in self._state.produced_by(event))])
+        changed = []
         for op in ops:
-            if op["op"] == "link" and op["relation"] == "follows":
-                self._join(op["source"], op["target"])
+            if op["op"] != "put":
+                changed += [op["source"]] if op["relation"] == "follows" else []
+            elif op["type"] != "project" and not _WORDED.isdisjoint(op["set"]):
+                changed.append(op["id"])
+                changed += [memory.id for memory in self._state.produced_by(op["id"])]
+        self._refresh(changed)
+        for op in ops:
+            if op.get("relation") == "depends_on" and op["target"] in self.slots:
+                self.dependants[self.slots[op["target"]]] = len(self._state.sources("depends_on", op["target"]))
 
-    def scope(self, project: str | None, scope: str) -> Mask:
-        codes = self.project.values
-        if scope == "all" or (project is None and scope == "project"):
-            return codes >= 0
-        shared: Mask = codes == self.projects.get(GLOBAL, NONE - 1)
-        return shared if scope == "global" else shared | (codes == self.projects.get(project, NONE - 1))
+    def scope(self, project: str | None, scope: str) -> Scope:
+        if (project, scope) not in self._scopes:
+            if len(self._scopes) >= _REMEMBERED_SCOPES:
+                self._scopes.clear()
+            self._scopes[project, scope] = Scope(self, self.index.select(self._mask(project, scope)))
+        return self._scopes[project, scope]
 
     def waiting_keys(self, node_ids: Iterable[str]) -> list[int]:
         """The passages of these nodes that have no vector yet."""
@@ -69,6 +125,13 @@ class Catalog:
         keys = (key for node_id in node_ids if node_id in self.slots for key in self.index.keys(self.slots[node_id]))
         return [key for key in dict.fromkeys(keys) if key in self.index.waiting]
 
+    def _mask(self, project: str | None, scope: str) -> Mask:
+        codes = self.project.values
+        if scope == "all" or (project is None and scope == "project"):
+            return codes >= 0
+        shared: Mask = codes == self.projects.get(GLOBAL, NONE - 1)
+        return shared if scope == "global" else shared | (codes == self.projects.get(project, NONE - 1))
+
     def _refresh(self, node_ids: Iterable[str]) -> None:
         for node_id in dict.fromkeys(node_ids):
             node = self._state.node(node_id)
@@ -76,40 +139,82 @@ class Catalog:
             old = self.slots.get(node_id)
             if old is not None and self.index.keys(old) == [passage_key(text) for text in passages]:
                 continue
+            self._scopes.clear()
             if node:
                 self._add(node, passages)
             else:
                 self.slots.pop(node_id, None)
             if old is not None:
-                self.index.remove(old)
-                self.project[old] = NONE
+                self._give_up(old)
 
     def _passages(self, node: Event | Memory) -> list[str]:
-        """A passage is read with what a reader would know of it: its event's title, or who said it."""
+        """A passage is read with what a reader would know of it: its event's title, or who said it to what question."""
         text = body(node)
         parts = [text[start:end] for start, end in chunking.passages(text)]
         if isinstance(node, Event):
             return [parts[0], *(_with_context(node.title, part) for part in parts[1:])]
         context = self._state.events[node.event].title if node.event else node.thread and node.author
-        return [_with_context(context, part) for part in parts] if context else parts
+        parts = [_with_context(context, part) for part in parts] if context else parts
+        if asked := self._asked_before(node):
+            parts[0] = f"{asked} {parts[0]}"
+        return parts
+
+    def _asked_before(self, memory: Memory) -> str:
+        earlier = self._state.targets("follows", memory.id) if memory.thread else ()
+        return speech.closing_question(self._state.memories[earlier[0]].text) if earlier else ""
 
     def _add(self, node: Event | Memory, passages: list[str]) -> None:
-        self.slots[node.id] = self.index.add(passages)
+        slot = self.slots[node.id] = self.index.add(passages)
         self.ids.append(node.id)
         memory = node if isinstance(node, Memory) else None
         self.project.append(_code(self.projects, node.project))
         self.is_event.append(memory is None)
+        self.is_produced.append(bool(memory and memory.event))
+        self.is_cjk.append(is_cjk(passages[0]))
+        self.dependants.append(0 if memory else len(self._state.sources("depends_on", node.id)))
         self.author.append(_code(self.authors, memory.author) if memory and memory.author else NONE)
         self.thread.append(_code(self.threads, (node.project, memory.thread)) if memory and memory.thread else NONE)
         self.day.append(node.created_at.toordinal())
         self.time.append(node.created_at.timestamp())
         self.previous.append(NONE)
         self.following.append(NONE)
+        self.traits.append(0)
+        self.news.append(0)
+        if memory and memory.author:
+            writers = self.writers[node.project]
+            writers[memory.author] = writers.get(memory.author, False) or bool(memory.thread)
+        if memory and memory.thread:
+            self._add_turn(memory, slot)
+
+    def _add_turn(self, turn: Memory, slot: int) -> None:
+        earlier = self._state.targets("follows", turn.id)
+        for before in earlier:
+            self._join(turn.id, before)
+        for after in self._state.sources("follows", turn.id):
+            self._join(after, turn.id)
+        forms = {
+            Trait.OPENS: not earlier,
+            Trait.ANSWERS: self._asked_before(turn),
+            Trait.ASKS: speech.ends_asking(turn.text),
+            Trait.TELLS_TIME: speech.tells_time(turn.text),
+        }
+        self.traits[slot] = sum(trait for trait, holds in forms.items() if holds)
+        news = set(terms(turn.text[: chunking.PASSAGE_SIZE])) - self._spoken[turn.project]
+        self._spoken[turn.project] |= news
+        self.news[slot] = len(news)
 
     def _join(self, later: str, earlier: str) -> None:
         if later in self.slots and earlier in self.slots:
             self.previous[self.slots[later]] = self.slots[earlier]
             self.following[self.slots[earlier]] = self.slots[later]
+
+    def _give_up(self, slot: int) -> None:
+        self.index.remove(slot)
+        self.project[slot] = NONE
+        for toward, back in (self.previous, self.following), (self.following, self.previous):
+            neighbour = toward.values[slot]
+            if neighbour != NONE and back.values[neighbour] == slot:
+                back[neighbour] = NONE
 
 
 def _code(codes: dict[Hashable, int], name: Hashable) -> int:

@@ -70,6 +70,7 @@ class EventBrief(Reply):
     id: str
     title: str
     status: Status
+    blocked: bool
     ref: str | None
 
 
@@ -204,6 +205,8 @@ class Hit(Reply):
     superseded_by: str | None = None
     replaces: list[Replaced] = []
     why: str
+    weak: bool = False
+    """Among the nearest, but too far to be put in a pack."""
 
 
 class SearchResult(Reply):
@@ -221,6 +224,14 @@ class PackItem(Reply):
     detail: Literal["full", "gist", "title"]
 
 
+class LeftOut(Reply):
+    id: str
+    text: str
+    ref: str | None
+    cause: Literal["budget", "repeat", "superseded", "irrelevant"]
+    why: str
+
+
 class Pack(Reply):
     text: str
     tokens: int
@@ -228,6 +239,9 @@ class Pack(Reply):
     event: str | None
     items: list[PackItem]
     omitted: dict[Section, int]
+    """How many items of each section found no room."""
+    left_out: list[LeftOut] = []
+    """With `explain`: the nearest misses."""
     warnings: list[str] = []
 
 

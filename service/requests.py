@@ -241,6 +241,8 @@ class RecallQuery(ScopedRead):
     """An event's id or title, or free text."""
     budget: Budget = limits.DEFAULT_BUDGET
     format: Annotated[Literal["json", "markdown"], Lower] = "json"
+    explain: bool = False
+    """Also list what was left out, and why."""
 
 
 class NextQuery(Read):

@@ -27,7 +27,7 @@ def upstream(store: Store, event_id: str) -> dict[str, int]:
 def superseded_basis(store: Store, event: Event) -> list[Memory]:
     """The superseded decisions that were still current when this event was planned."""
     state = store.state
-    if event.status == "abandoned" or not any(state.superseded()):
+    if event.status == "abandoned" or not state.has_edges("supersedes"):
         return []
     sources = dict.fromkeys([event.id, *state.ancestors(event.id), *upstream(store, event.id)])
     decisions = {memory.id: memory for source in sources for memory in decisions_of(state, source)}

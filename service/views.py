@@ -38,8 +38,9 @@ def _moment(node: Event | Memory) -> int:
     return round(node.created_at.timestamp() * 1e6)
 
 
-def brief(event: Event) -> EventBrief:
-    return EventBrief(id=event.id, title=event.title, status=event.status, ref=event.ref)
+def brief(state: State, event: Event) -> EventBrief:
+    blocked = bool(rules.blockers(state, event))
+    return EventBrief(id=event.id, title=event.title, status=event.status, blocked=blocked, ref=event.ref)
 
 
 def replaced(state: State, old_ids: Sequence[str]) -> list[Replaced]:
@@ -73,7 +74,7 @@ def memory_view(store: Store, memory: Memory, *, deep: bool = False) -> MemoryVi
         current=state.is_current(memory.id),
         superseded_by=edge.source if edge else None,
         supersedes=replaced(state, state.targets("supersedes", memory.id)),
-        built_on_it=[brief(event) for event in staleness.built_on(store, memory)] if deep else [],
+        built_on_it=[brief(state, event) for event in staleness.built_on(store, memory)] if deep else [],
         forgotten=memory.forgotten,
     )
 
@@ -126,10 +127,10 @@ def event_view(store: Store, event: Event, *, deep: bool = False) -> EventView:
     )
     if deep:
         named = [*state.ancestors(event.id), *view.parts, *view.depends_on, *blockers, *view.dependants]
-        view.related_events = [brief(state.events[event_id]) for event_id in dict.fromkeys(named)]
+        view.related_events = [brief(state, state.events[event_id]) for event_id in dict.fromkeys(named)]
         view.built_on_superseded = [_stale(state, memory) for memory in staleness.superseded_basis(store, event)]
         resting = (e for memory in staleness.decisions_of(state, event.id) for e in staleness.built_on(store, memory))
-        view.built_on_it = list({other.id: brief(other) for other in resting if other.id != event.id}.values())
+        view.built_on_it = list({other.id: brief(state, other) for other in resting if other.id != event.id}.values())
     return view
 
 

@@ -41,8 +41,9 @@ def test_search_works_in_english_chinese_and_both(api, question, wanted):
 @pytest.mark.parametrize("filler", ["The meeting went on about office furniture. ", "会议继续讨论办公室的家具问题。"])
 def test_any_part_of_a_long_text_is_found_and_shown(api, filler):
     api.remember_all(NOTES.values())
-    long = api.remember(filler * 200 + "The signing key is rotated by the quarterly cron job. " + filler * 200)
-    assert api.search("which scheduled job rotates keys each quarter", without="keyword")[0] == long
+    middle = "The signing key is rotated by the quarterly cron job. Old keys still verify tokens for a week. " * 3
+    long = api.remember(filler * 200 + middle + filler * 200)
+    assert api.search("who renews cryptographic credentials every three months", without="keyword")[0] == long
     assert "rotated by the quarterly cron job" in api.recall("signing key rotation", budget=200)["text"]
 
 
@@ -99,5 +100,5 @@ def test_bm25_agrees_with_the_formula_over_the_rows_in_scope(rows):
         idf = {term: math.log(1 + (len(seen) - n + 0.5) / (n + 0.5)) for term, n in held.items()}
         return sum(idf[term] * counts[term] * (K1 + 1) / (counts[term] + damping) for term in "ab")
 
-    scores = index.score(["a", "b"], np.array([inside for _, inside in rows])).scores
+    scores = index.score(["a", "b"], index.select(np.array([inside for _, inside in rows]))).scores
     assert scores.tolist() == pytest.approx([score(Counter(w)) if inside else 0 for w, inside in rows], rel=1e-4)

@@ -33,14 +33,21 @@ _FILTERS = ("type", "kind", "certainty", "priority", "tag", "author", "thread", 
     BUDGET,
     *_SCOPE,
     PEEK,
+    flag("--explain", help="also say why each item is there, and what was left out"),
 )
 def recall(context: Context, args: Namespace) -> None:
     """Print the rules, decisions, rejected options and related knowledge for a task, as Markdown."""
     task = context.text([args.task, *args.words] if args.task else args.words, "task", implied_stdin=True)
     pack = context.session.post(
-        "/recall", task=task, project=context.project, budget=args.budget, scope=args.scope, peek=args.peek
+        "/recall",
+        task=task,
+        project=context.project,
+        budget=args.budget,
+        scope=args.scope,
+        peek=args.peek,
+        explain=args.explain,
     )
-    context.reply(pack, views.pack_lines(pack))
+    context.reply(pack, _explained(pack) if args.explain else views.pack_lines(pack))
     omitted = sum(pack["omitted"].values())
     if not pack["items"] and omitted:
         context.terminal.hint(f"Nothing fits in {views.count(pack['budget'], 'token')}. Raise --budget.")
@@ -71,9 +78,29 @@ def search(context: Context, args: Namespace) -> None:
     result = context.session.get(
         "/search", q=query, project=context.project, scope=args.scope, limit=args.limit, peek=args.peek, **filters
     )
-    context.reply(result, (line for hit in result["hits"] for line in _hit_lines(hit, context.project)))
-    if not result["hits"]:
+    strong = [hit for hit in result["hits"] if not hit["weak"]]
+    shown = strong if strong and args.limit is None else result["hits"]
+    context.reply(result, (line for hit in shown for line in _hit_lines(hit, context.project)))
+    if hidden := len(result["hits"]) - len(shown):
+        context.terminal.hint(f"{views.count(hidden, 'weak match', 'weak matches')} not shown; --limit shows them.")
+    elif not strong:
         context.terminal.hint(_nothing(context, args.scope))
+
+
+def _explained(pack: Json) -> Iterator[str]:
+    items = iter(pack["items"])
+    for line in views.pack_lines(pack):
+        yield line
+        if line.startswith("- ["):
+            item = next(items)
+            shrunk = "" if item["detail"] == "full" else f"; shown as its {item['detail']}"
+            yield paint(f"    ↳ {item['why']}{shrunk}", "dim")
+    if pack["left_out"]:
+        yield from ("", paint("## Left out", "bold"))
+    for miss in pack["left_out"]:
+        yield f"- [{miss['id']}] {miss['text']}"
+        yield paint(f"    ↳ {miss['why']}", "dim")
+    yield from ("", paint(f"{pack['tokens']:,} of {pack['budget']:,} tokens", "dim"))
 
 
 def _hit_lines(hit: Json, project: str) -> Iterator[str]:
@@ -81,6 +108,7 @@ def _hit_lines(hit: Json, project: str) -> Iterator[str]:
         hit["kind"] or hit["type"],
         hit["created_at"][:10],
         hit["ref"],
+        hit["weak"] and "weak match",
         hit["project"] != project and f"in {hit['project']}",
         hit["superseded_by"] and f"superseded by {hit['superseded_by']}",
         hit["type"] == "memory" and hit["title"] and f'from "{views.gist(hit["title"], 60)}"',

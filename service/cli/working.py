@@ -47,6 +47,7 @@ def next_(context: Context, args: Namespace) -> None:
             break
         try:
             found["event"] = context.session.post(f"/events/{found['event']['id']}/claim", agent=agent)
+            found["pack"] = context.session.get("/recall", task=found["event"]["id"], budget=args.budget, peek=True)
             break
         except Conflict:  # another agent was quicker, so take the next one
             if found["event"]["id"] in lost:

@@ -133,10 +133,11 @@ class Client:
         project: str | None = None,
         scope: Scope = "project",
         peek: bool = False,
+        explain: bool = False,
     ) -> Pack:
         """What must be known for a task (an event or free text), in at most `budget` tokens."""
-        project = project or self.project
-        return Pack(**self._session.post("/recall", task=task, budget=budget, project=project, scope=scope, peek=peek))
+        fields = {"budget": budget, "project": project or self.project, "scope": scope, "peek": peek}
+        return Pack(**self._session.post("/recall", task=task, explain=explain, **fields))
 
     def search(
         self,

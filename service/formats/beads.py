@@ -19,7 +19,8 @@ _LOOSE = {"related", "relates-to", "discovered-from", "caused-by"}
 _NOT_DONE = re.compile(
     r"\W*(?:won['’]?t[ _-]?(?:fix|do|implement)|will not (?:fix|do)|rejected|declined|ruled out|abandoned|cancell?ed"
     r"|obsolete|not (?:needed|planned|applicable|doing)|no longer (?:needed|relevant|applicable)"
-    r"|(?:duplicate|dupe?|superseded|replaced)(?= of\b| by\b|\s*[:(-]|\W*$))\b|\W*(?:不做了?|不修复?|放弃|已?取消|已?废弃)",
+    r"|(?:duplicate|dupe?|superseded|replaced)(?= of\b| by\b|\s*[:(-]|\W*$))\b"
+    r"|\W*(?:不做了?|不修复?|放弃|已?取消|已?废弃)",
     re.IGNORECASE,
 )
 _NAMES_SUCCESSOR = re.compile(r"\W*(?:duplicate of|dupe? of|superseded by|replaced by)\s+([\w.-]*\w)", re.IGNORECASE)

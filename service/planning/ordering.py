@@ -31,10 +31,11 @@ def next_event(core: Treering, query: NextQuery) -> Next:
         unblocks = _unblocked_by(store, [event.id for event in ready])
         best, *others = sorted(ready, key=lambda event: (-unblocks[event.id], event.priority, event.created_at))
         view = views.event_view(store, best, deep=True)
+        alternatives = [
+            Alternative(**views.brief(store.state, event).model_dump(), unblocks=unblocks[event.id])
+            for event in others[:_ALTERNATIVES]
+        ]
     pack = recall(core, RecallQuery(task=best.id, project=best.project, budget=query.budget, peek=query.peek))
-    alternatives = [
-        Alternative(**views.brief(event).model_dump(), unblocks=unblocks[event.id]) for event in others[:_ALTERNATIVES]
-    ]
     return Next(event=view, unblocks=unblocks[best.id], pack=pack, alternatives=alternatives)
 
 

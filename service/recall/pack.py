@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import cast
 
-from treering.graph import lookup
-from treering.graph.model import Event
-from treering.graph.state import State
-from treering.service.catalog import body
+from treering.graph.model import GLOBAL
 from treering.service.core import Treering
+from treering.service.recall import explanation
+from treering.service.recall.focus import focused
 from treering.service.recall.packing import Packer
-from treering.service.recall.ranking import Ranking
-from treering.service.recall.recipe import recipe_of
-from treering.service.recall.search import ask
+from treering.service.recall.relevance import relevant
 from treering.service.recall.sections import Sections
 from treering.service.recall.variety import varied
 from treering.service.recall.wording import Detail
@@ -21,35 +17,26 @@ from treering.service.replies import Pack
 from treering.service.requests import RecallQuery
 
 # Hits are weighed for as long as the budget could hold them at this size, within bounds.
-_TOKENS_PER_HIT = 25
+_TOKENS_PER_HIT = 32
 _FEWEST_HITS, _MOST_HITS = 40, 600
 
 
 def recall(core: Treering, query: RecallQuery) -> Pack:
-    store, state, recipe = core.store, core.store.state, recipe_of(query)
-    with store.lock:
-        event, text = _named(state, query)
-    question = ask(core, text, recipe)
-
-    with store.lock:
-        event = cast(Event | None, event and recipe.graph and state.node(event.id)) or None
-        project = query.project or (event.project if event else None)
-        scope = core.catalog.scope(project, query.scope)
-        ranking = Ranking(state, core.catalog, question, scope, recipe)
-        why = "named by the question"
-        if event is None and recipe.graph:
-            event, why = _described(ranking), "the event closest to the question"
-        project = project or (event.project if event else None)
-
-        sections = Sections(store, ranking, project)
-        binding = core.catalog.scope(project, "project" if query.scope == "all" else query.scope)
-        sections.add_rules(rule for rule in state.rules() if binding[core.catalog.slots[rule.id]])
+    state = core.store.state
+    wanted = min(max(query.budget // _TOKENS_PER_HIT, _FEWEST_HITS), _MOST_HITS)
+    with focused(core, query.task, query, wanted, guess=True) as focus:
+        ranking, event, project = focus.ranking, focus.event, focus.project
+        sections = Sections(core.store, ranking, project)
+        binding = (GLOBAL,) if query.scope == "global" else (GLOBAL, project)
+        sections.add_rules(rule for rule in state.rules() if rule.project in binding or None in binding)
         if event:
-            sections.add_event(event, why)
-        wanted = min(max(query.budget // _TOKENS_PER_HIT, _FEWEST_HITS), _MOST_HITS)
-        hits = islice((c for c in ranking.candidates() if c.node.id not in sections.taken), wanted)
-        for candidate in varied(ranking, [c for c in hits if not recipe.gate or ranking.relevant(c.slot)])[0]:
-            sections.add_hit(candidate)
+            why = "named by the question" if focus.named else "the event closest to the question"
+            sections.add_event(event, why, sure=focus.sure)
+        hits = list(islice((c for c in ranking.candidates(2 * wanted) if c.node.id not in sections.taken), wanted))
+        kept, weak = relevant(ranking, hits, beside_a_task=focus.sure) if ranking.recipe.gate else (hits, False)
+        sections.weak = weak
+        ordered, repeats = varied(ranking, kept)
+        sections.add_hits(ordered)
         owner = state.projects.get(event.project if event else project or "")
         if owner and owner.goal and (event or sections.related):
             sections.add_goal(owner.goal)
@@ -60,37 +47,21 @@ def recall(core: Treering, query: RecallQuery) -> Pack:
         warnings = core.indexer.warnings()
         if query.project and query.project not in state.projects:
             warnings.append(f"Nothing has been written to the project {query.project!r} yet.")
-    event_id = event.id if event else None
-    return Pack(
-        text=text, tokens=tokens, budget=query.budget, event=event_id, items=items, omitted=omitted, warnings=warnings
-    )
-
-
-def _named(state: State, query: RecallQuery) -> tuple[Event | None, str]:
-    """The event that the task names by id, `ref` or title, and the text to search with."""
-    project = None if query.scope == "all" else query.project
-    found = lookup.exact(state, query.task, project) if len(query.task) <= 2_000 else []
-    events = [node for node in found if isinstance(node, Event)]
-    if events and (len(events) == 1 or not lookup.looks_like_id(query.task)):
-        event = max(events, key=lambda e: (e.project == query.project, e.open, e.created_at))
-        return event, body(event)
-    if len(found) == 1 and lookup.looks_like_id(query.task):
-        return None, body(found[0])
-    if lookup.is_whole_id(query.task):
-        lookup.resolve(state, query.task, project)
-    return None, query.task
-
-
-def _described(ranking: Ranking) -> Event | None:
-    best = next(ranking.slots(ranking.catalog.is_event.values, first=4), None)
-    if best is None or ranking.similarity[best] < 0.5:
-        return None
-    return ranking.state.events[ranking.catalog.ids[best]]
+        return Pack(
+            text=text,
+            tokens=tokens,
+            budget=query.budget,
+            event=event.id if event else None,
+            items=items,
+            omitted=omitted,
+            left_out=explanation.left_out(ranking, sections, hits, kept, repeats) if query.explain else [],
+            warnings=warnings,
+        )
 
 
 def _fill(sections: Sections, budget: int) -> Packer:
     """Hands out the budget: first a little for all that matters most, then more detail, then the rest."""
-    s, packer = sections, Packer(budget, sections.entries)
+    s, packer = sections, Packer(budget, sections.entries, weak=sections.weak)
     packer.offer(s.rules[:1], Detail.GIST, shrink=True)
     packer.offer(s.task, Detail.TITLE)
     packer.offer(s.rules, Detail.GIST, 0.3, shrink=True)
@@ -111,7 +82,7 @@ def _fill(sections: Sections, budget: int) -> Packer:
     packer.offer(s.task, Detail.FULL, 0.25)
     packer.offer(s.related[:1], Detail.FULL, 0.4)
     packer.offer(s.rejected, Detail.GIST, 0.3, shrink=True)
-    packer.offer(s.related, Detail.GIST, shrink=True)
+    packer.offer(sorted(s.related, key=lambda entry: -entry.worth), Detail.GIST, shrink=True)
     packer.offer([*s.rejected, *s.waiting], Detail.TITLE)
     packer.offer([*s.path[:1], *s.blockers, *s.rejected], Detail.GIST)
     whole = (*s.rules, *s.task, *s.goal, *s.direct, *s.further, *s.rejected, *s.related)

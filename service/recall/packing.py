@@ -14,7 +14,8 @@ from treering.service.replies import PackItem, Section
 SECTIONS: tuple[Section, ...] = get_args(Section)
 # No line is shorter, so with less room there is no point in trying.
 _SHORTEST_LINE = 16
-_FOOTER_TOKENS = 22
+# The footer that counts what is missing: its frame, and each section in it.
+_FOOTER_TOKENS, _FOOTER_TOKENS_EACH = 5, 4
 # Below this the room goes to an item rather than to the count of what is missing.
 _FOOTER_FROM = 150
 # After this many lines in a row that don't fit, the rest of a list is not tried.
@@ -31,6 +32,7 @@ class Entry:
     why: Callable[[], str] = str
     ref: str | None = None
     order: float = 0  # its place in the section
+    worth: float = 0  # of a hit, for the room that it takes
     detail: Detail | None = None  # None while it is left out
     line: str = ""
     text: str = ""
@@ -41,13 +43,18 @@ class Entry:
 class Packer:
     budget: int
     entries: list[Entry]
+    weak: bool = False
     _used: int = 0
     _opened: set[Section] = field(default_factory=set)
     _taken: list[Entry] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        if self.budget >= _FOOTER_FROM:
+            self._used = _FOOTER_TOKENS + _FOOTER_TOKENS_EACH * len({entry.section for entry in self.entries})
+
     @property
     def room(self) -> int:
-        return self.budget - self._used - (_FOOTER_TOKENS if self.budget >= _FOOTER_FROM else 0)
+        return self.budget - self._used
 
     def offer(self, entries: Iterable[Entry], detail: Detail, share: float = 1.0, *, shrink: bool = False) -> None:
         """Brings entries in, or up to this detail, in order, while they fit and together take at most `share`."""
@@ -71,7 +78,7 @@ class Packer:
             shown = sorted(self._taken, key=lambda entry: (SECTIONS.index(entry.section), entry.order))
             omitted = Counter(entry.section for entry in self.entries if entry.id and entry.detail is None)
             blocks = [
-                _heading(section) + "".join(entry.line for entry in shown if entry.section == section)
+                self._heading(section) + "".join(entry.line for entry in shown if entry.section == section)
                 for section in SECTIONS
                 if any(entry.section == section for entry in shown)
             ]
@@ -88,7 +95,9 @@ class Packer:
         line = f"{lead}{text}\n"
         if line != entry.line:
             tokens = count_tokens(line)
-            heading = 0 if entry.section in self._opened else count_tokens(_heading(entry.section)) + bool(self._opened)
+            heading = (
+                0 if entry.section in self._opened else count_tokens(self._heading(entry.section)) + bool(self._opened)
+            )
             if tokens > allowance or tokens - entry.tokens + heading > self.room:
                 return False
             self._used += tokens - entry.tokens + heading
@@ -99,9 +108,9 @@ class Packer:
         entry.detail = detail
         return True
 
-
-def _heading(section: Section) -> str:
-    return f"## {section.capitalize()}\n"
+    def _heading(self, section: Section) -> str:
+        caution = "(weak matches)\n" if self.weak and section == "related" else ""
+        return f"## {section.capitalize()}\n{caution}"
 
 
 def _item(entry: Entry) -> PackItem:

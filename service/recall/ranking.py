@@ -1,31 +1,65 @@
-"""Scores everything in scope against a question."""
+"""Scores everything in scope against a question, by its words and meaning. Other stages lend score to that."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntFlag
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from treering.embeddings.encoder import Calibration, Vectors
-from treering.embeddings.index import Mask
-from treering.embeddings.terms import terms
+from treering.embeddings.encoder import Vectors
 from treering.graph.model import Event, Memory
 from treering.graph.state import State
-from treering.service.catalog import Catalog
+from treering.service.catalog import Catalog, Scope, Slots
+from treering.service.recall.question import Question
 from treering.service.recall.recipe import Recipe
 
+# Scores are in standard deviations over the scope, so that weights mean the same in any store and for any model.
 KEYWORD_WEIGHT = 0.3
+# In a large store few texts share a term, and a deviation near zero would let one shared word outweigh all meaning.
+LEAST_KEYWORD_SPREAD = 1.2
+LEAST_SIMILARITY_SPREAD = 0.1
+# One word of five in common is mostly chance. Keywords count in full from this share of the rarest terms' weight.
+AMPLE_SHARE = 0.5
+_TELLING_TERMS = 6
+# A text in another script can share no words with the question, so its meaning counts for more.
+# The model also puts it further away than its translation would be.
+FOREIGN_WEIGHT = 1.2
+FOREIGN_LIFT = 0.1
+_UNFOUND = np.float32(-1e9)
 
 
-@dataclass(frozen=True)
-class Question:
-    text: str
-    vector: Vectors | None
-    calibration: Calibration | None
+class Reason(IntFlag):
+    """What lent a slot score, for `why`."""
+
+    AUTHOR = 1
+    DATE = 2
+    THREAD = 4
+    LINK = 8
+    DEPENDENCY = 16
+    SIBLING = 32
+    MENTION = 64
+    PLANNED_TOGETHER = 128
+    BASIS_OF_SIMILAR = 256
 
 
-@dataclass(frozen=True)
+_WORDS = {
+    Reason.AUTHOR: "its author is named",
+    Reason.DATE: "its date is named",
+    Reason.THREAD: "the turns around it match",
+    Reason.LINK: "linked to a hit",
+    Reason.DEPENDENCY: "the task depends on it",
+    Reason.SIBLING: "same parent as the task",
+    Reason.MENTION: "the task mentions it",
+    Reason.PLANNED_TOGETHER: "planned just before the task",
+    Reason.BASIS_OF_SIMILAR: "similar work depends on it",
+}
+
+
+@dataclass(slots=True)
 class Candidate:
     node: Event | Memory  # what to show
     slot: int  # what matched: the node, an older version of it, or the event that produced it
@@ -33,60 +67,85 @@ class Candidate:
 
 
 class Ranking:
-    """Built and read under the store's lock."""
+    """Built and read under the store's lock. Arrays have one entry per slot."""
 
-    def __init__(self, state: State, catalog: Catalog, question: Question, scope: Mask, recipe: Recipe) -> None:
+    def __init__(self, state: State, catalog: Catalog, question: Question, scope: Scope, recipe: Recipe) -> None:
         self.state, self.catalog, self.question, self.scope, self.recipe = state, catalog, question, scope, recipe
-        self.matches = catalog.index.match(terms(question.text) if recipe.keyword else [], question.vector, scope)
-        self.weights = self.matches.row_keywords.weights
-        self.similarity = (
-            question.calibration.scale(self.matches.cosine) if question.calibration else self.matches.cosine
-        )
-        if recipe.keyword or recipe.vector:
-            self.scores = KEYWORD_WEIGHT * _standard(self.matches.keyword, scope, 0.3)
-            self.scores += (1 - KEYWORD_WEIGHT) * _standard(self.similarity, self.matches.embedded, 0.1)
-            self.found = (self.matches.keyword > 0) | self.matches.embedded
-        else:
-            self.scores = np.argsort(np.argsort(catalog.time.values, kind="stable")).astype(np.float32)
-            self.found = scope
+        self.matches = matches = catalog.index.match(question.terms, question.vector, scope.selection)
+        self.weights = matches.row_keywords.weights
+        self.similarity = question.calibration.scale(matches.cosine) if question.calibration else matches.cosine
+        self.background = 0.0  # the mean similarity
+        self.base = self._base() if recipe.keyword or recipe.vector else self._recency()
+        self.scores = self.base.copy()
+        self.reasons = np.zeros(len(self.base), np.uint16)
+        # Evidence of relevance, on the scale of `similarity`: from a named author or day, and from the surroundings.
+        self.named = np.zeros(len(self.base), np.float32)
+        self.support = np.zeros(len(self.base), np.float32)
 
-    def relevant(self, slot: int) -> bool:
-        coverage = self.matches.keyword[slot] / max(sum(self.weights.values()), 1e-6)
-        return bool(self.similarity[slot] + 0.5 * coverage >= 0.35 or coverage >= 0.4)
+    def lend(self, slots: Slots, score: float | NDArray[np.floating], reason: Reason, support: float = 0.0) -> None:
+        self.scores[slots] += score
+        self.reasons[slots] |= reason.value
+        if support:
+            self.support[slots] += support
 
-    def slots(self, within: Mask | None = None, first: int = 128) -> Iterator[int]:
-        """Best first. Only as many are sorted as are asked for; among equals the newer leads."""
-        pool = np.flatnonzero(self.found if within is None else self.found & within)
-        while len(pool):
-            scores = self.scores[pool]
-            top = scores >= (np.partition(scores, -first)[-first] if len(pool) > first else -np.inf)
-            yield from pool[top][np.argsort(scores[top], kind="stable")[::-1]].tolist()
-            pool, first = pool[~top], first * 8
+    def best(self, count: int, among: Slots | None = None) -> Slots:
+        """The best slots, best first; among equals the newer leads. A tie at the end may bring a few more."""
+        scores = self.scores if among is None else self.scores[among]
+        least = np.partition(scores, -count)[-count] if len(scores) > count else _UNFOUND
+        top = np.flatnonzero(scores >= max(least, _UNFOUND / 2))
+        top = top[np.argsort(scores[top], kind="stable")[::-1]]
+        return top if among is None else among[top]
 
-    def candidates(self, *, as_stored: bool = False) -> Iterator[Candidate]:
+    def candidates(self, first: int, *, as_stored: bool = False) -> Iterator[Candidate]:
         """Best first, each once. An old version yields the newest, and a finished event its result."""
         seen: set[str] = set()
-        for slot in self.slots():
-            node = self._shown_for(self.catalog.ids[slot], as_stored)
-            if node and node.id not in seen:
-                seen.add(node.id)
-                yield Candidate(node, slot, float(self.scores[slot]))
+        done = 0
+        while len(slots := self.best(first)[done:]):
+            for slot, score in zip(slots.tolist(), self.scores[slots].tolist(), strict=True):
+                node = self._shown_for(self.catalog.ids[slot], as_stored)
+                if node and node.id not in seen:
+                    seen.add(node.id)
+                    yield Candidate(node, slot, score)
+            done += len(slots)
+            first = done * 8
 
     def score_of(self, node_id: str) -> float:
         slot = self.catalog.slots.get(node_id)
-        return 0.0 if slot is None else float(self.scores[slot])
+        return 0.0 if slot is None else self.base.item(slot)
 
     def why(self, candidate: Candidate) -> str:
         slot = candidate.slot
         reasons = []
         if self.matches.embedded[slot]:
-            reasons.append(f"meaning {self.similarity[slot]:.2f}")
-        if self.matches.keyword[slot] > 0:
-            reasons.append(f"keywords {self.matches.keyword[slot]:.1f}")
+            reasons.append(f"meaning {self.similarity.item(slot):.2f}")
+        if (keywords := self.matches.keyword.item(slot)) > 0:
+            reasons.append(f"keywords {keywords:.1f}")
+        reasons += _words(self.reasons.item(slot))
         matched = self.catalog.ids[slot]
         if matched != candidate.node.id:
             reasons.append(f"through {'its event' if matched in self.state.events else 'an older version,'} {matched}")
         return ", ".join(reasons) or "recent"
+
+    def _base(self) -> Vectors:
+        matches, selection = self.matches, self.scope.selection
+        inside = None if selection.whole else selection.slots
+        ample = AMPLE_SHARE * sum(sorted(self.weights.values())[-_TELLING_TERMS:]) or 1.0
+        keyword = matches.keyword * np.minimum(matches.keyword * np.float32(1 / ample), 1)
+        scores, _ = _standard(keyword, inside, LEAST_KEYWORD_SPREAD, KEYWORD_WEIGHT)
+        embedded = inside if matches.embedded is selection.slots else matches.embedded
+        foreign = self.scope.scripts[not self.question.is_cjk]
+        if self.question.vector is not None:
+            self.similarity[foreign] += FOREIGN_LIFT
+        meaning, self.background = _standard(self.similarity, embedded, LEAST_SIMILARITY_SPREAD, 1 - KEYWORD_WEIGHT)
+        meaning[foreign] *= FOREIGN_WEIGHT
+        if embedded is not None:
+            meaning *= embedded
+        scores += meaning
+        return scores if embedded is None else np.where(embedded | (matches.keyword > 0), scores, _UNFOUND)
+
+    def _recency(self) -> Vectors:
+        places = np.argsort(np.argsort(self.catalog.time.values, kind="stable")).astype(np.float32)
+        return np.where(self.scope.mask, places, _UNFOUND)
 
     def _shown_for(self, node_id: str, as_stored: bool) -> Event | Memory | None:
         if event := self.state.events.get(node_id):
@@ -96,8 +155,18 @@ class Ranking:
         return self.state.newest(node_id)
 
 
-def _standard(values: Vectors, among: Mask, least_spread: float) -> Vectors:
-    sample = values[among]
+def _standard(
+    values: Vectors, among: NDArray[np.bool_] | None, least_spread: float, weight: float
+) -> tuple[Vectors, float]:
+    """Weighted standard scores, and the mean."""
+    sample = values if among is None else values[among]
     if not len(sample):
-        return np.zeros_like(values)
-    return np.where(among, (values - sample.mean()) / max(float(sample.std()), least_spread), np.float32(0))
+        return np.zeros_like(values), 0.0
+    mean = float(sample.sum()) / len(sample)
+    variance = float(np.einsum("i,i", sample, sample)) / len(sample) - mean**2
+    return (values - np.float32(mean)) * np.float32(weight / max(variance, least_spread**2) ** 0.5), mean
+
+
+@cache
+def _words(reasons: int) -> list[str]:
+    return [words for reason, words in _WORDS.items() if reason & reasons]

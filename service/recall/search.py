@@ -9,8 +9,9 @@ from treering.service import views
 from treering.service.catalog import body
 from treering.service.core import Treering
 from treering.service.knowledge.memories import passes
-from treering.service.recall.ranking import Candidate, Question, Ranking
-from treering.service.recall.recipe import Recipe, recipe_of
+from treering.service.recall.focus import focused
+from treering.service.recall.ranking import Candidate, Ranking
+from treering.service.recall.relevance import relevant
 from treering.service.recall.variety import varied
 from treering.service.replies import Hit, SearchResult
 from treering.service.requests import MemoryFilter, SearchQuery
@@ -20,16 +21,7 @@ _SPARE_CANDIDATES = 40
 _MEMORY_FILTERS = set(MemoryFilter.model_fields) - {"project"}
 
 
-def ask(core: Treering, text: str, recipe: Recipe) -> Question:
-    """Encodes a question. Call it outside the store's lock."""
-    encoder = core.indexer.encoder
-    vector = core.indexer.encode_query(text) if recipe.vector else None
-    return Question(text, vector, encoder.calibration if encoder and vector is not None else None)
-
-
 def search(core: Treering, query: SearchQuery) -> SearchResult:
-    recipe = recipe_of(query)
-    question = ask(core, query.q, recipe)
     filtered = any(getattr(query, name) is not None for name in _MEMORY_FILTERS)
 
     def wanted(node: Event | Memory) -> bool:
@@ -37,21 +29,22 @@ def search(core: Treering, query: SearchQuery) -> SearchResult:
             return query.type != "memory" and not filtered
         return query.type != "event" and (not filtered or passes(node, query))
 
-    with core.store.lock:
-        scope = core.catalog.scope(query.project, query.scope)
-        ranking = Ranking(core.store.state, core.catalog, question, scope, recipe)
-        found = ranking.candidates(as_stored=query.superseded or query.type == "event")
-        candidates = list(islice((c for c in found if wanted(c.node)), query.limit + _SPARE_CANDIDATES))
+    weighed = query.limit + _SPARE_CANDIDATES
+    with focused(core, query.q, query, weighed, guess=False) as focus:
+        ranking = focus.ranking
+        found = ranking.candidates(2 * weighed, as_stored=query.superseded or query.type == "event")
+        candidates = list(islice((c for c in found if wanted(c.node)), weighed))
         ordered, repeats = varied(ranking, candidates)
         # A search is also how repeats are found, so they come last instead of going.
         shown = [*ordered, *(c for c in candidates if c.node.id in repeats)][: query.limit]
-        hits = [_hit(core, ranking, candidate) for candidate in shown]
+        strong = {candidate.node.id for candidate in relevant(ranking, shown).candidates}
+        hits = [_hit(core, ranking, candidate, weak=candidate.node.id not in strong) for candidate in shown]
         if not query.peek:
-            core.usage.hit(c.node.id for c in shown if ranking.relevant(c.slot))
+            core.usage.hit(hit.id for hit in hits if not hit.weak)
     return SearchResult(hits=hits, warnings=core.indexer.warnings())
 
 
-def _hit(core: Treering, ranking: Ranking, candidate: Candidate) -> Hit:
+def _hit(core: Treering, ranking: Ranking, candidate: Candidate, *, weak: bool) -> Hit:
     state, node = core.store.state, candidate.node
     memory = node if isinstance(node, Memory) else None
     event = state.events.get(memory.event or "") if memory else state.events[node.id]
@@ -69,4 +62,5 @@ def _hit(core: Treering, ranking: Ranking, candidate: Candidate) -> Hit:
         superseded_by=edge.source if edge else None,
         replaces=views.replaced(state, list(core.store.walks.older(node.id))[:10]) if memory else [],
         why=ranking.why(candidate),
+        weak=weak,
     )

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from heapq import heapify, heappop, heappush
 
+from treering.embeddings import chunking
 from treering.graph import rules
 from treering.graph.model import Event, Memory
 from treering.graph.store import Store
 from treering.service import staleness, views
+from treering.service.catalog import body
 from treering.service.recall.excerpts import opening
 from treering.service.recall.packing import Entry
 from treering.service.recall.ranking import Candidate, Ranking
-from treering.service.recall.wording import Detail, Wording
+from treering.service.recall.wording import GIST_SIZE, Detail, Wording
 from treering.service.replies import Section
 
 _GOAL_SIZE = (100, 300, 2_000)
 # How far upstream an abandoned event or a rejected option still counts as near the task.
 _NEAR = 3
+# A hit's odds of being wanted double with about 1.3 of score, so this ranks hits by odds per token.
+LENGTH_COST = 1.8
+_LABEL_SIZE = 70
 
 
 class Sections:
@@ -29,6 +35,7 @@ class Sections:
         self._wording = Wording(store, project, ranking.weights)
         self.entries: list[Entry] = []
         self.taken: set[str] = set()
+        self.weak = False  # the hits are only just relevant
         self.rules: list[Entry] = []
         self.goal: list[Entry] = []
         self.task: list[Entry] = []
@@ -50,10 +57,10 @@ class Sections:
         self.goal.append(entry)
         self.entries.append(entry)
 
-    def add_event(self, event: Event, why: str) -> None:
+    def add_event(self, event: Event, why: str, *, sure: bool) -> None:
         state = self._state
         ancestors = state.ancestors(event.id)
-        self._event(self.task, event, "This task", why, 0, self._wording.task)
+        self._event(self.task, event, "This task" if sure else "Closest task", why, 0, self._wording.task)
         for height, parent in enumerate(ancestors, 1):
             self._event(self.path, state.events[parent], "Part of", "the task is part of it", -height)
         for other in rules.blockers(state, event):
@@ -78,7 +85,17 @@ class Sections:
         for relative in self._relatives(event, ancestors):
             self._add_rejections(state.events[relative], "tried next to this task")
 
-    def add_hit(self, candidate: Candidate) -> None:
+    def add_hits(self, candidates: list[Candidate]) -> None:
+        """Best first. One that was moved down for repeating another is worth no more than those before it."""
+        score = math.inf
+        for candidate in candidates:
+            score = min(score, candidate.score)
+            if candidate.node.id not in self.taken:
+                self._add_hit(candidate)
+                size = _LABEL_SIZE + min(chunking.size(body(candidate.node)), GIST_SIZE)
+                self.entries[-1].worth = score - LENGTH_COST * math.log(size)
+
+    def _add_hit(self, candidate: Candidate) -> None:
         """A search hit goes to Related, unless it is something that was rejected."""
         node, ranking = candidate.node, self._ranking
         matched = ranking.catalog.ids[candidate.slot]

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
-from functools import cache
-
 import numpy as np
 
-from treering.embeddings.diversity import diversify
-from treering.service.catalog import body
+from treering.embeddings.diversity import MEANING, diversify, sameness
+from treering.graph.model import Event, Memory
+from treering.graph.state import State
+from treering.service.catalog import NONE, body
+from treering.service.particulars import adds_nothing
 from treering.service.recall.ranking import Candidate, Ranking
 
-# What repeating a shown item costs, in standard deviations of score.
+# What repeating a shown item costs, in units of base score.
 PENALTY = 3.0
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-_NEGATION = re.compile(r"\b(?:not|no|never|without|cannot)\b|n['’]t\b|[不没别勿禁无]", re.IGNORECASE)
+# A turn shares words with the ones around it by answering them, so more of them must be the same.
+_TURN_WORDS = 0.3
 
 
 def varied(ranking: Ranking, candidates: list[Candidate]) -> tuple[list[Candidate], dict[str, str]]:
@@ -22,19 +22,28 @@ def varied(ranking: Ranking, candidates: list[Candidate]) -> tuple[list[Candidat
     catalog, calibration = ranking.catalog, ranking.question.calibration
     if len(candidates) < 2 or calibration is None or not ranking.recipe.diversity:
         return candidates, {}
-    vectors = catalog.index.vectors(
-        [catalog.index.best_row(catalog.slots[c.node.id], ranking.matches) for c in candidates]
-    )
+    slots = np.array([catalog.slots[candidate.node.id] for candidate in candidates])
+    rows = catalog.index.best_rows(slots, ranking.matches)
+    vectors = catalog.index.vectors(rows)
     if vectors is None:
         return candidates, {}
+    meaning = calibration.scale(vectors @ vectors.T)
+    if np.count_nonzero(meaning > MEANING[0]) <= len(rows):
+        return candidates, {}
+    words = catalog.index.shared_words(rows)
+    words[:, catalog.thread.values[slots] != NONE] -= _TURN_WORDS
+    cjk = catalog.is_cjk.values[slots]
+    words[cjk[:, None] != cjk] = 1  # a translation shares no words
 
-    @cache
-    def particulars(position: int) -> tuple[frozenset[str], bool]:
-        text = body(candidates[position].node)
-        return frozenset(_NUMBER.findall(text)), bool(_NEGATION.search(text))
+    def repeats(shown: int, other: int) -> bool:
+        return adds_nothing(*(_said(ranking.state, candidates[at].node) for at in (shown, other)))
 
-    scores = np.array([candidate.score for candidate in candidates], np.float32)
-    likeness = calibration.scale(vectors @ vectors.T)
-    order, dropped = diversify(scores, likeness, PENALTY, lambda one, other: particulars(one) == particulars(other))
-    repeats = {candidates[left].node.id: candidates[kept].node.id for left, kept in dropped.items()}
-    return [candidates[position] for position in order], repeats
+    order, dropped = diversify([c.score for c in candidates], sameness(meaning, words), PENALTY, repeats)
+    left_out = {candidates[left].node.id: candidates[kept].node.id for left, kept in dropped.items()}
+    return [candidates[position] for position in order], left_out
+
+
+def _said(state: State, node: Event | Memory) -> str:
+    if isinstance(node, Memory) and node.event:
+        return f"{state.events[node.event].title}. {node.text}"
+    return body(node)

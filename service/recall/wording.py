@@ -19,7 +19,8 @@ class Detail(IntEnum):
 
 
 # Sizes in characters of English, by detail. A full item still ends somewhere: `show` has the rest.
-_BODY = (70, 440, 12_000)
+GIST_SIZE = 440
+_BODY = (70, GIST_SIZE, 12_000)
 _HEADING = (60, 120, 2_000)
 _ASIDE = (30, 110, 400)
 _NAMED = (1, 3, 8)
@@ -78,9 +79,9 @@ class Wording:
         if detail and event.description:
             text += f" — {opening(event.description, _BODY[detail])}"
         if detail and event.acceptance:
-            text += f" Done when: {opening('; '.join(event.acceptance), 2 * _BODY[detail])}"
+            text += f" | Done when: {opening('; '.join(event.acceptance), 2 * _BODY[detail])}"
         if detail and event.reopened_because:
-            text += f" Reopened because: {opening(event.reopened_because, _BODY[detail])}"
+            text += f" | Reopened because: {opening(event.reopened_because, _BODY[detail])}"
         if stale := staleness.superseded_basis(self._store, event):
             newest = dict.fromkeys(new.id for old in stale if (new := self._state.newest(old.id)))
             text += " ⚠ built on a superseded decision"

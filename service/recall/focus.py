@@ -1,0 +1,88 @@
+"""From a question to its ranking, and to the event that it is about, if there is one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from treering.graph import lookup
+from treering.graph.model import Event
+from treering.graph.state import State
+from treering.service import limits
+from treering.service.catalog import body
+from treering.service.core import Treering
+from treering.service.recall import conversation, vicinity
+from treering.service.recall.question import ask, ask_about
+from treering.service.recall.ranking import Ranking
+from treering.service.recall.recipe import recipe_of
+from treering.service.recall.relevance import evidence
+from treering.service.requests import ScopedRead
+
+# The evidence from which an event is taken to be the task, and from which it is as good as named.
+DESCRIBED = 0.65
+CERTAIN = 1.25
+_GUESS_STRENGTH = 0.3
+# How far, in base score, an event may lie behind the best memory and still be what the question is about.
+_BEHIND = 2.0
+
+
+@dataclass(frozen=True)
+class Focus:
+    ranking: Ranking
+    event: Event | None
+    named: bool  # by id, `ref` or title, as against found by its likeness to the question
+    sure: bool  # named, or so like the question that it is as good as named
+    project: str | None
+
+
+@contextmanager
+def focused(core: Treering, text: str, query: ScopedRead, wanted: int, *, guess: bool) -> Iterator[Focus]:
+    """Holds the store's lock for the block. With `guess`, an event that is merely likely shapes the ranking too."""
+    state, recipe = core.store.state, recipe_of(query)
+    within = None if query.scope == "all" else query.project
+    with core.store.lock:
+        event, text = _named(state, text, query, within, strict=guess)
+    question = ask_about(core, event, recipe) if event else ask(core, text, within, recipe)
+
+    with core.store.lock:
+        event = cast(Event | None, state.node(event.id)) if event and recipe.graph else None
+        named = event is not None
+        project = query.project or (event.project if event and guess else None)
+        ranking = Ranking(state, core.catalog, question, core.catalog.scope(project, query.scope), recipe)
+        sure = named
+        if event is None and recipe.graph:
+            event, sure = _described(ranking)
+        if recipe.structure and (recipe.keyword or recipe.vector):
+            conversation.lend_by_name(ranking)
+            if event and (sure or guess):
+                vicinity.lend_around(ranking, event, 1.0 if sure else _GUESS_STRENGTH)
+            conversation.lend_along_threads(ranking, wanted)
+            vicinity.lend_along_links(ranking)
+        yield Focus(ranking, event, named, sure, project or (event.project if event else None))
+
+
+def _named(state: State, text: str, query: ScopedRead, within: str | None, strict: bool) -> tuple[Event | None, str]:
+    """The event that the text names by id, `ref` or title, and the text to search with."""
+    found = lookup.exact(state, text, within) if len(text) <= limits.TITLE_CHARS else []
+    events = [node for node in found if isinstance(node, Event)]
+    if events and (len(events) == 1 or not lookup.looks_like_id(text)):
+        return max(events, key=lambda e: (e.project == query.project, e.open, e.created_at)), text
+    if len(found) == 1 and lookup.looks_like_id(text):
+        return None, body(found[0])
+    if strict and lookup.is_whole_id(text):
+        lookup.resolve(state, text, within)
+    return None, text
+
+
+def _described(ranking: Ranking) -> tuple[Event | None, bool]:
+    best = ranking.best(1, ranking.scope.events)[:1]
+    if not len(best):
+        return None, False
+    strength = float(evidence(ranking, best)[0])
+    if strength < DESCRIBED or ranking.base[best[0]] < np.max(ranking.base) - _BEHIND:
+        return None, False
+    return ranking.state.events[ranking.catalog.ids[best[0]]], strength >= CERTAIN

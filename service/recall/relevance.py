@@ -1,0 +1,66 @@
+"""Whether a hit is relevant at all. A rank cannot say: the best of a store is first even if nothing fits."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from treering.embeddings.encoder import Vectors
+from treering.service.catalog import NONE, Slots
+from treering.service.recall.ranking import Candidate, Ranking
+
+# Evidence is calibrated similarity, plus this much for holding all of the question's words.
+COVERAGE_WEIGHT = 0.5
+_KEYWORDS_ONLY_WEIGHT = 1.5
+# The bar that the best hit must clear. The best chance match grows with the store, and some questions are a little
+# like everything. Raw turns range over more subjects than kept knowledge does, so they must show more.
+PER_LOG_SIZE = 0.08
+LOWEST_BAR, HIGHEST_BAR = 0.32, 0.52
+BACKGROUND_WEIGHT = 0.6
+TURN_HANDICAP = 0.1
+# Once one hit is relevant, another may lie this far under the bar, if it has this share of the best one's evidence.
+SLACK = 0.12
+SHARE_OF_BEST, _BEST_COUNTS_TO = 0.45, 1.2
+# Two texts on one project are closer than a question and its answer.
+BESIDE_A_TASK = 0.55
+WEAK_MARGIN = 0.08
+_SMALL_STORE = 50
+
+
+class Relevant(NamedTuple):
+    candidates: list[Candidate]
+    weak: bool  # even the best of them only just cleared the bar
+
+
+def evidence(ranking: Ranking, slots: Slots) -> Vectors:
+    """What a slot has of its own, before its surroundings add to it."""
+    matches = ranking.matches
+    coverage = matches.row_keywords.coverage(matches.held[slots])
+    both = ranking.similarity[slots] + COVERAGE_WEIGHT * coverage
+    return np.where(matches.embedded[slots], both, _KEYWORDS_ONLY_WEIGHT * coverage)
+
+
+def relevant(ranking: Ranking, candidates: list[Candidate], *, beside_a_task: bool = False) -> Relevant:
+    """`beside_a_task` says that the question is one of the store's events, so it is on topic."""
+    if not candidates:
+        return Relevant([], weak=False)
+    slots = np.array([candidate.slot for candidate in candidates])
+    own = evidence(ranking, slots) + ranking.named[slots]
+    least, weak = BESIDE_A_TASK, False
+    if not beside_a_task:
+        bar = _bar(ranking)
+        best = float((own - TURN_HANDICAP * (ranking.catalog.thread.values[slots] != NONE)).max())
+        if best < bar:
+            return Relevant([], weak=False)
+        least, weak = max(bar - SLACK, SHARE_OF_BEST * min(best, _BEST_COUNTS_TO)), best < bar + WEAK_MARGIN
+    passes = (own + ranking.support[slots] >= least).tolist()
+    return Relevant([candidate for candidate, passed in zip(candidates, passes, strict=True) if passed], weak)
+
+
+def _bar(ranking: Ranking) -> float:
+    size = ranking.scope.selection.rows.count
+    # In a small store the average is no background: all of it may be relevant.
+    background = min(max(ranking.background, -0.15), 0.2) * size / (size + _SMALL_STORE)
+    return min(max(PER_LOG_SIZE * math.log(size), LOWEST_BAR), HIGHEST_BAR) + BACKGROUND_WEIGHT * background

@@ -1,0 +1,93 @@
+"""Score from the graph around a task. People forget to record dependencies, and the plan's shape shows most of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from treering.graph.model import Event
+from treering.service.catalog import Slots, body
+from treering.service.recall.ranking import Ranking, Reason
+
+# In units of base score. Fitted to real task graphs with dependencies hidden (docs/quality.md), and rounded.
+DEPENDENCY = 6.0
+SIBLING = 3.2
+MENTION = 3.0
+JUST_BEFORE = 1.6
+SAME_DAY = 1.2
+DEPENDED_ON = 1.5  # for each factor of e in the number of dependants
+BASIS_OF_SIMILAR = 1.5
+DOWNSTREAM = -1.5
+ABOUT = 4.0
+LINK = 0.6  # the share of a hit's score that a memory linked to it has at least
+
+_SIMILAR = 5
+_PLANNED_BEFORE = 8
+_LINKING_HITS = 10
+_DAY_SECONDS = 86_400
+_NAME_LIKE = re.compile(r"[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)+|\b[em]\d{12}\b")
+_MENTION_CHARS = 4_000
+
+
+def lend_around(ranking: Ranking, task: Event, strength: float = 1.0) -> None:
+    """`strength` is lower when the event is only a guess at what the question means."""
+    state, catalog, events = ranking.state, ranking.catalog, ranking.scope.events
+    own = catalog.slots[task.id]
+    if not ranking.scope.mask[own]:
+        return
+    before = ranking.scores[events]
+    similar = [catalog.ids[slot] for slot in ranking.best(_SIMILAR + 1, events)[: _SIMILAR + 1] if slot != own]
+
+    def lend(ids: Iterable[str], score: float, reason: Reason, support: float) -> None:
+        if slots := [catalog.slots[other] for other in dict.fromkeys(ids) if other != task.id]:
+            ranking.lend(np.array(slots), strength * score, reason, strength * support)
+
+    lend(state.targets("depends_on", task.id), DEPENDENCY, Reason.DEPENDENCY, 0.5)
+    lend(state.sources("part_of", state.parent(task.id) or ""), SIBLING, Reason.SIBLING, 0.2)
+    lend(_mentioned(ranking, task), MENTION, Reason.MENTION, 0.5)
+    bases = (basis for other in similar for basis in state.targets("depends_on", other))
+    lend(bases, BASIS_OF_SIMILAR, Reason.BASIS_OF_SIMILAR, 0.15)
+    lend(state.sources("depends_on", task.id), DOWNSTREAM, Reason(0), 0)
+
+    place = int(np.flatnonzero(events == own)[0])
+    earlier: Slots = events[max(place - _PLANNED_BEFORE, 0) : place][::-1]
+    nearness = strength / np.sqrt(np.arange(1, len(earlier) + 1))
+    ranking.lend(earlier, JUST_BEFORE * nearness, Reason.PLANNED_TOGETHER)
+    ranking.support[earlier] += 0.2 * nearness
+    apart = np.abs(catalog.time.values[events] - catalog.time.values[own]).astype(np.float32)
+    depended_on = np.log1p(catalog.dependants.values[events], dtype=np.float32)
+    ranking.scores[events] += strength * (SAME_DAY * np.exp(-apart / _DAY_SECONDS) + DEPENDED_ON * depended_on)
+    ranking.support[events] += strength * 0.08 * depended_on
+
+    # Other knowledge has no place in the plan to gain from. It gets what the leading events got, and competes evenly.
+    leading = np.argsort(ranking.scores[events])[-10:]
+    gains = np.sort(ranking.scores[events[leading]] - before[leading])
+    ranking.scores += max(float(gains[len(gains) // 2]), 0) * ~(catalog.is_event.values | catalog.is_produced.values)
+    about = (other for other in state.sources("about", task.id) if state.memories[other].event != task.id)
+    lend(about, ABOUT, Reason.LINK, 0.5)
+    ranking.scores[own] = ranking.scores.max() + 1
+
+
+def lend_along_links(ranking: Ranking) -> None:
+    """One step from the best hits, in either direction."""
+    state, catalog = ranking.state, ranking.catalog
+    if not state.has_edges("links_to"):
+        return
+    hits = ranking.best(_LINKING_HITS)[:_LINKING_HITS]
+    for hit, score in zip(hits.tolist(), ranking.scores[hits].tolist(), strict=True):
+        source = catalog.ids[hit]
+        for other in (*state.targets("links_to", source), *state.sources("links_to", source)):
+            slot = catalog.slots.get(other)
+            if slot is not None and ranking.scope.mask[slot] and score > 0:
+                ranking.scores[slot] = max(ranking.scores[slot], LINK * score)
+                ranking.reasons[slot] |= Reason.LINK.value
+                ranking.support[slot] = max(ranking.support[slot], ranking.similarity[hit] - ranking.similarity[slot])
+
+
+def _mentioned(ranking: Ranking, task: Event) -> list[str]:
+    state = ranking.state
+    names = set(_NAME_LIKE.findall(body(task)[:_MENTION_CHARS]))
+    nodes = (node for name in names for node in (state.node(name), *state.with_ref(name)))
+    return [node.id for node in nodes if isinstance(node, Event) and node.project == task.project]

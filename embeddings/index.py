@@ -129,6 +129,12 @@ class HybridIndex:
         best, held = self._merged(keywords.scores, np.maximum), self._merged(keywords.held, np.bitwise_or)
         return Matches(best, held, self._merged(cosines, np.maximum), embedded, keywords, cosines)
 
+    def mean_cosine(self, slots: NDArray[np.intp]) -> float:
+        if self._vectors is None or len(slots) < 2:
+            return 0.0
+        total = self._vectors.get(self._first_row.values[slots]).sum(axis=0)
+        return float(total @ total - len(slots)) / (len(slots) * (len(slots) - 1))
+
     def shared_words(self, rows: Sequence[int]) -> Vectors:
         return self._keywords.shared(rows)
 

@@ -23,6 +23,7 @@ from treering.service import speech
 NONE = -1
 _CONTEXT_SIZE = 160
 _REMEMBERED_SCOPES = 16
+_SAMPLE = 128
 # Changing any other field leaves a node's passages as they are.
 _WORDED = {"project", "text", "title", "description", "acceptance", "author", "thread", "forgotten"}
 
@@ -61,6 +62,12 @@ class Scope:
         """Oldest first."""
         found = np.flatnonzero(self.mask & self.catalog.is_event.values)
         return found[np.argsort(self.catalog.time.values[found], kind="stable")]
+
+    @cached_property
+    def typical_cosine(self) -> float:
+        """Between two of its texts, from an even sample."""
+        slots = np.flatnonzero(self.mask)
+        return self.catalog.index.mean_cosine(slots[:: len(slots) // _SAMPLE + 1])
 
     @cached_property
     def scripts(self) -> tuple[Slots, Slots]:

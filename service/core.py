@@ -8,23 +8,27 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import TypeVar, cast
 
 from treering import __version__
 from treering.embeddings.lance import VectorStore
 from treering.embeddings.loading import load_encoder
 from treering.errors import TreeringError
-from treering.graph.model import now
+from treering.graph.model import Event, Memory, now
 from treering.graph.store import Store
 from treering.service.catalog import Catalog
 from treering.service.config import load_config
 from treering.service.home import Home
 from treering.service.indexer import Indexer
 from treering.service.knowledge.usage import Usage
+from treering.service.parts import Part
 from treering.service.replies import Health, ServiceStatus
 
 log = logging.getLogger("treering")
+
+P = TypeVar("P", bound=Part)
 
 _MAINTENANCE_SECONDS = 2.0
 _MODEL_RETRY_SECONDS = 60.0
@@ -50,6 +54,8 @@ class Treering:
         self.ready = threading.Event()
         self.notices: list[str] = []
         self._notice(self.store.notices)
+        self._parts: dict[type[Part], Part] = {}
+        self._parts_lock = threading.RLock()
         self._activity = "loading the model"
         self._model_tried_at = 0.0
         self._worker = threading.Thread(target=self._work, name="treering-maintenance", daemon=True)
@@ -57,6 +63,13 @@ class Treering:
     def start(self) -> None:
         """Loads the model and the vectors in the background, and sets `ready`, even if the model fails."""
         self._worker.start()
+
+    def part(self, kind: type[P]) -> P:
+        """The one instance of a part, made on first use."""
+        with self._parts_lock:
+            if kind not in self._parts:
+                self._parts[kind] = kind(self)
+            return cast(P, self._parts[kind])
 
     def health(self) -> Health:
         if not self.ready.is_set():
@@ -78,8 +91,10 @@ class Treering:
                 notices=self.notices,
             )
 
-    def purge_vectors(self) -> None:
-        """After a `forget`. Without the model the table cannot be opened, so it goes whole and is made again later."""
+    def purge(self, forgotten: Sequence[Event | Memory]) -> None:
+        """After a `forget`. Without the model the vector table cannot be opened, so it goes whole."""
+        for part in list(self._parts.values()):
+            part.forget(forgotten)
         if self.indexer.vectors:
             self.indexer.purge()
         else:
@@ -90,6 +105,8 @@ class Treering:
         self.store.walks.flush()
         if self.indexer.vectors:
             self.indexer.vectors.maintain()
+        for part in list(self._parts.values()):
+            part.maintain()
 
     def close(self) -> None:
         self.indexer.stopping.set()
@@ -97,6 +114,8 @@ class Treering:
             # A download cannot be interrupted, and it holds nothing that needs closing.
             self._worker.join(None if self.indexer.encoder else 1.0)
         try:
+            for part in reversed(list(self._parts.values())):
+                part.close()
             self.usage.flush()
             self.indexer.close()
         finally:

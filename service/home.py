@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
+import zlib
 from pathlib import Path
 
 
@@ -18,6 +20,10 @@ class Home:
         self.config = self.path / "config.toml"
         self.address = self.path / "service.json"
         self.lock = self.path / "service.lock"
+        self.spool = self.path / "spool"
+        self.sessions = self.path / "sessions"
+        self.originals = self.path / "originals"
+        self.notes = self.path / "notes"
         self.log = self.path / "service.log"
 
 
@@ -25,3 +31,13 @@ def _default_path() -> Path:
     if sys.platform == "darwin":
         return Path.home() / "Library" / "Application Support" / "treering"
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "treering"
+
+
+def file_name(name: str) -> str:
+    """Any text as one harmless, readable file name. Different texts give different names, whatever the case rules."""
+    plain = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:60]
+    return (
+        plain
+        if plain and plain == name == name.lower()
+        else f"{plain or 'x'}~{zlib.crc32(name.encode(errors='replace')):08x}"
+    )

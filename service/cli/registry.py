@@ -28,7 +28,14 @@ GROUPS = {
         "remember": ("knowledge:remember", "store a fact, decision, rule or lesson"),
         "supersede": ("knowledge:supersede", "replace a memory with a newer version, and say why"),
         "forget": ("knowledge:forget", "erase a memory or an event for good"),
-        "import": ("importing:import_", "import a beads task graph"),
+        "import": ("importing:import_", "import a beads task graph, or agents' transcripts"),
+    },
+    "Agents": {
+        "setup": ("agents:setup", "add the MCP server and the hooks to your coding agents"),
+        "handoff": ("handoff:handoff", "print the baton: where the last session left off"),
+        "compress": ("compressing:compress", "shrink a log or a command's output, keeping every distinct error"),
+        "mcp": ("mcp:mcp", "serve MCP on stdin and stdout"),
+        "hook": ("agents:hook", "answer an agent's hook; `setup` installs it"),
     },
     "Projects and the service": {
         "demo": ("demo:demo", "see a pack from a small example, in a scratch folder"),

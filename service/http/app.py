@@ -6,7 +6,16 @@ from fastapi import FastAPI
 
 from treering import __version__
 from treering.service.core import Treering
-from treering.service.http import event_routes, memory_routes, problems, recall_routes, store_routes
+from treering.service.http import (
+    context_routes,
+    event_routes,
+    injection_routes,
+    memory_routes,
+    problems,
+    recall_routes,
+    session_routes,
+    store_routes,
+)
 from treering.service.http.gate import Gate
 
 
@@ -21,7 +30,15 @@ def create_app(core: Treering) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    for routes in (recall_routes, memory_routes, event_routes, store_routes):
+    for routes in (
+        recall_routes,
+        memory_routes,
+        event_routes,
+        session_routes,
+        injection_routes,
+        context_routes,
+        store_routes,
+    ):
         routes.add(app, core)
     problems.install(app)
     app.add_middleware(Gate, ready=core.ready)

@@ -15,7 +15,7 @@ def forget_memory(core: Treering, name: str, project: str | None = None) -> Memo
         memory = lookup.memory(tx.state, name, project)
         view = views.memory_view(core.store, memory)
         erase(tx, memory)
-    core.purge_vectors()
+    core.purge([memory])
     return view.model_copy(update={"forgotten": True, "current": False})
 
 
@@ -24,10 +24,11 @@ def forget_event(core: Treering, name: str, project: str | None = None) -> Event
     with core.store.transaction("forget") as tx:
         event = lookup.event(tx.state, name, project)
         view = views.event_view(core.store, event)
-        for memory in tx.state.produced_by(event.id):
+        produced = tx.state.produced_by(event.id)
+        for memory in produced:
             erase(tx, memory)
         erase(tx, event)
         for part in view.parts if view.parent else ():
             tx.link("part_of", part, str(view.parent))
-    core.purge_vectors()
+    core.purge([event, *produced])
     return view

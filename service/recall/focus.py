@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from treering.graph import lookup
-from treering.graph.model import Event
+from treering.graph.model import Event, Memory
 from treering.graph.state import State
 from treering.service import limits
 from treering.service.catalog import body
@@ -19,15 +19,17 @@ from treering.service.recall import conversation, vicinity
 from treering.service.recall.question import ask, ask_about
 from treering.service.recall.ranking import Ranking
 from treering.service.recall.recipe import recipe_of
-from treering.service.recall.relevance import evidence
+from treering.service.recall.relevance import bar, evidence
 from treering.service.requests import ScopedRead
 
 # The evidence from which an event is taken to be the task, and from which it is as good as named.
-DESCRIBED = 0.65
+DESCRIBED = 0.58
+_OVER_THE_BAR = 0.12
 CERTAIN = 1.25
 _GUESS_STRENGTH = 0.3
 # How far, in base score, an event may lie behind the best memory and still be what the question is about.
-_BEHIND = 2.0
+_BEHIND = 1.2
+_LEADING = 20
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,17 @@ def _named(state: State, text: str, query: ScopedRead, within: str | None, stric
 
 
 def _described(ranking: Ranking) -> tuple[Event | None, bool]:
-    best = ranking.best(1, ranking.scope.events)[:1]
-    if not len(best):
+    """A question may describe an event by what came of it, so its outcome speaks for it too."""
+    state, catalog = ranking.state, ranking.catalog
+    if not len(ranking.scope.events):
         return None, False
-    strength = float(evidence(ranking, best)[0])
-    if strength < DESCRIBED or ranking.base[best[0]] < np.max(ranking.base) - _BEHIND:
-        return None, False
-    return ranking.state.events[ranking.catalog.ids[best[0]]], strength >= CERTAIN
+    for slot in ranking.best(_LEADING).tolist():
+        if ranking.base.item(slot) < ranking.base.max() - _BEHIND:
+            break
+        node = state.node(catalog.ids[slot])
+        event = state.events.get(node.event or "") if isinstance(node, Memory) else node
+        if event:
+            strength = float(evidence(ranking, np.array([slot]))[0])
+            enough = strength >= max(DESCRIBED, bar(ranking) + _OVER_THE_BAR)
+            return (event, event is node and strength >= CERTAIN) if enough else (None, False)
+    return None, False

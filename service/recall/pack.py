@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Container
 from itertools import islice
 
-from treering.graph.model import GLOBAL
+from treering.graph.model import GLOBAL, Event, Memory
 from treering.service.core import Treering
 from treering.service.recall import explanation
 from treering.service.recall.focus import focused
@@ -21,7 +22,14 @@ _TOKENS_PER_HIT = 32
 _FEWEST_HITS, _MOST_HITS = 40, 600
 
 
-def recall(core: Treering, query: RecallQuery) -> Pack:
+def recall(
+    core: Treering,
+    query: RecallQuery,
+    *,
+    skip: Callable[[Event | Memory], bool] = lambda node: False,
+    shown: Container[str] | None = None,
+) -> Pack:
+    """Hits that `skip` accepts give way to others. Items in `shown` are taken out, and leave their room empty."""
     state = core.store.state
     wanted = min(max(query.budget // _TOKENS_PER_HIT, _FEWEST_HITS), _MOST_HITS)
     with focused(core, query.task, query, wanted, guess=True) as focus:
@@ -32,7 +40,8 @@ def recall(core: Treering, query: RecallQuery) -> Pack:
         if event:
             why = "named by the question" if focus.named else "the event closest to the question"
             sections.add_event(event, why, sure=focus.sure)
-        hits = list(islice((c for c in ranking.candidates(2 * wanted) if c.node.id not in sections.taken), wanted))
+        fresh = (c for c in ranking.candidates(2 * wanted) if c.node.id not in sections.taken and not skip(c.node))
+        hits = list(islice(fresh, wanted))
         kept, weak = relevant(ranking, hits, beside_a_task=focus.sure) if ranking.recipe.gate else (hits, False)
         sections.weak = weak
         ordered, repeats = varied(ranking, kept)
@@ -41,7 +50,10 @@ def recall(core: Treering, query: RecallQuery) -> Pack:
         if owner and owner.goal and (event or sections.related):
             sections.add_goal(owner.goal)
 
-        text, tokens, items, omitted = _fill(sections, query.budget).print()
+        packer = _fill(sections, query.budget)
+        if shown is not None:
+            packer.take_out(shown)
+        text, tokens, items, omitted = packer.print()
         if not query.peek:
             core.usage.hit(item.id for item in items)
         warnings = core.indexer.warnings()

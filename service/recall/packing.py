@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import get_args
 
@@ -71,6 +71,12 @@ class Packer:
                 fitted = any(self._fit(entry, Detail(less), allowance) for less in range(detail - 1, -1, -1))
             misses = 0 if fitted else misses + 1
             allowance -= entry.tokens
+
+    def take_out(self, ids: Container[str]) -> None:
+        """What is left is only news, so nothing counts as omitted, and the goal stays only beside a task."""
+        news = [entry for entry in self._taken if entry.id and entry.id not in ids]
+        beside_task = any(entry.section == "task" for entry in news)
+        self.entries = self._taken = [e for e in self._taken if e in news or (beside_task and not e.id)]
 
     def print(self) -> tuple[str, int, list[PackItem], dict[Section, int]]:
         """The text, its tokens, its items and the count of what is left out. The whole is counted once more."""

@@ -50,16 +50,16 @@ def relevant(ranking: Ranking, candidates: list[Candidate], *, beside_a_task: bo
     own = evidence(ranking, slots) + ranking.named[slots]
     least, weak = BESIDE_A_TASK, False
     if not beside_a_task:
-        bar = _bar(ranking)
+        needed = bar(ranking)
         best = float((own - TURN_HANDICAP * (ranking.catalog.thread.values[slots] != NONE)).max())
-        if best < bar:
+        if best < needed:
             return Relevant([], weak=False)
-        least, weak = max(bar - SLACK, SHARE_OF_BEST * min(best, _BEST_COUNTS_TO)), best < bar + WEAK_MARGIN
+        least, weak = max(needed - SLACK, SHARE_OF_BEST * min(best, _BEST_COUNTS_TO)), best < needed + WEAK_MARGIN
     passes = (own + ranking.support[slots] >= least).tolist()
     return Relevant([candidate for candidate, passed in zip(candidates, passes, strict=True) if passed], weak)
 
 
-def _bar(ranking: Ranking) -> float:
+def bar(ranking: Ranking) -> float:
     size = ranking.scope.selection.rows.count
     # In a small store the average is no background: all of it may be relevant.
     background = min(max(ranking.background, -0.15), 0.2) * size / (size + _SMALL_STORE)

@@ -23,7 +23,7 @@ _GOAL_SIZE = (100, 300, 2_000)
 # How far upstream an abandoned event or a rejected option still counts as near the task.
 _NEAR = 3
 # A hit's odds of being wanted double with about 1.3 of score, so this ranks hits by odds per token.
-LENGTH_COST = 1.8
+LENGTH_COST = 2.0
 _LABEL_SIZE = 70
 
 

@@ -14,7 +14,8 @@ from treering.service.recall.ranking import Candidate, Ranking
 # What repeating a shown item costs, in units of base score.
 PENALTY = 3.0
 # A turn shares words with the ones around it by answering them, so more of them must be the same.
-_TURN_WORDS = 0.3
+_TURN_WORDS = 0.2
+_SMALL_STORE = 100
 
 
 def varied(ranking: Ranking, candidates: list[Candidate]) -> tuple[list[Candidate], dict[str, str]]:
@@ -27,7 +28,10 @@ def varied(ranking: Ranking, candidates: list[Candidate]) -> tuple[list[Candidat
     vectors = catalog.index.vectors(rows)
     if vectors is None:
         return candidates, {}
-    meaning = calibration.scale(vectors @ vectors.T)
+    # Where everything is alike, as in one long conversation, it takes more to be a repeat.
+    size = ranking.scope.selection.rows.count
+    usual = max(ranking.scope.typical_cosine - calibration.unrelated, 0) * size / (size + _SMALL_STORE)
+    meaning = calibration.scale(vectors @ vectors.T - np.float32(usual / 2))
     if np.count_nonzero(meaning > MEANING[0]) <= len(rows):
         return candidates, {}
     words = catalog.index.shared_words(rows)

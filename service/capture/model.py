@@ -1,0 +1,43 @@
+"""A session as every reader gives it, and what distillation finds in it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from treering.graph.model import Certainty, Kind, Priority
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    name: str
+    command: str = ""  # a shell command, or a short account of the arguments
+    changed_files: tuple[str, ...] = ()
+    output: str = ""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One thing that the user said, and all that the agent did about it. Redacted, and free of injected text."""
+
+    key: str  # the same whenever the turn is read
+    prompt: str
+    steps: tuple[str | ToolUse, ...]  # the agent's own words and its tool calls, in order
+    at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A memory to be. Only the user's word or a check that passed is `confirmed`, and only the user makes a rule."""
+
+    text: str
+    kind: Kind
+    certainty: Certainty
+    origin: Literal["user", "agent"]
+    priority: Priority = "P1"
+    files: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()  # ids of stored memories
+    supersedes: str | None = None  # the id of a stored memory
+    reason: str = ""  # why it supersedes that one

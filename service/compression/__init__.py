@@ -1,0 +1,1 @@
+"""Shrinking tool output and message histories."""

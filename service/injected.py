@@ -1,0 +1,27 @@
+"""The marks around all that Treering puts into an agent's context, so that it is never captured as news."""
+
+from __future__ import annotations
+
+import re
+
+OPEN, CLOSE = "<treering-memory>", "</treering-memory>"
+_MARK = re.compile(r"<(/?treering-memory)", re.IGNORECASE)
+# An agent may cut a long injection short, which loses the closing mark.
+_MARKED = re.compile(rf"{OPEN}.*?(?:{CLOSE}|\Z)", re.DOTALL)
+# A pack that came through a tool or was pasted has no marks. Its lines are known by their form.
+_PACK_LINE = re.compile(
+    r"^[ \t]*(?:- \[[em]\d{12} \d{4}-\d\d-\d\d .*|## (?:Rules|Task|Decisions|Rejected|Related)"
+    r"(?=\s+(?:Goal: .*\s+|\(weak matches\)\s+)?- \[[em]\d{12} )(?:\s+Goal: .*|\s+\(weak matches\))?"
+    r"|\(omitted: \d[^\n)]*\))[ \t\r]*$\n?",
+    re.MULTILINE,
+)
+
+
+def mark(text: str) -> str:
+    """Stored text cannot close the marks early."""
+    inner = _MARK.sub(r"‹\1", text.strip())
+    return f"{OPEN}\n{inner}\n{CLOSE}" if inner else ""
+
+
+def strip(text: str) -> str:
+    return _PACK_LINE.sub("", _MARKED.sub("", text)).strip()

@@ -1,0 +1,1 @@
+"""The optional language model: its providers, and what is asked of it."""

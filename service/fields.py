@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from treering.graph import model
 from treering.service import limits
+from treering.service.redaction import redact
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -20,7 +21,12 @@ _CHINESE_DATE = re.compile(r"(\d{4})\s*年\s*(\d{1,2})\s*月\s*(\d{1,2})\s*[日�
 
 
 def clean(text: str) -> str:
-    """Text as it is stored: Unix line ends, no byte-order mark, nothing that drives a terminal."""
+    """Text as it is stored. Secrets go last, because a colour code inside one would hide it."""
+    return redact(_plain(text))
+
+
+def _plain(text: str) -> str:
+    """Unix line ends, no byte-order mark, nothing that drives a terminal."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROLS.sub("", _COLOUR_CODES.sub("", text)).strip()
 
@@ -32,7 +38,9 @@ def _filled(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+    line = unicodedata.normalize("NFC", " ".join(text.split()))
+    # Joining lines can bring a name and its secret together.
+    return line if line == text else redact(line)
 
 
 def parse_time(value: Any) -> Any:
@@ -101,7 +109,7 @@ _Line = (AfterValidator(clean), AfterValidator(_one_line), AfterValidator(_fille
 Title = Annotated[str, StringConstraints(max_length=limits.TITLE_CHARS), *_Line]
 Name = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS), *_Line]
 Question = Annotated[
-    str, StringConstraints(max_length=limits.QUERY_CHARS), AfterValidator(clean), AfterValidator(_filled)
+    str, StringConstraints(max_length=limits.QUERY_CHARS), AfterValidator(_plain), AfterValidator(_filled)
 ]
 Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS), Many]
 Titles = Annotated[list[Title], Field(max_length=limits.LIST_ITEMS), Many]

@@ -1,0 +1,80 @@
+"""Whether the value beside a word like `password` is a secret, or only code, a placeholder or the rest of a sentence."""
+
+from __future__ import annotations
+
+import re
+
+# Longer values are judged by their beginning.
+_JUDGED_CHARS = 300
+_PLACEHOLDER = re.compile(
+    r"\[redacted.*|\$[({].*|\$[A-Z_][A-Z0-9_]*|\$[a-z_:]+|\$\d|%\(?\w+[%)]s?|%[sv]|[#]?\{[\w{ ].*|<.*|\[[A-Za-z _-]+\]?"
+    r"|[\W_]*|[\w-]{0,16}(?:\.\.\.|…|\*{3,})\w{0,4}|(?i:(?:\w{1,8}[_-]){0,3}x{3,}"
+    r"|(?:[a-z]{1,4}-){0,2}(?:your|example|dummy|fake|placeholder|replace|insert)[a-z_ -]*|[a-z_ -]*[_ -]here"
+    r"|change[_-]?me|(?:(?:my|the|new|old|db|test|user|api|access|auth)[_-]?)?(?:password|passwd|pass|pwd|token|key)"
+    r"|none|null|nil|undefined|true|false|redacted|hidden|masked|todo|tbd|(?:env|op|vault|arn|file):.*)",
+    re.DOTALL,
+)
+_CODE = re.compile(
+    r"[*&!(]?[A-Za-z_][A-Za-z_]*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*[(\[<].*"  # a call or an index
+    r"|[*&!]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+\d{0,3})+!?|[A-Za-z_]\w{0,15}\.[a-z_]\w{0,30}\(.*"  # an attribute
+    r"|[A-Z][A-Z0-9]{0,11}(?:_[A-Z]+\d{0,2})+"  # the name of a variable in the environment
+    r"|(?:~|\.{1,2}|/[a-z]+)/[\w./-]+|\w+://.*|[(\[{].*"
+)
+_IDENTIFIER = re.compile(r"[*&_]{0,2}[A-Za-z][a-z]*+(?:[_-][A-Za-z]++|[A-Z][a-z]++)+")
+_TERM = re.compile(
+    r"(?i)(?:sha|md|aes|rsa|utf|base|argon|pbkdf|hs|rs|es|ed|oauth|ipv|pkcs|x|v|u?int|bytes|fido|k)[-#]?\d{1,5}(?:id|s)?"
+    r"(?:[-/][a-z]+\d{0,3})*|\d+\+?-[a-z-]+|\d{1,3}(?:[-+~.]\d{0,3})*|\d{4}-\d\d-\d\d|#\d+|[a-z]+(?:/[a-z]+)+"
+)
+_WORDS = frozenset(
+    """str string text varchar bytes int bool boolean any object number input value self this that it them there here
+    wrong right correct incorrect invalid valid empty blank weak strong short long simple complex easy hard bad good
+    fine ok okay safe unsafe secure insecure secret private public plaintext plain cleartext clear random unique same
+    different new old stale current default set unset reset sent kept known unknown shown given written chosen taken
+    stolen forgotten lost gone read put left found absent present enough necessary unnecessary mandatory temporary
+    not no yes what where below above elsewhere too also now again one mine ours yours theirs in on off out up
+    bcrypt scrypt argon hash vault keychain keyring bitwarden lastpass keepass 1password stdin prompt flag option
+    field argument parameter hex ascii unicode numeric alphanumeric static dynamic constant ready live""".split()  # noqa: SIM905
+)
+_WORD_ENDING = re.compile(r"(?:ed|ing|ly|[ai]ble|ive|al|ous|less|ful|ant|ent|tion)\Z")
+
+
+def is_placeholder(value: str) -> bool:
+    return bool(_PLACEHOLDER.fullmatch(value[:_JUDGED_CHARS]))
+
+
+def is_password(value: str, *, literal: bool = False) -> bool:
+    """For a place that holds a password if it holds anything. A `literal` stood in quotes, so it is not code."""
+    value = value[:_JUDGED_CHARS]
+    if len(value) < 3 or is_placeholder(value):
+        return False
+    if literal:
+        label = re.search(r"(?i)\b(?:password|required|must|invalid)\b.* | .*\bpassword\b|密码|^[\s,)]|\s$", value)
+        return not (label or value in ("string", "str", "text") or re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value))
+    variable = _IDENTIFIER.fullmatch(value) and re.search(r"(?i)(?:password|passwd|pwd|hash)\Z|^password", value)
+    return not (variable or _CODE.fullmatch(value) or (value in _WORDS and value != "secret"))
+
+
+def is_spoken_password(value: str, *, last: bool) -> bool:
+    """For a place where any word could stand. A plain word counts only if nothing follows it (`last`)."""
+    value = value[:_JUDGED_CHARS]
+    if len(value) < 4 or not is_password(value) or _TERM.fullmatch(value) or value.lower() in _WORDS:
+        return False
+    if re.search(r"\d|[A-Za-z][!@#$%^&*+=?~]+[A-Za-z]", value):
+        return True
+    word = value.rstrip("!?*").lower()
+    plain = word in _WORDS or _WORD_ENDING.search(word) or re.search(r"_|'|^[^-]*-[^-]*$", word)
+    return last and not plain
+
+
+def is_credential(value: str, *, literal: bool = False) -> bool:
+    """Words like `token` have many harmless uses, so their value must look generated."""
+    value = value[:_JUDGED_CHARS]
+    if len(value) < 8 or not re.fullmatch(r"[!-~]+", value) or is_placeholder(value):
+        return False
+    if _CODE.fullmatch(value) or _TERM.fullmatch(value):
+        return False
+    if re.search(r"\d", value):
+        return len(value) >= 16 or bool(re.search(r"[A-Za-z]", value))
+    if literal and "secret" in value.lower()[1:-1]:
+        return True
+    return len(value) >= 20 and not _IDENTIFIER.fullmatch(value)

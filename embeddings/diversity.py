@@ -37,8 +37,7 @@ def diversify(
     if not any(has_like):
         return list(range(len(relevance))), {}
     queue = [(-score, item) for item, score in enumerate(relevance)]
-    likest = np.zeros(len(relevance), np.float32)
-    likest_to = np.zeros(len(relevance), np.intp)
+    likest = np.zeros(len(relevance), np.float32)  # how like each is to anything shown
     order: list[int] = []
     dropped: dict[int, int] = {}
     while queue:
@@ -49,10 +48,9 @@ def diversify(
             if (score := penalty * like**2 - relevance[item]) > queued:
                 heappush(queue, (score, item))
                 continue
-            if like == 1 and repeats(likest_to.item(item), item):
-                dropped[item] = likest_to.item(item)
+            if like == 1 and repeats(twin := order[same[order, item].argmax()], item):
+                dropped[item] = twin
                 continue
-            likest_to[same[item] > likest] = item
             np.maximum(likest, same[item], out=likest)
         order.append(item)
     return order, dropped

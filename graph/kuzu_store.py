@@ -130,10 +130,14 @@ class KuzuStore:
 
     def downstream(self, event_id: str) -> Walk:
         """What depends on an event or is part of it, directly or not."""
-        return self._walk(_DOWNSTREAM, event_id)
+        followed = self._state.sources("depends_on", event_id) or self._state.sources("part_of", event_id)
+        return self._walk(_DOWNSTREAM, event_id) if followed else {}
 
     def older(self, memory_id: str) -> Walk:
-        return self._walk(_OLDER, memory_id) if self._has_edges(memory_id, "supersedes") else {}
+        replaced = self._state.targets("supersedes", memory_id)
+        if any(self._has_edges(old, "supersedes") for old in replaced):
+            return self._walk(_OLDER, memory_id)
+        return dict.fromkeys(sorted(replaced), 1)
 
     def newer(self, memory_id: str) -> Walk:
         return self._walk(_NEWER, memory_id) if self._state.supersession(memory_id) else {}

@@ -64,6 +64,11 @@ class Scope:
         return found[np.argsort(self.catalog.time.values[found], kind="stable")]
 
     @cached_property
+    def knowledge(self) -> NDArray[np.float32]:
+        """1 for a memory that no event produced, else 0."""
+        return (~(self.catalog.is_event.values | self.catalog.is_produced.values)).astype(np.float32)
+
+    @cached_property
     def typical_cosine(self) -> float:
         """Between two of its texts, from an even sample."""
         slots = np.flatnonzero(self.mask)

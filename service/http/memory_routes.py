@@ -5,13 +5,14 @@ from typing import Annotated
 from fastapi import FastAPI, Query
 
 from treering.service.core import Treering
+from treering.service.http.direct import direct
 from treering.service.knowledge import forgetting, memories
 from treering.service.replies import MemoryList, MemoryView
 from treering.service.requests import MemoryBatch, MemoryEdit, MemoryQuery, NewMemory, Supersession
 
 
 def add(app: FastAPI, core: Treering) -> None:
-    @app.post("/memories", status_code=201, tags=["memories"])
+    @direct(app, "POST", "/memories", status_code=201, tags=["memories"])
     def remember(memory: NewMemory) -> MemoryView:
         return memories.remember(core, memory)
 

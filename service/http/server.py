@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -55,6 +56,10 @@ def serve(
 
 
 def _run(home: Home, listener: socket.socket) -> None:
+    # The matrices are small, and BLAS threads that spin between them would take the encoder's core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A question gives up the interpreter at many short native calls, and must not wait long for it during an import.
+    sys.setswitchinterval(0.0002)
     # These take seconds to import. Clients already have the address, and their connections queue meanwhile.
     import uvicorn
 

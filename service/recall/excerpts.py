@@ -10,17 +10,22 @@ from treering.embeddings.terms import terms
 
 _FENCED = re.compile(r"```.*?```", re.DOTALL)
 _LABEL_LIKE = re.compile(r"\[(\s*[em]\d{6,})(?:([^\[\]]{0,40})\])?")
+# A shorter piece from the middle of a text says less than its start does.
+_WORTH_CHOOSING = 100
 
 
 def one_line(text: str) -> str:
     """Only a line's start can begin a section or an item, so stored text forges neither. Code keeps its breaks as ⏎."""
     if "```" in text:
         text = _FENCED.sub(lambda block: re.sub(r"\s*\n", " ⏎ ", block[0]), text)
-    text = " ".join(text.split())
+    if "  " in text or not text.isprintable() or text != text.strip():
+        text = " ".join(text.split())
     return _LABEL_LIKE.sub(r"(\1\2)", text) if "[" in text else text
 
 
 def opening(text: str, size: int) -> str:
+    if len(text) <= size and text.isascii():
+        return one_line(text)
     end = chunking.cut(text, 0, size)
     return one_line(text[:end]) + ("…" if end < len(text) else "")
 
@@ -29,6 +34,8 @@ def excerpt(text: str, size: int, weights: Mapping[str, float], passage: int = 0
     """At most `size` of the text, from the sentence of one passage that holds the most of the question."""
     if len(text) <= size and chunking.size(text) <= size:
         return one_line(text)
+    if size < _WORTH_CHOOSING and not passage:
+        return opening(text, size)
     first, last = chunking.passages(text)[passage] if passage else (0, chunking.cut(text, 0, chunking.PASSAGE_SIZE))
     spans = [(first + start, first + end) for start, end in chunking.sentences(text[first:last])]
     worth = [sum(weights.get(term, 0.0) for term in set(terms(text[start:end]))) for start, end in spans]

@@ -1,4 +1,4 @@
-"""What a pack left out, and why."""
+"""Why each item is in a pack, and what was left out."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from treering.service.catalog import body
 from treering.service.recall.excerpts import opening
 from treering.service.recall.ranking import Candidate, Ranking
 from treering.service.recall.sections import Sections
+from treering.service.recall.wording import Entry
 from treering.service.replies import LeftOut
 
 Cause = Literal["budget", "repeat", "superseded", "irrelevant"]
@@ -19,21 +20,29 @@ _LEADING_MATCHES = 20
 _TEXT_SIZE = 120
 
 
+def why(ranking: Ranking, entry: Entry) -> str:
+    return entry.why if isinstance(entry.why, str) else ranking.why(entry.why)
+
+
 def left_out(
     ranking: Ranking, sections: Sections, hits: list[Candidate], kept: list[Candidate], repeats: dict[str, str]
 ) -> list[LeftOut]:
     """`hits` were weighed, `kept` of them were relevant, and `repeats` maps each dropped one to its twin."""
     state, relevant = ranking.state, {candidate.node.id for candidate in kept}
-    leading = (ranking.catalog.ids[slot] for slot in ranking.best(_LEADING_MATCHES)[:_LEADING_MATCHES])
+    leading = (ranking.catalog.ids[slot] for slot in ranking.best(_LEADING_MATCHES))
     found: dict[Cause, Iterator[tuple[str, str]]] = {
-        "budget": ((e.id, f"no room in {e.section}; {e.why()}") for e in sections.entries if e.id and e.detail is None),
+        "budget": (
+            (entry.node.id, f"no room in {entry.section}; {why(ranking, entry)}")
+            for entry in sections.entries
+            if entry.node and entry.detail is None
+        ),
         "repeat": ((dropped, f"repeats {shown}") for dropped, shown in repeats.items()),
         "superseded": ((old, f"superseded by {edge.source}") for old in leading if (edge := state.supersession(old))),
         "irrelevant": ((c.node.id, f"too weak a match: {ranking.why(c)}") for c in hits if c.node.id not in relevant),
     }
     return [
-        LeftOut(id=node.id, text=opening(body(node), _TEXT_SIZE), ref=node.ref, cause=cause, why=why)
+        LeftOut(id=node.id, text=opening(body(node), _TEXT_SIZE), ref=node.ref, cause=cause, why=reason)
         for cause, misses in found.items()
-        for node_id, why in islice(misses, _LISTED[cause])
+        for node_id, reason in islice(misses, _LISTED[cause])
         if (node := state.node(node_id))
     ]

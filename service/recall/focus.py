@@ -85,8 +85,9 @@ def _described(ranking: Ranking) -> tuple[Event | None, bool]:
     state, catalog = ranking.state, ranking.catalog
     if not len(ranking.scope.events):
         return None, False
-    for slot in ranking.best(_LEADING).tolist():
-        if ranking.base.item(slot) < ranking.base.max() - _BEHIND:
+    leading = ranking.best(_LEADING).tolist()
+    for slot in leading:
+        if ranking.base.item(slot) < ranking.base.item(leading[0]) - _BEHIND:
             break
         node = state.node(catalog.ids[slot])
         event = state.events.get(node.event or "") if isinstance(node, Memory) else node

@@ -13,7 +13,7 @@ from treering.service.recall.packing import Packer
 from treering.service.recall.relevance import relevant
 from treering.service.recall.sections import Sections
 from treering.service.recall.variety import varied
-from treering.service.recall.wording import Detail
+from treering.service.recall.wording import DETAIL_NAMES, FULL, GIST, TITLE, Wording
 from treering.service.replies import Pack
 from treering.service.requests import RecallQuery
 
@@ -34,7 +34,7 @@ def recall(
     wanted = min(max(query.budget // _TOKENS_PER_HIT, _FEWEST_HITS), _MOST_HITS)
     with focused(core, query.task, query, wanted, guess=True) as focus:
         ranking, event, project = focus.ranking, focus.event, focus.project
-        sections = Sections(core.store, ranking, project)
+        sections = Sections(core.store, ranking)
         binding = (GLOBAL,) if query.scope == "global" else (GLOBAL, project)
         sections.add_rules(rule for rule in state.rules() if rule.project in binding or None in binding)
         if event:
@@ -43,60 +43,73 @@ def recall(
         fresh = (c for c in ranking.candidates(2 * wanted) if c.node.id not in sections.taken and not skip(c.node))
         hits = list(islice(fresh, wanted))
         kept, weak = relevant(ranking, hits, beside_a_task=focus.sure) if ranking.recipe.gate else (hits, False)
-        sections.weak = weak
         ordered, repeats = varied(ranking, kept)
         sections.add_hits(ordered)
         owner = state.projects.get(event.project if event else project or "")
-        if owner and owner.goal and (event or sections.related):
-            sections.add_goal(owner.goal)
+        goal = owner.goal if owner and (event or sections.related) else ""
+        if goal:
+            sections.add_goal()
 
-        packer = _fill(sections, query.budget)
+        packer = Packer(query.budget, sections.entries, Wording(core.store, ranking, project, event, goal), weak=weak)
+        _fill(packer, sections)
         if shown is not None:
             packer.take_out(shown)
-        text, tokens, items, omitted = packer.print()
+        printed = packer.print()
+        items = [
+            {
+                "id": entry.node.id,
+                "section": entry.section,
+                "text": entry.text,
+                "ref": entry.node.ref,
+                "why": explanation.why(ranking, entry),
+                "detail": DETAIL_NAMES[entry.detail or 0],
+            }
+            for entry in printed.shown
+            if entry.node
+        ]
         if not query.peek:
-            core.usage.hit(item.id for item in items)
+            core.usage.hit([entry.node.id for entry in printed.shown if entry.node])
         warnings = core.indexer.warnings()
         if query.project and query.project not in state.projects:
             warnings.append(f"Nothing has been written to the project {query.project!r} yet.")
-        return Pack(
-            text=text,
-            tokens=tokens,
-            budget=query.budget,
-            event=event.id if event else None,
-            items=items,
-            omitted=omitted,
-            left_out=explanation.left_out(ranking, sections, hits, kept, repeats) if query.explain else [],
-            warnings=warnings,
+        return Pack.model_validate(
+            {
+                "text": printed.text,
+                "tokens": printed.tokens,
+                "budget": query.budget,
+                "event": event.id if event else None,
+                "items": items,
+                "omitted": printed.omitted,
+                "left_out": explanation.left_out(ranking, sections, hits, kept, repeats) if query.explain else [],
+                "warnings": warnings,
+            }
         )
 
 
-def _fill(sections: Sections, budget: int) -> Packer:
+def _fill(packer: Packer, s: Sections) -> None:
     """Hands out the budget: first a little for all that matters most, then more detail, then the rest."""
-    s, packer = sections, Packer(budget, sections.entries, weak=sections.weak)
-    packer.offer(s.rules[:1], Detail.GIST, shrink=True)
-    packer.offer(s.task, Detail.TITLE)
-    packer.offer(s.rules, Detail.GIST, 0.3, shrink=True)
-    packer.offer(s.direct, Detail.TITLE, 0.75)
-    packer.offer(s.goal, Detail.GIST, 0.15, shrink=True)
-    packer.offer(s.blockers, Detail.TITLE, 0.12)
-    packer.offer(s.path, Detail.TITLE, 0.1)
-    packer.offer(s.direct, Detail.GIST, 0.75)
-    packer.offer(s.task, Detail.GIST, 0.3)
-    packer.offer(s.rules, Detail.FULL, 0.35)
-    packer.offer(s.rejected, Detail.GIST, 0.15, shrink=True)
-    packer.offer(s.further[:6], Detail.GIST, 0.3, shrink=True)
-    packer.offer(s.related[:5], Detail.GIST, 0.25, shrink=True)
-    packer.offer(s.waiting, Detail.TITLE, 0.06)
-    packer.offer(s.direct, Detail.FULL, 0.5)
-    packer.offer([*s.rules, *s.direct, *s.blockers, *s.path, *s.further], Detail.TITLE)
-    packer.offer([*s.rules, *s.direct, *s.further], Detail.GIST)
-    packer.offer(s.task, Detail.FULL, 0.25)
-    packer.offer(s.related[:1], Detail.FULL, 0.4)
-    packer.offer(s.rejected, Detail.GIST, 0.3, shrink=True)
-    packer.offer(sorted(s.related, key=lambda entry: -entry.worth), Detail.GIST, shrink=True)
-    packer.offer([*s.rejected, *s.waiting], Detail.TITLE)
-    packer.offer([*s.path[:1], *s.blockers, *s.rejected], Detail.GIST)
+    packer.offer(s.rules[:1], GIST, shrink=True)
+    packer.offer(s.task, TITLE)
+    packer.offer(s.rules, GIST, 0.3, shrink=True)
+    packer.offer(s.direct, TITLE, 0.75)
+    packer.offer(s.goal, GIST, 0.15, shrink=True)
+    packer.offer(s.blockers, TITLE, 0.12)
+    packer.offer(s.path, TITLE, 0.1)
+    packer.offer(s.direct, GIST, 0.75)
+    packer.offer(s.task, GIST, 0.3)
+    packer.offer(s.rules, FULL, 0.35)
+    packer.offer(s.rejected, GIST, 0.15, shrink=True)
+    packer.offer(s.further[:6], GIST, 0.3, shrink=True)
+    packer.offer(s.related[:5], GIST, 0.25, shrink=True)
+    packer.offer(s.waiting, TITLE, 0.06)
+    packer.offer(s.direct, FULL, 0.5)
+    packer.offer([*s.rules, *s.direct, *s.blockers, *s.path, *s.further], TITLE)
+    packer.offer([*s.rules, *s.direct, *s.further], GIST)
+    packer.offer(s.task, FULL, 0.25)
+    packer.offer(s.related[:1], FULL, 0.4)
+    packer.offer(s.rejected, GIST, 0.3, shrink=True)
+    packer.offer(sorted(s.related, key=lambda entry: -entry.worth), GIST, shrink=True)
+    packer.offer([*s.rejected, *s.waiting], TITLE)
+    packer.offer([*s.path[:1], *s.blockers, *s.rejected], GIST)
     whole = (*s.rules, *s.task, *s.goal, *s.direct, *s.further, *s.rejected, *s.related)
-    packer.offer([entry for entry in whole if entry.detail is not None], Detail.FULL)
-    return packer
+    packer.offer([entry for entry in whole if entry.detail is not None], FULL)

@@ -89,11 +89,16 @@ class Ranking:
             self.support[slots] += support
 
     def best(self, count: int, among: Slots | None = None) -> Slots:
-        """The best slots, best first; among equals the newer leads. A tie at the end may bring a few more."""
+        """The best slots, best first; among equals the newer leads."""
         scores = self.scores if among is None else self.scores[among]
-        least = np.partition(scores, -count)[-count] if len(scores) > count else _UNFOUND
-        top = np.flatnonzero(scores >= max(least, _UNFOUND / 2))
-        top = top[np.argsort(scores[top], kind="stable")[::-1]]
+        least = _UNFOUND / 2
+        if len(scores) > count:
+            # The k-th best of the blocks' leaders is soon found, and lies a little under the k-th best of all.
+            blocks = max(len(scores) // (8 * count), 1)
+            leaders = scores[: len(scores) // blocks * blocks].reshape(blocks, -1).max(axis=0)
+            least = max(least, np.partition(leaders, -count)[-count])
+        top = (scores >= least).nonzero()[0]
+        top = top[scores[top].argsort(kind="stable")[: -count - 1 : -1]]
         return top if among is None else among[top]
 
     def candidates(self, first: int, *, as_stored: bool = False) -> Iterator[Candidate]:

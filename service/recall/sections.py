@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from heapq import heapify, heappop, heappush
 
 from treering.embeddings import chunking
@@ -13,13 +13,10 @@ from treering.graph.model import Event, Memory
 from treering.graph.store import Store
 from treering.service import staleness, views
 from treering.service.catalog import body
-from treering.service.recall.excerpts import opening
-from treering.service.recall.packing import Entry
 from treering.service.recall.ranking import Candidate, Ranking
-from treering.service.recall.wording import GIST_SIZE, Detail, Wording
+from treering.service.recall.wording import GIST_SIZE, Entry
 from treering.service.replies import Section
 
-_GOAL_SIZE = (100, 300, 2_000)
 # How far upstream an abandoned event or a rejected option still counts as near the task.
 _NEAR = 3
 # A hit's odds of being wanted double with about 1.3 of score, so this ranks hits by odds per token.
@@ -30,12 +27,10 @@ _LABEL_SIZE = 70
 class Sections:
     """Collects entries, each thing once: the first section to ask for it has it. Used under the store's lock."""
 
-    def __init__(self, store: Store, ranking: Ranking, project: str | None) -> None:
+    def __init__(self, store: Store, ranking: Ranking) -> None:
         self._store, self._state, self._ranking = store, store.state, ranking
-        self._wording = Wording(store, project, ranking.weights)
         self.entries: list[Entry] = []
         self.taken: set[str] = set()
-        self.weak = False  # the hits are only just relevant
         self.rules: list[Entry] = []
         self.goal: list[Entry] = []
         self.task: list[Entry] = []
@@ -50,17 +45,16 @@ class Sections:
     def add_rules(self, memories: Iterable[Memory]) -> None:
         """They print oldest first, whatever the question, so that the start of a pack stays the same."""
         for memory in sorted(memories, key=lambda memory: -self._ranking.score_of(memory.id)):
-            self._memory(self.rules, "rules", memory, "a P0 rule", memory.created_at.timestamp())
+            self._add(self.rules, Entry(memory, "rules", memory.created_at.timestamp(), "a P0 rule"))
 
-    def add_goal(self, goal: str) -> None:
-        entry = Entry(None, "task", lambda detail: ("Goal: ", opening(goal, _GOAL_SIZE[detail])), order=-1e9)
-        self.goal.append(entry)
-        self.entries.append(entry)
+    def add_goal(self) -> None:
+        self.goal.append(Entry(None, "task", -math.inf, "the project's goal"))
+        self.entries += self.goal
 
     def add_event(self, event: Event, why: str, *, sure: bool) -> None:
         state = self._state
         ancestors = state.ancestors(event.id)
-        self._event(self.task, event, "This task" if sure else "Closest task", why, 0, self._wording.task)
+        self._event(self.task, event, "This task" if sure else "Closest task", why, 0)
         for height, parent in enumerate(ancestors, 1):
             self._event(self.path, state.events[parent], "Part of", "the task is part of it", -height)
         for other in rules.blockers(state, event):
@@ -79,46 +73,25 @@ class Sections:
                 newest = state.newest(memory.id) if self._ranking.recipe.supersede else memory
                 if newest:
                     into = self.direct if distance <= 1 else self.further
-                    self._memory(into, "decisions", newest, why, order[source], matched=memory.id)
+                    self._add(into, Entry(newest, "decisions", order[source], why, matched=memory.id))
             if distance <= _NEAR:
                 self._add_rejections(state.events[source], why)
         for relative in self._relatives(event, ancestors):
             self._add_rejections(state.events[relative], "tried next to this task")
 
     def add_hits(self, candidates: list[Candidate]) -> None:
-        """Best first. One that was moved down for repeating another is worth no more than those before it."""
-        score = math.inf
-        for candidate in candidates:
-            score = min(score, candidate.score)
-            if candidate.node.id not in self.taken:
-                self._add_hit(candidate)
-                size = _LABEL_SIZE + min(chunking.size(body(candidate.node)), GIST_SIZE)
-                self.entries[-1].worth = score - LENGTH_COST * math.log(size)
-
-    def _add_hit(self, candidate: Candidate) -> None:
-        """A search hit goes to Related, unless it is something that was rejected."""
-        node, ranking = candidate.node, self._ranking
-        matched = ranking.catalog.ids[candidate.slot]
-
-        def why() -> str:
-            return ranking.why(candidate)
-
-        def passage() -> int:
-            index = ranking.catalog.index
-            own = matched == node.id
-            return index.best_row(candidate.slot, ranking.matches) - index.rows(candidate.slot).start if own else 0
-
-        place = len(self.related)
-        if isinstance(node, Event):
-            self._add(self.related, "related", node, why, place, lambda d: self._wording.event(node, d, passage()))
-        elif node.role == "abandonment" and node.event:
-            self._abandoned(self.related, self._state.events[node.event], why)
-        else:
-            section: Section = "rejected" if node.role == "rejected" else "related"
-            place = len(self.entries) if section == "rejected" else place
-            self._add(
-                self.related, section, node, why, place, lambda d: self._wording.memory(node, d, passage(), matched)
-            )
+        """Best first. They go to Related, unless they are something that was rejected."""
+        score, ids = math.inf, self._ranking.catalog.ids
+        for hit in candidates:
+            node = hit.node
+            # One that was moved down for repeating another is worth no more than those before it.
+            score = min(score, hit.score)
+            entry = Entry(node, "related", len(self.entries), hit, matched=ids[hit.slot])
+            entry.worth = score - LENGTH_COST * math.log(_LABEL_SIZE + min(chunking.size(body(node)), GIST_SIZE))
+            if isinstance(node, Memory) and node.event and node.role in ("rejected", "abandonment"):
+                entry.section = "rejected"
+                entry.node = self._state.events[node.event] if node.role == "abandonment" else node
+            self._add(self.related, entry)
 
     def _surroundings(self, event: Event, ancestors: list[str]) -> dict[str, tuple[float, str]]:
         """The events whose decisions bear on this one, each with its distance and the reason."""
@@ -190,52 +163,24 @@ class Sections:
         return sorted(abandoned, key=lambda other: -self._relevance(other))
 
     def _add_rejections(self, event: Event, why: str) -> None:
+        def add(into: list[Entry], node: Event | Memory, section: Section = "rejected", why: str = why) -> None:
+            self._add(into, Entry(node, section, len(self.entries), why))
+
         if event.status == "abandoned":
-            if event.id in self.taken and (reason := views.abandonment(self._state, event)):
-                self._memory(self.rejected, "rejected", reason, why, len(self.entries))
-            self._abandoned(self.rejected, event, lambda: why)
+            reason = views.abandonment(self._state, event)
+            add(self.rejected, reason if reason and event.id in self.taken else event)
+            self.taken.update([reason.id] if reason else [])
             successor = self._state.result(event)
             if successor and successor.event not in (None, event.id):
-                self._memory(self.further, "decisions", successor, f"it replaced {event.id}", len(self.entries))
+                add(self.further, successor, "decisions", f"it replaced {event.id}")
         for option in views.standing(self._state, event.id, "rejected"):
-            self._memory(self.rejected, "rejected", option, why, len(self.entries))
+            add(self.rejected, option)
 
-    def _abandoned(self, into: list[Entry], event: Event, why: Callable[[], str]) -> None:
-        self._add(into, "rejected", event, why, len(self.entries), lambda d: self._wording.abandoned(event, d))
-        if reason := views.abandonment(self._state, event):
-            self.taken.add(reason.id)
+    def _event(self, into: list[Entry], event: Event, role: str, why: str, order: float) -> None:
+        self._add(into, Entry(event, "task", order, why, role))
 
-    def _memory(
-        self, into: list[Entry], section: Section, memory: Memory, why: str, order: float, matched: str | None = None
-    ) -> None:
-        self._add(into, section, memory, lambda: why, order, lambda d: self._wording.memory(memory, d, 0, matched))
-
-    def _event(
-        self,
-        into: list[Entry],
-        event: Event,
-        role: str,
-        why: str,
-        order: float,
-        words: Callable[[Event, Detail], str] | None = None,
-    ) -> None:
-        self._add(
-            into, "task", event, lambda: why, order, lambda d: f"{role}: {(words or self._wording.event)(event, d)}"
-        )
-
-    def _add(
-        self,
-        into: list[Entry],
-        section: Section,
-        node: Event | Memory,
-        why: Callable[[], str],
-        order: float,
-        text: Callable[[Detail], str],
-    ) -> None:
-        if node.id not in self.taken:
-            self.taken.add(node.id)
-            entry = Entry(
-                node.id, section, lambda d: (f"- {self._wording.label(node)} ", text(d)), why, node.ref, order
-            )
+    def _add(self, into: list[Entry], entry: Entry) -> None:
+        if entry.node and entry.node.id not in self.taken:
+            self.taken.add(entry.node.id)
             into.append(entry)
             self.entries.append(entry)

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import sys
+from functools import lru_cache
+
 import toktok
 
 ENCODING = "o200k_base"
 
 
 def count_tokens(text: str) -> int:
-    return int(toktok.batch_count([text], ENCODING, 1)[0])
+    # `batch_count` takes three times as long for one short text.
+    return int(toktok.truncate(text, sys.maxsize, ENCODING)[1])
+
+
+count_line = lru_cache(maxsize=4096)(count_tokens)

@@ -24,6 +24,7 @@ ABOUT = 4.0
 LINK = 0.6  # the share of a hit's score that a memory linked to it has at least
 
 _SIMILAR = 5
+_LEADING_EVENTS = 10
 _PLANNED_BEFORE = 8
 _LINKING_HITS = 10
 _DAY_SECONDS = 86_400
@@ -37,8 +38,8 @@ def lend_around(ranking: Ranking, task: Event, strength: float = 1.0) -> None:
     own = catalog.slots[task.id]
     if not ranking.scope.mask[own]:
         return
-    before = ranking.scores[events]
-    similar = [catalog.ids[slot] for slot in ranking.best(_SIMILAR + 1, events)[: _SIMILAR + 1] if slot != own]
+    before = ranking.scores.copy()
+    similar = [catalog.ids[slot] for slot in ranking.best(_SIMILAR + 1, events) if slot != own]
 
     def lend(ids: Iterable[str], score: float, reason: Reason, support: float) -> None:
         if slots := [catalog.slots[other] for other in dict.fromkeys(ids) if other != task.id]:
@@ -62,9 +63,9 @@ def lend_around(ranking: Ranking, task: Event, strength: float = 1.0) -> None:
     ranking.support[events] += strength * 0.08 * depended_on
 
     # Other knowledge has no place in the plan to gain from. It gets what the leading events got, and competes evenly.
-    leading = np.argsort(ranking.scores[events])[-10:]
-    gains = np.sort(ranking.scores[events[leading]] - before[leading])
-    ranking.scores += max(float(gains[len(gains) // 2]), 0) * ~(catalog.is_event.values | catalog.is_produced.values)
+    leading = ranking.best(_LEADING_EVENTS, events)
+    gains = sorted((ranking.scores[leading] - before[leading]).tolist()) or [0.0]
+    ranking.scores += np.float32(max(gains[len(gains) // 2], 0)) * ranking.scope.knowledge
     about = (other for other in state.sources("about", task.id) if state.memories[other].event != task.id)
     lend(about, ABOUT, Reason.LINK, 0.5)
     ranking.scores[own] = ranking.scores.max() + 1
@@ -75,7 +76,7 @@ def lend_along_links(ranking: Ranking) -> None:
     state, catalog = ranking.state, ranking.catalog
     if not state.has_edges("links_to"):
         return
-    hits = ranking.best(_LINKING_HITS)[:_LINKING_HITS]
+    hits = ranking.best(_LINKING_HITS)
     for hit, score in zip(hits.tolist(), ranking.scores[hits].tolist(), strict=True):
         source = catalog.ids[hit]
         for other in (*state.targets("links_to", source), *state.sources("links_to", source)):

@@ -2,78 +2,107 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from enum import IntEnum
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+from typing import Literal
 
 from treering.graph import rules
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.store import Store
 from treering.service import staleness, views
 from treering.service.recall.excerpts import excerpt, opening
+from treering.service.recall.ranking import Candidate, Ranking
+from treering.service.replies import Section
 
-
-class Detail(IntEnum):
-    TITLE = 0
-    GIST = 1
-    FULL = 2
-
+Detail = Literal[0, 1, 2]
+TITLE: Detail = 0
+GIST: Detail = 1
+FULL: Detail = 2
+DETAIL_NAMES = ("title", "gist", "full")
 
 # Sizes in characters of English, by detail. A full item still ends somewhere: `show` has the rest.
 GIST_SIZE = 440
 _BODY = (70, GIST_SIZE, 12_000)
 _HEADING = (60, 120, 2_000)
 _ASIDE = (30, 110, 400)
+_GOAL = (100, 300, 2_000)
 _NAMED = (1, 3, 8)
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """Something that could be in the pack. Its words are only made if there may be room for them."""
+
+    node: Event | Memory | None  # None for the goal
+    section: Section
+    order: float  # its place in the section
+    why: str | Candidate
+    role: str = ""  # what an event is to the task
+    matched: str | None = None  # the older version that led to a memory
+    worth: float = 0  # of a hit, for the room that it takes
+    detail: Detail | None = None  # None while it is left out
+    line: str = ""
+    text: str = ""
+    tokens: int = 0
 
 
 class Wording:
     """Used under the store's lock."""
 
-    def __init__(self, store: Store, project: str | None, weights: Mapping[str, float]) -> None:
+    def __init__(self, store: Store, ranking: Ranking, project: str | None, task: Event | None, goal: str) -> None:
         self._store = store
         self._state = store.state
-        self._project = project
-        self._weights = weights
+        self._ranking = ranking
+        self._task = task
+        self._goal = goal
+        self._stale: list[Memory] | None = None
+        others = store.state.projects.keys() - {GLOBAL} if project is None else ()
+        self._home = next(iter(others)) if len(others) == 1 else project
 
-    def label(self, node: Event | Memory) -> str:
-        """The id, the date, and a memory's certainty or an event's status; the project too, if it is another."""
+    def line(self, entry: Entry, detail: Detail) -> tuple[str, str, bool]:
+        """The line, the part of it after the label, and whether more detail would add nothing."""
+        node = entry.node
+        if node is None:
+            text = opening(self._goal, _GOAL[detail])
+            return f"Goal: {text}\n", text, False
         if isinstance(node, Memory):
-            day, standing = node.created_at, str(node.certainty)
+            day, standing, text = node.created_at, str(node.certainty), self._memory(node, entry, detail)
+            whole = "…" not in text and not self._state.targets("supersedes", node.id)
         else:
-            day = node.finished_at or node.created_at
+            day, text, whole = node.finished_at or node.created_at, self._event(node, entry, detail), False
             standing = "blocked" if node.status == "todo" and rules.blockers(self._state, node) else node.status
-        alone = self._project is None and len(self._state.projects.keys() - {GLOBAL}) < 2 and node.project != GLOBAL
-        where = "" if alone or node.project == self._project else f" @{opening(node.project, 40).replace(']', ')')}"
-        return f"[{node.id} {day.date().isoformat()} {standing}{where}]"
+        where = "" if node.project == self._home else f" @{opening(node.project, 40).replace(']', ')')}"
+        return f"- [{node.id} {_iso(day.toordinal())} {standing}{where}] {text}\n", text, whole
 
-    def memory(self, memory: Memory, detail: Detail, passage: int = 0, matched: str | None = None) -> str:
-        """`matched` is the older version that the question hit, if any; it is named however long the chain is."""
-        text = excerpt(memory.text, _BODY[detail], self._weights, passage)
+    def _memory(self, memory: Memory, entry: Entry, detail: Detail) -> str:
+        text = self._excerpt(memory.text, _BODY[detail], entry)
         if memory.event:
             title = opening(self._state.events[memory.event].title, _HEADING[detail])
-            text = {
-                "constraint": f"Constraint from {title}: {text}",
-                "rejected": f"{text} (rejected in: {title})",
-            }.get(str(memory.role), f"{title} → {text}")
+            if memory.role == "constraint":
+                text = f"Constraint from {title}: {text}"
+            else:
+                text = f"{text} (rejected in: {title})" if memory.role == "rejected" else f"{title} → {text}"
         elif memory.thread and memory.author and not memory.text.startswith(memory.author):
             text = f"{opening(memory.author, 40)}: {text}"
         if self._state.targets("supersedes", memory.id):
-            text += self._replaces(memory, detail, matched) + self._built_on(memory, detail)
+            text += self._replaces(memory, detail, entry.matched) + self._built_on(memory, detail)
         return text
 
-    def abandoned(self, event: Event, detail: Detail) -> str:
-        reason = views.abandonment(self._state, event)
-        because = f" ✗ {excerpt(reason.text, _BODY[detail], self._weights)}" if reason else ""
-        return opening(event.title, _HEADING[detail]) + because
+    def _event(self, event: Event, entry: Entry, detail: Detail) -> str:
+        if entry.section == "rejected":
+            reason = views.abandonment(self._state, event)
+            because = f" ✗ {excerpt(reason.text, _BODY[detail], self._ranking.weights)}" if reason else ""
+            return opening(event.title, _HEADING[detail]) + because
+        if event is self._task:
+            return f"{entry.role}: {self._asked(event, detail)}"
+        text = opening(event.title, _HEADING[max(detail, GIST)])
+        if detail and event.description:
+            text += f" — {self._excerpt(event.description, _BODY[detail] // (3 - detail), entry)}"
+        return f"{entry.role}: {text}" if entry.role else text
 
-    def event(self, event: Event, detail: Detail, passage: int = 0) -> str:
-        title = opening(event.title, _HEADING[max(detail, Detail.GIST)])
-        if detail is Detail.TITLE or not event.description:
-            return title
-        return f"{title} — {excerpt(event.description, _BODY[detail] // (3 - detail), self._weights, passage)}"
-
-    def task(self, event: Event, detail: Detail) -> str:
-        text = opening(event.title, _HEADING[min(detail + 1, Detail.FULL)])
+    def _asked(self, event: Event, detail: Detail) -> str:
+        text = opening(event.title, _HEADING[min(detail + 1, FULL)])
         if event.status == "doing" and event.agent:
             text += f" (held by {opening(event.agent, 40)})"
         if detail and event.description:
@@ -82,13 +111,26 @@ class Wording:
             text += f" | Done when: {opening('; '.join(event.acceptance), 2 * _BODY[detail])}"
         if detail and event.reopened_because:
             text += f" | Reopened because: {opening(event.reopened_because, _BODY[detail])}"
-        if stale := staleness.superseded_basis(self._store, event):
-            newest = dict.fromkeys(new.id for old in stale if (new := self._state.newest(old.id)))
+        if self._stale is None:
+            self._stale = staleness.superseded_basis(self._store, event)
+        if self._stale:
+            newest = dict.fromkeys(new.id for old in self._stale if (new := self._state.newest(old.id)))
             text += " ⚠ built on a superseded decision"
             text += f"; now see {', '.join(list(newest)[: _NAMED[detail]])}" if newest and detail else ""
         return text
 
+    def _excerpt(self, text: str, size: int, entry: Entry) -> str:
+        """Of a long hit, the part that matched. Of anything else the start, where a decision says what it is."""
+        hit, catalog = entry.why, self._ranking.catalog
+        if len(text) * 3 <= size or (len(text) <= size and text.isascii()) or isinstance(hit, str):
+            return opening(text, size)
+        passage = 0
+        if catalog.ids[hit.slot] == hit.node.id:
+            passage = catalog.index.best_row(hit.slot, self._ranking.matches) - catalog.index.rows(hit.slot).start
+        return excerpt(text, size, self._ranking.weights, passage)
+
     def _replaces(self, memory: Memory, detail: Detail, matched: str | None) -> str:
+        """The version that the question hit is named, however long the chain is."""
         older = [old for old in self._store.walks.older(memory.id) if self._state.node(old)]
         named = older[: _NAMED[detail]]
         if matched in older and matched not in named:
@@ -98,7 +140,7 @@ class Wording:
             event = self._state.memories[old.id].event
             what = self._state.events[event].title if event and event != memory.event else old.text
             because = f" because {opening(old.reason, _ASIDE[detail])}" if old.reason else ""
-            clauses.append(f'replaces "{opening(what, _ASIDE[min(detail, Detail.GIST)])}"{because}')
+            clauses.append(f'replaces "{opening(what, _ASIDE[min(detail, GIST)])}"{because}')
         if len(older) > len(named):
             clauses.append(f"{len(older) - len(named)} more replaced")
         return f" ({'; '.join(clauses)})" if clauses else ""
@@ -109,3 +151,8 @@ class Wording:
         if len(events) > len(named):
             named.append(f"{len(events) - len(named)} more")
         return f" ⚠ built on the superseded one: {', '.join(named)}" if named else ""
+
+
+@lru_cache(maxsize=4096)
+def _iso(ordinal: int) -> str:
+    return date.fromordinal(ordinal).isoformat()

@@ -76,18 +76,21 @@ class NewMemory(Request):
     files: Titles = []
 
 
-class MemoryBatch(Request):
-    memories: Annotated[list[NewMemory], Field(max_length=limits.BATCH_MEMORIES)]
-
+class _Batch(Request):
     @model_validator(mode="before")
     @classmethod
     def _share_project(cls, body: object) -> object:
-        """A `project` beside the list serves every memory that names none."""
-        if not (isinstance(body, dict) and "project" in body and isinstance(body.get("memories"), list)):
+        """A `project` beside the list serves every item that names none."""
+        (name,) = cls.model_fields
+        if not (isinstance(body, dict) and "project" in body and isinstance(body.get(name), list)):
             return body
         shared = {"project": body["project"]}
         rest = {key: value for key, value in body.items() if key != "project"}
-        return rest | {"memories": [shared | item if isinstance(item, dict) else item for item in body["memories"]]}
+        return rest | {name: [shared | item if isinstance(item, dict) else item for item in body[name]]}
+
+
+class MemoryBatch(_Batch):
+    memories: Annotated[list[NewMemory], Field(max_length=limits.BATCH_MEMORIES)]
 
 
 class MemoryEdit(InProject):
@@ -134,6 +137,11 @@ class Part(Request):
 class NewEvent(Part):
     project: Name
     parent: Title | None = None
+
+
+class EventBatch(_Batch):
+    events: Annotated[list[NewEvent], Field(max_length=limits.LIST_ITEMS)]
+    """An event may name an earlier one by its title."""
 
 
 class EventEdit(InProject):

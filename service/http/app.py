@@ -10,6 +10,7 @@ from treering.service.http import (
     context_routes,
     event_routes,
     injection_routes,
+    mcp_route,
     memory_routes,
     problems,
     recall_routes,
@@ -38,6 +39,7 @@ def create_app(core: Treering) -> FastAPI:
         injection_routes,
         context_routes,
         store_routes,
+        mcp_route,
     ):
         routes.add(app, core)
     problems.install(app)

@@ -8,13 +8,28 @@ from treering.service.core import Treering
 from treering.service.knowledge import forgetting
 from treering.service.planning import events, progress
 from treering.service.replies import EventList, EventView
-from treering.service.requests import Abandonment, Claim, Completion, EventEdit, EventQuery, NewEvent, Reopening, Split
+from treering.service.requests import (
+    Abandonment,
+    Claim,
+    Completion,
+    EventBatch,
+    EventEdit,
+    EventQuery,
+    NewEvent,
+    Reopening,
+    Split,
+)
 
 
 def add(app: FastAPI, core: Treering) -> None:
     @app.post("/events", status_code=201, tags=["events"])
     def add_event(event: NewEvent) -> EventView:
         return events.create(core, event)
+
+    @app.post("/events/batch", status_code=201, tags=["events"])
+    def add_events(batch: EventBatch) -> EventList:
+        """In order; all or nothing."""
+        return events.create_all(core, batch.events)
 
     @app.get("/events", tags=["events"])
     def list_events(query: Annotated[EventQuery, Query()]) -> EventList:

@@ -20,6 +20,19 @@ def create(core: Treering, new: NewEvent) -> EventView:
     return written(core, event.id)
 
 
+def create_all(core: Treering, batch: list[NewEvent]) -> EventList:
+    with core.store.transaction("add") as tx:
+        ids: list[str] = []
+        earlier: dict[str, str] = {}
+        for new in batch:
+            parent = lookup.event(tx.state, earlier.get(new.parent, new.parent), new.project) if new.parent else None
+            part = new.model_copy(update={"depends_on": [earlier.get(other, other) for other in new.depends_on]})
+            ids.append(add(tx, part, new.project, parent).id)
+            earlier[new.title] = ids[-1]
+    core.indexer.settle(ids)
+    return EventList(events=[written(core, event_id) for event_id in ids], total=len(ids))
+
+
 def add(tx: Transaction, part: Part, project: str, parent: Event | None) -> Event:
     dependencies = [lookup.event(tx.state, name, project) for name in part.depends_on]
     event = tx.event(None, project=project, **part.model_dump(include=set(Part.model_fields) - {"depends_on"}))

@@ -51,6 +51,11 @@ class Launcher:
         finally:
             self._observer.progress("")
 
+    def start(self) -> None:
+        """Sees to it that a service of this build runs, without waiting until it is ready."""
+        self._replace_outdated()
+        self._launch()
+
     def stop(self) -> Address | None:
         """Ends the service and waits until it has gone. Returns what was running."""
         address = find(self.home)

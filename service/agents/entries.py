@@ -1,0 +1,158 @@
+"""Treering's entries in an agent's settings, put in or taken out. The user's own are never touched."""
+
+from __future__ import annotations
+
+import copy
+import os
+import re
+import shlex
+import sys
+import sysconfig
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any, NamedTuple
+
+from treering.service.agents.jsonc import Document
+from treering.service.agents.settings import Rewrite
+from treering.service.home import Home
+
+NAME = "treering"
+_OUR_HOOK = re.compile(r"""(?:^|[\s/'"])treering['"]? hook (?:claude|codex|cursor|gemini|pi)\b[^;&|]*$""")
+
+Table = MutableMapping[str, Any]
+
+
+class Invocation(NamedTuple):
+    """How to run this install of Treering on this data folder, whatever the agent's PATH and environment are."""
+
+    argv: list[str]
+    env: dict[str, str]
+
+    @classmethod
+    def current(cls) -> Invocation:
+        script = os.path.join(sysconfig.get_path("scripts"), NAME)
+        argv = [script] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", NAME]
+        # Agents hand an MCP server only a few variables, so a folder that XDG_DATA_HOME chose is named too.
+        moved = os.environ.get("TREERING_HOME") or os.environ.get("XDG_DATA_HOME")
+        return cls(argv, {"TREERING_HOME": str(Home().path)} if moved else {})
+
+    def words(self, *arguments: str) -> list[str]:
+        variables = [f"{name}={value}" for name, value in self.env.items()]
+        return [*(["/usr/bin/env", *variables] if variables else []), *self.argv, *arguments]
+
+    def hook(self, agent: str) -> str:
+        return shlex.join(self.words("hook", agent))
+
+
+def set_server(settings: Table, key: str, invocation: Invocation | None, **defaults: object) -> None:
+    """None takes it out. Options that the user added to the entry stay, and so does an entry for HTTP."""
+    servers = _table(settings, key)
+    if invocation is None:
+        if NAME in servers:
+            del servers[NAME]
+            if not servers:
+                del settings[key]
+        return
+    command = {"command": invocation.argv[0], "args": [*invocation.argv[1:], "mcp"]}
+    if NAME not in servers:
+        entry = command | defaults | ({"env": invocation.env} if invocation.env else {})
+        if settings.get(key) is None:
+            settings[key] = {NAME: entry}
+        else:
+            servers[NAME] = entry
+        return
+    server = _table(servers, NAME)
+    if "url" in server or "httpUrl" in server:
+        return
+    _update(server, command)
+    if server.get("env") is None:
+        _update(server, {"env": invocation.env} if invocation.env else {})
+    elif invocation.env:
+        _update(_table(server, "env"), invocation.env)
+    else:
+        _table(server, "env").pop("TREERING_HOME", None)
+
+
+def set_hooks(settings: Table, handlers: Mapping[str, Table], *, grouped: bool = True) -> None:
+    """Leaves exactly one handler of ours on each event named, and none on any other."""
+    hooks = _table(settings, "hooks")
+    had_any = bool(hooks)
+    for event in dict.fromkeys([*hooks, *handlers]):
+        listed = hooks.get(event) or []
+        if not isinstance(listed, list):
+            if event in handlers:
+                raise ValueError(f"`hooks.{event}` is not a list")
+            continue
+        wanted = handlers.get(event)
+        groups = [group for group in listed if isinstance(group, dict) and isinstance(group.get("hooks"), list)]
+        ours = [(place, h) for place in (listed, *(group["hooks"] for group in groups)) for h in place if _is_ours(h)]
+        if wanted and ours:
+            ours.pop(0)[1]["command"] = wanted["command"]
+        elif wanted:
+            hooks[event] = [*listed, {"hooks": [wanted]} if grouped else wanted]
+        for place, handler in ours:
+            place.remove(handler)
+            listed[:] = [g for g in listed if place or not (isinstance(g, dict) and g.get("hooks") is place)]
+        if ours and not listed:
+            del hooks[event]
+    if hooks:
+        settings["hooks"] = hooks
+    elif had_any:
+        del settings["hooks"]
+
+
+def in_json(edit: Callable[[Table], None]) -> Rewrite:
+    def rewrite(text: str) -> tuple[str, bool]:
+        document = Document(text)
+        if not isinstance(document.value, dict):
+            raise ValueError("it does not hold a JSON object")
+        settings = copy.deepcopy(document.value)
+        edit(settings)
+        if settings == document.value:
+            return text, False
+        after = document.with_value(settings)
+        if Document(after).value != settings:
+            raise ValueError("its layout could not be kept")
+        return after, settings.keys() <= {"version"} and "/" not in after
+
+    return rewrite
+
+
+def in_toml(edit: Callable[[Table], None]) -> Rewrite:
+    def rewrite(text: str) -> tuple[str, bool]:
+        import tomllib
+
+        import tomlkit
+
+        expected = tomllib.loads(text)
+        edit(expected)
+        if expected == tomllib.loads(text):
+            return text, False
+        document = tomlkit.parse(text)
+        edit(document)
+        after = tomlkit.dumps(document)
+        if "\r\n" in text:
+            after = after.replace("\r\n", "\n").replace("\n", "\r\n")
+        if tomllib.loads(after) != expected:
+            raise ValueError("its layout could not be kept")
+        return after, not after.strip()
+
+    return rewrite
+
+
+def _table(parent: Table, key: str) -> Table:
+    found = parent.get(key)
+    if found is None:
+        return {}
+    if not isinstance(found, MutableMapping):
+        raise ValueError(f"`{key}` is not a table of settings")
+    return found
+
+
+def _update(table: Table, values: Mapping[str, object]) -> None:
+    for key, value in values.items():
+        if table.get(key) != value:
+            table[key] = value
+
+
+def _is_ours(handler: object) -> bool:
+    return isinstance(handler, dict) and bool(_OUR_HOOK.search(str(handler.get("command"))[-1000:]))

@@ -1,0 +1,230 @@
+"""What a hook adds to an agent's context: an opening for the session, and for each prompt only what is new to it."""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from treering.errors import NotFound
+from treering.graph.model import Event, Memory
+from treering.service import injected
+from treering.service.agents import traces
+from treering.service.capture.batons import baton_text
+from treering.service.core import Treering
+from treering.service.fields import Name, Prose
+from treering.service.home import file_name
+from treering.service.parts import Part
+from treering.service.planning import ordering
+from treering.service.recall.focus import focused
+from treering.service.recall.pack import recall
+from treering.service.recall.relevance import relevant
+from treering.service.replies import Pack, Reply
+from treering.service.requests import RecallQuery, Request
+
+# Agents swap anything over 10,000 characters for a file preview. Counted in bytes, it holds however they count.
+MAX_BYTES = 9_800
+OPENING_TOKENS, BATON_TOKENS, PROMPT_TOKENS = 1_500, 600, 700
+_SHRINK = 0.8
+_HITS = 40
+# The time that a reply needs to reach the hook.
+_DELIVERY_SECONDS = 0.05
+_SWEEP_SECONDS, _HELD_SECONDS, _KEEP_SECONDS = 600, 6 * 3600, 30 * 86400
+
+# Worded as facts, because an agent distrusts context that reads like orders.
+_INTRODUCTION = "Treering's notes from earlier sessions on this project."
+_CHATTER = re.compile(
+    r"\b(?:ok(?:ay)?|k|y|n|yes|yep|yeah|no|nope|sure|thanks?|thx|ty|you|please|pls|hi|hello|hey|there|bye|good|great"
+    r"|nice|cool|perfect|awesome|fine|right|alright|lgtm|looks?|sounds?|works?|worked|job|morning|go|ahead|on|do|it"
+    r"|that|this|s|is|continue|proceed|keep|going|carry|try|again|done|got|to|me|a|lot|so|very|much|all|and|now|hm+)\b"
+    r"|好的|谢谢|多谢|感谢|继续|可以|没问题|收到|明白|知道|辛苦|不错|是的|再见|再试|一次|就这样|[你您好嗯行对哦啊吧了的请很太棒哈]"
+    r"|^/[\w:-]+$",
+    re.IGNORECASE,
+)
+
+
+class InjectionRequest(Request):
+    session: Name
+    project: Name
+    line: Prose | None = None
+    """The line of work whose baton is wanted."""
+    opening: Literal["start", "resume", "compact"] | None = None
+    """Asks for the rules, the baton and the current event. Except on `resume`, nothing counts as shown any more."""
+    prompt: Prose = ""
+    deadline: float | None = None
+    """When the caller stops listening, in Unix time. What would come later is not counted as shown."""
+
+
+class Injection(Reply):
+    text: str
+    """Marked for the agent's context, or empty."""
+    items: list[str]
+    """The ids of the memories and events in it."""
+    late: bool = False
+
+
+class Seen(BaseModel):
+    """What one session has in its context."""
+
+    ids: set[str] = set()
+    opened_at: datetime | None = None
+    compacted_at: datetime | None = None
+
+
+class Sessions(Part):
+    """Keeps each session's `Seen` in a file beside the hooks' own traces, and clears away those long over."""
+
+    def __init__(self, core: Treering) -> None:
+        super().__init__(core)
+        self._folder = traces.folder(core.home)
+        self._locks = [threading.Lock() for _ in range(16)]
+        self._sweep_due = 0.0
+
+    def lock(self, session: str) -> threading.Lock:
+        return self._locks[hash(session) % len(self._locks)]
+
+    def load(self, session: str) -> Seen:
+        try:
+            return Seen.model_validate_json(self._path(session).read_bytes())
+        except (OSError, ValidationError):
+            return Seen()
+
+    def save(self, session: str, seen: Seen) -> None:
+        with suppress(OSError):  # showing something twice is better than not showing it
+            traces.write(self._path(session), seen.model_dump_json())
+
+    def maintain(self) -> None:
+        if time.monotonic() < self._sweep_due:
+            return
+        self._sweep_due = time.monotonic() + _SWEEP_SECONDS
+        for path in self._folder.glob("*"):
+            with suppress(OSError):
+                age = time.time() - path.stat().st_mtime
+                if path.suffix == traces.HELD and age > _HELD_SECONDS:
+                    traces.release(self.core.home, path)
+                elif age > _KEEP_SECONDS:
+                    path.unlink()
+
+    def forget(self, nodes: Sequence[Event | Memory]) -> None:
+        texts = [text for node in nodes if (text := node.text if isinstance(node, Memory) else node.title)]
+        for path in self._folder.glob(f"*{traces.HELD}"):
+            prompt = traces.held_prompt(path)
+            if any(text in prompt for text in texts):
+                path.unlink(missing_ok=True)
+
+    def _path(self, session: str) -> Path:
+        return self._folder / f"{file_name(session)}.shown"
+
+
+def inject(core: Treering, request: InjectionRequest) -> Injection:
+    sessions = core.part(Sessions)
+    with sessions.lock(request.session):
+        seen = sessions.load(request.session)
+        if request.opening:
+            now = core.store.clock()
+            seen = seen if request.opening == "resume" else Seen()
+            seen.opened_at = now
+            if request.opening == "compact":
+                seen.compacted_at = now
+        scale = 1.0
+        while True:
+            found = _Composer(core, request, seen, scale).compose()
+            if len(found.text.encode()) <= MAX_BYTES:
+                break
+            scale *= _SHRINK
+        if request.deadline is not None and time.time() > request.deadline - _DELIVERY_SECONDS:
+            return Injection(text="", items=[], late=True)
+        if found.items or request.opening:
+            seen.ids.update(found.items)
+            sessions.save(request.session, seen)
+    core.usage.hit(found.items)
+    return found
+
+
+class _Composer:
+    """One attempt at an injection, with every budget scaled. It changes nothing."""
+
+    def __init__(self, core: Treering, request: InjectionRequest, seen: Seen, scale: float) -> None:
+        self._core, self._request, self._seen, self._scale = core, request, seen, scale
+        self._blocks: list[str] = []
+        self._items: list[str] = []
+
+    def compose(self) -> Injection:
+        if self._request.opening:
+            self._add_opening()
+        prompt = injected.strip(self._request.prompt)
+        if re.search(r"[^\W\d_]", _CHATTER.sub("", prompt)):
+            self._add_news(prompt)
+        blocks = [block.strip() for block in self._blocks if block.strip()]
+        return Injection(text=injected.mark("\n\n".join([_INTRODUCTION, *blocks])) if blocks else "", items=self._items)
+
+    def _add_opening(self) -> None:
+        core, request = self._core, self._request
+        if event := _current_event(core, request.project):
+            self._add(recall(core, self._query(event.id, OPENING_TOKENS), skip=self._is_own))
+        else:
+            query = self._query(request.project, OPENING_TOKENS).model_copy(update={"without": ["graph", "vector"]})
+            self._add(recall(core, query, skip=lambda node: True))
+        budget = self._budget(BATON_TOKENS)
+        self._blocks.append(
+            baton_text(core, request.project, line=request.line, session=request.session, budget=budget)
+        )
+
+    def _add_news(self, prompt: str) -> None:
+        with self._core.store.lock:
+            state = self._core.store.state
+            own_rules = {rule.id for rule in state.rules() if self._is_own(rule)}
+        query = self._query(prompt, PROMPT_TOKENS)
+        try:
+            pack = recall(self._core, query, skip=self._is_own, shown={*self._seen.ids, *self._items, *own_rules})
+        except NotFound:  # the prompt is an id that nothing has
+            return
+        # A pack has its rules whatever the question, so they alone don't show that the prompt concerns the store.
+        if pack.items and (any(item.section != "rules" for item in pack.items) or self._wants_rules(pack, query)):
+            self._add(pack)
+
+    def _wants_rules(self, pack: Pack, query: RecallQuery) -> bool:
+        """They do if one was made since the opening, or if the prompt is on topic."""
+        opened_at, memories = self._seen.opened_at, self._core.store.state.memories
+        if opened_at and any(memories[item.id].created_at > opened_at for item in pack.items):
+            return True
+        with focused(self._core, query.task, query, _HITS, guess=False) as focus:
+            hits = [hit for hit in focus.ranking.candidates(_HITS) if not self._is_own(hit.node)]
+            return bool(relevant(focus.ranking, hits).candidates)
+
+    def _is_own(self, node: Event | Memory) -> bool:
+        """Whether it comes from a turn that the agent still has before it."""
+        if not isinstance(node, Memory):
+            return False
+        name, compacted_at = f"session:{self._request.session}", self._seen.compacted_at
+        own = node.thread == name or bool(re.match(rf"{re.escape(name)}(?![\w-])", node.source or ""))
+        return own and (compacted_at is None or node.created_at > compacted_at)
+
+    def _add(self, pack: Pack) -> None:
+        self._blocks.append(pack.text)
+        self._items += [item.id for item in pack.items]
+
+    def _query(self, task: str, tokens: int) -> RecallQuery:
+        return RecallQuery(task=task, project=self._request.project, budget=self._budget(tokens), peek=True)
+
+    def _budget(self, tokens: int) -> int:
+        return max(int(tokens * self._scale), 1)
+
+
+def _current_event(core: Treering, project: str) -> Event | None:
+    """The event in progress (the innermost, then the most urgent and the newest), or else the next that is ready."""
+    with core.store.lock:
+        state = core.store.state
+        doing = [event for event in state.events_in(project) if event.status == "doing"]
+        if doing:
+            return max(doing, key=lambda event: (len(state.ancestors(event.id)), -event.priority, event.created_at))
+        # Not `next_event`, which may wait for an LLM.
+        ready, _ = ordering._ready(core.store, project)
+        return ready[0] if ready else None

@@ -68,7 +68,9 @@ def baton_text(
 
 def render(core: Treering, baton: Baton, budget: int) -> str:
     """The longest section loses its oldest item until the text fits."""
-    sections = {name: [text for item in baton.sections.get(name, []) if (text := _text(core, item))] for name in HEADINGS}
+    sections = {
+        name: [text for item in baton.sections.get(name, []) if (text := _text(core, item))] for name in HEADINGS
+    }
     where = ", ".join(filter(None, (f"{baton.at:%Y-%m-%d %H:%M} UTC", baton.agent, baton.line)))
     while any(sections.values()):
         parts = [f"## Hand-off ({where})"]

@@ -3,27 +3,50 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from treering.errors import InvalidInput, LimitExceeded, NotFound
 from treering.service import limits
 from treering.service.client.decoding import Decoded, decode
 
-# What a folder may hold; the first pattern that finds anything is taken.
-_PATTERNS = (".beads/issues.jsonl", ".beads/beads.jsonl", "issues.jsonl", "*.jsonl")
+# A folder with one of these is a beads repository, and the first is all that is taken from it.
+_TASK_GRAPHS = (".beads/issues.jsonl", ".beads/beads.jsonl", "issues.jsonl")
+_PASSED_OVER = ("node_modules", "site-packages", "subagents")
+_SNIFFED_BYTES = 4_096
 
 
 def read_sources(path: str | os.PathLike[str]) -> list[Decoded]:
+    return [read_file(file) for file in find_sources(path)]
+
+
+def find_sources(path: str | os.PathLike[str]) -> list[Path]:
     place = Path(os.path.expanduser(path))
     if not os.path.isdir(place):
-        return [read_file(place)]
-    for pattern in _PATTERNS:
-        if files := sorted(file for file in place.glob(pattern) if file.is_file()):
-            return [read_file(file) for file in files]
-    raise InvalidInput(
-        f"There is nothing to import in {place}.",
-        "Give a beads issues.jsonl, or a repository with .beads/issues.jsonl.",
-    )
+        return [place]
+    if graph := next((place / name for name in _TASK_GRAPHS if os.path.isfile(place / name)), None):
+        return [graph]
+    found: list[Path] = []
+    for folder, inner, names in os.walk(place):
+        inner[:] = [name for name in inner if not name.startswith(".") and name not in _PASSED_OVER]
+        found += filter(_may_be_imported, (Path(folder, name) for name in names if not name.startswith(".")))
+    if not found:
+        raise InvalidInput(
+            f"There is nothing to import in {place}.",
+            "Give a beads issues.jsonl, a repository with .beads/issues.jsonl, or a folder of transcripts.",
+        )
+    return sorted(found)
+
+
+def _may_be_imported(file: Path) -> bool:
+    """Most JSON files are settings, so only those that look like messages are taken."""
+    if file.suffix.lower() not in (".json", ".jsonl") or not os.path.isfile(file):
+        return False
+    if file.suffix.lower() == ".jsonl":
+        return True
+    with suppress(OSError), file.open("rb") as opened:
+        return b'"role"' in opened.read(_SNIFFED_BYTES).replace(b"\0", b"")
+    return False
 
 
 def read_file(path: Path) -> Decoded:

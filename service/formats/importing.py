@@ -1,28 +1,60 @@
-"""Recognises each file's format and imports it. All files of one request are one write."""
+"""Recognises each file's format and hands it to that format's loader."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
+from typing import NamedTuple
+
 from treering.errors import InvalidInput
+from treering.service.capture import transcripts, turns
+from treering.service.capture.ledger import Ledger
+from treering.service.capture.model import Turn
+from treering.service.capture.sessions import Origin, Sessions
 from treering.service.core import Treering
+from treering.service.fields import clean
 from treering.service.formats import beads
 from treering.service.formats.tasks import TaskMerge
 from treering.service.replies import ImportProblem, ImportReport
 from treering.service.requests import Import, ImportFile
 
 
+class Format(NamedTuple):
+    name: str
+    description: str
+    recognises: Callable[[ImportFile], bool]
+    # Stores the files in the report's project, adds to its counts, and returns the ids that it wrote.
+    load: Callable[[Treering, Sequence[ImportFile], ImportReport], list[str]]
+
+
 def import_files(core: Treering, request: Import) -> ImportReport:
-    known = [(file, beads.read(file.text)) for file in request.files if beads.recognises(file.text)]
-    if not known:
-        raise _unrecognised(request.files[0])
-    report = ImportReport(format="beads", project=request.project)
-    read = {id(file) for file, _ in known}
+    report = ImportReport(format="", project=request.project)
+    groups: dict[Format, list[ImportFile]] = {}
     for file in request.files:
-        if id(file) not in read:
+        if found := next((each for each in FORMATS if each.recognises(file)), None):
+            groups.setdefault(found, []).append(file)
+        else:
             report.problems.append(ImportProblem(file=file.name, line=None, message=_unrecognised(file).cause))
+    if not groups:
+        raise _unrecognised(request.files[0])
+    report.format = ", ".join(each.name for each in groups)
+    written = [node_id for each, files in groups.items() for node_id in each.load(core, files, report)]
+    if report.problems and not (report.created or report.updated or report.unchanged or report.skipped):
+        first = report.problems[0]
+        line = f"Line {first.line}: " if first.line else ""
+        raise InvalidInput(f"Nothing in {first.file} could be imported. {line}{first.message.rstrip('.')}.")
+    if request.wait:
+        report.warnings += core.indexer.settle(written)
+    return report
+
+
+def _load_beads(core: Treering, files: Sequence[ImportFile], report: ImportReport) -> list[str]:
+    """All the files are one write."""
+    read = [(file, beads.read(file.text)) for file in files]
     with core.store.transaction("import") as tx:
-        for file, tasks in known:
+        for file, tasks in read:
             mark = len(tx.ops)
-            merge = TaskMerge(tx, request.project, tasks)
+            merge = TaskMerge(tx, report.project, tasks)
             events = set(merge.run())
             ops = tx.ops[mark:]
             touched = events & {op["id"] if op["op"] == "put" else op["source"] for op in ops}
@@ -34,14 +66,45 @@ def import_files(core: Treering, request: Import) -> ImportReport:
             report.problems += [
                 ImportProblem(file=file.name, line=line, message=message) for line, message in sorted(tasks.problems)
             ]
-        if report.problems and not (report.created or report.updated or report.unchanged or report.skipped):
-            first = report.problems[0]
-            raise InvalidInput(f"Nothing in {first.file} could be imported. Line {first.line}: {first.message}.")
-    if request.wait:
-        report.warnings = core.indexer.settle(op["id"] for op in tx.ops if op["op"] == "put")
-    return report
+    return [op["id"] for op in tx.ops if op["op"] == "put"]
+
+
+def _load_transcripts(core: Treering, files: Sequence[ImportFile], report: ImportReport) -> list[str]:
+    written = []
+    for file in files:
+        document = transcripts.parse(file.text)
+        records = document.records
+        session = clean((transcripts.session_of(records) or PurePath(file.name).stem).encode(errors="replace").decode())
+        read = [turn for _, turn in turns.assemble(transcripts.entries(records), transcripts.folder_of(records))]
+
+        def whole(_: Ledger, read: list[Turn] = read) -> list[Turn]:
+            return read
+
+        done = core.part(Sessions).capture(Origin(report.project, session, transcripts.agent_of(records)), whole)
+        written += done.created + done.updated
+        report.created += len(done.created)
+        report.updated += len(done.updated)
+        report.unchanged += done.unchanged
+        report.skipped += not (done.created or done.updated or done.unchanged)
+        report.problems += [
+            ImportProblem(file=file.name, line=line, message="it is not a whole JSON object")
+            for line in document.bad_lines
+        ]
+    return written
+
+
+# The first that recognises a file takes it.
+FORMATS = (
+    Format(
+        "transcripts",
+        "a transcript of Claude Code, Codex or pi, or a JSON list of messages",
+        lambda file: transcripts.recognises(file.text),
+        _load_transcripts,
+    ),
+    Format("beads", "a beads issues.jsonl, as `bd export` writes it", lambda f: beads.recognises(f.text), _load_beads),
+)
 
 
 def _unrecognised(file: ImportFile) -> InvalidInput:
     fault = "is not in a format that Treering imports" if file.text.strip() else "is empty"
-    return InvalidInput(f"{file.name} {fault}.", "It reads a beads issues.jsonl, as `bd export` writes it.")
+    return InvalidInput(f"{file.name} {fault}.", f"It reads {'; or '.join(each.description for each in FORMATS)}.")

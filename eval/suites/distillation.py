@@ -1,0 +1,47 @@
+"""Distillation without an LLM, on model-labelled transcripts. The targets apply to the half that was held out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from treering.eval import datasets
+from treering.eval.run import Run
+from treering.service.capture.distillation import distil
+from treering.service.capture.spool import turns_of
+from treering.service.client.transport import Json
+
+_HALVES = {"transcripts_held_out": "", "transcripts_development": ", development half"}
+
+
+def measure(run: Run) -> None:
+    for name, suffix in _HALVES.items():
+        for transcript in run.each(name, datasets.bundled_rows(name)):
+            for what, right in judge(transcript):
+                run.note(what + suffix, right)
+
+
+def judge(transcript: Json) -> Iterator[tuple[str, bool]]:
+    """A finding meets a label if it has all of the label's words. A second finding for one label counts as wrong."""
+    for row in transcript["turns"]:
+        unmet = list(row.get("keep", []))
+        for finding in (finding for turn in turns_of(_messages(row)) for finding in distil(turn)):
+            met = [label for label in unmet if all(word in finding.text.casefold() for word in label["words"])]
+            unmet = [label for label in unmet if label not in met]
+            yield "precision", bool(met)
+            if finding.priority == "P0":
+                yield "rules that are standing instructions", any(label.get("standing") for label in met)
+        for label in row.get("keep", []):
+            yield "recall", label not in unmet
+
+
+def _messages(row: Json) -> list[Json]:
+    messages: list[Json] = [{"role": "user", "content": row["user"]}]
+    for number, step in enumerate(row.get("steps", [])):
+        if isinstance(step, str):
+            messages.append({"role": "assistant", "content": step})
+            continue
+        name, given = ("Edit", {"path": step["edit"]}) if "edit" in step else ("Bash", {"command": step["run"]})
+        call = {"type": "tool_use", "id": str(number), "name": name, "input": given}
+        result = {"tool_call_id": str(number), "content": step.get("out", "ok"), "is_error": step.get("failed", False)}
+        messages += [{"role": "assistant", "content": [call]}, {"role": "tool", **result}]
+    return messages

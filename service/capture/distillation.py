@@ -1,0 +1,158 @@
+"""Finds what is worth keeping in a turn, without an LLM. Tool output gives evidence, and never an instruction."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from treering.graph.model import Kind, Priority
+from treering.service.capture import checks, cues, prose
+from treering.service.capture.model import Finding, ToolUse, Turn
+
+_MOST_FROM_USER = 30
+_MOST_FROM_AGENT = 4
+_EXPLANATION_CHARS = 400
+
+
+def distil(turn: Turn) -> list[Finding]:
+    repairs = list(_repairs(turn))
+    told = [
+        finding
+        for finding in _from_agent(turn)
+        if not any(finding.text[:60] in repair.text or finding.text[-60:] in repair.text for repair in repairs)
+    ]
+    # The agent's later words correct its earlier ones.
+    return [*list(_from_user(turn.prompt))[:_MOST_FROM_USER], *repairs[-_MOST_FROM_AGENT:], *told[-_MOST_FROM_AGENT:]]
+
+
+def _from_user(prompt: str) -> Iterator[Finding]:
+    standing_list = False
+    for sentences in prose.paragraphs(prompt, may_paste=True):
+        if sentences and sentences[-1].endswith((":", "：")):
+            standing_list = bool(cues.STANDING.search(prose.unquoted(sentences.pop())))
+        taken = -1
+        for at, sentence in enumerate(sentences):
+            following = sentences[at + 1] if at + 1 < len(sentences) else ""
+            following = following if _continues(following) else ""
+            before = sentences[at - 1] if at - 1 > taken else ""
+            lead = before if prose.size(before) <= 3 else ""
+            label = _label(sentence, following, lead, standing_list)
+            if label is None or at <= taken:
+                continue
+            text = cues.FILLER.sub("", sentence)
+            if cues.LEANS_BACK.match(text) or (cues.POINTS_BACK.search(text) and prose.size(text) < 9):
+                if prose.size(before) < 4:
+                    continue
+                text = prose.joined(before, text)
+            if prose.size(text) >= 2.4:
+                taken = at + bool(following)
+                yield Finding(prose.joined(text, following), label[0], "confirmed", "user", label[1])
+
+
+def _continues(sentence: str) -> bool:
+    plain = prose.unquoted(sentence)
+    adds = cues.LEANS_BACK.match(plain) or re.match(r"use\b|改?用", plain, re.IGNORECASE)
+    return bool(adds) and not (cues.QUESTION.search(plain) or cues.STANDING.search(plain) or prose.is_chatter(plain))
+
+
+def _label(sentence: str, following: str, lead: str, standing_list: bool) -> tuple[Kind, Priority] | None:
+    said = prose.unquoted(sentence)
+    plain = cues.FILLER.sub("", said)
+    if cues.POLITE_ORDER.match(plain):
+        return "constraint", "P1"
+    if cues.QUESTION.search(plain) or cues.HEARSAY.search(plain):
+        return None
+    # Doubt in the reason ("because it might leak") does not weaken the instruction.
+    if cues.UNSURE.search(cues.REASON.split(plain)[0]):
+        return None
+    passing = cues.FOR_NOW.search(plain)
+    if (rule := cues.STANDING.search(plain)) and not (passing and passing.start() >= rule.start()):
+        return "constraint", "P0"
+    if cues.FAILED_APPROACH.search(prose.joined(plain, prose.unquoted(following))):
+        return "lesson", "P1"
+    if _decides(plain, following):
+        return "decision", "P1"
+    if passing:
+        return None
+    if cues.PREFERENCE.search(plain):
+        return "preference", "P1"
+    if standing_list or any(cues.CORRECTION.search(form) for form in (plain, said, prose.joined(lead, said))):
+        return "constraint", "P1"
+    if cues.FIX.search(plain) and prose.size(plain) >= 8:
+        return "lesson", "P1"
+    return ("fact", "P1") if cues.FACT.search(plain) else None
+
+
+def _decides(plain: str, following: str) -> bool:
+    if cues.DECISION.search(plain):
+        return prose.size(plain) >= 5
+    return bool(cues.CHOICE.search(plain) and cues.REASON.search(f"{plain} {following}"))
+
+
+def _from_agent(turn: Turn) -> Iterator[Finding]:
+    read = [step.output for step in turn.steps if isinstance(step, ToolUse)]
+    for step in turn.steps:
+        sentences = [s for line in prose.paragraphs(step) for s in line] if isinstance(step, str) else []
+        taken = -1
+        for at, sentence in enumerate(sentences):
+            plain = prose.unquoted(sentence)
+            if at <= taken or not _is_statement(sentence) or cues.UNSURE.search(plain) or cues.HEARSAY.search(plain):
+                continue
+            following = next(filter(_is_statement, sentences[at + 1 : at + 2]), "")
+            extra = following if _continues(following) else ""
+            kind: Kind = "lesson"
+            if cues.CAUSE.search(plain) or cues.FIX.search(plain):
+                extra = extra or (following if cues.REMEDY.search(following) else "")
+            elif cues.FAILED_APPROACH.search(prose.joined(plain, extra)):
+                pass
+            elif _decides(plain, extra) and re.search(rf"{cues.REASON.pattern}| over |而不是", plain + extra):
+                kind = "decision"
+            else:
+                continue
+            text = cues.FILLER.sub("", sentence)
+            if cues.LEANS_BACK.match(text) or re.match(r"(?:I )?fixed (?:it |this )?by|the fix", text, re.IGNORECASE):
+                if at - 1 == taken or not _is_statement(sentences[at - 1]):
+                    continue
+                text = prose.joined(sentences[at - 1], text)
+            text = prose.joined(text, extra)
+            if prose.size(text) >= 8 and not any(sentence in output for output in read):
+                taken = at + bool(extra)
+                yield Finding(text, kind, "inferred", "agent")
+
+
+def _is_statement(sentence: str) -> bool:
+    return not (sentence.endswith((":", "：")) or cues.QUESTION.search(sentence) or cues.NARRATION.match(sentence))
+
+
+def _repairs(turn: Turn) -> Iterator[Finding]:
+    """A command that failed, what was done about it, and the same command passing."""
+    failing: dict[str, tuple[int, str]] = {}
+    for at, step in enumerate(turn.steps):
+        if isinstance(step, str) or not (action := checks.action(step)):
+            continue
+        if checks.failed(step):
+            if error := checks.error_of(step):
+                failing.setdefault(action, (at, error))
+            continue
+        for earlier in [earlier for earlier in failing if checks.covers(action, earlier)]:
+            start, error = failing.pop(earlier)
+            if finding := _repair(turn, start, at, f"`{prose.shortened(earlier, 100)}` failed with: {error}"):
+                yield finding if checks.is_check(action) else replace(finding, certainty="inferred")
+
+
+def _repair(turn: Turn, start: int, end: int, failure: str) -> Finding | None:
+    uses = [step for step in turn.steps[start + 1 : end] if isinstance(step, ToolUse) and not checks.failed(step)]
+    files = tuple(dict.fromkeys(file for use in uses for file in use.changed_files))
+    commands = [action for use in uses if (action := checks.action(use)) and not checks.is_check(action)]
+    if not files and not commands:
+        return None
+    words = [step for step in turn.steps[start + 1 : end + 2] if isinstance(step, str)]
+    sentences = [s for text in words for line in prose.paragraphs(text) for s in line if _is_statement(s)]
+    sentences = [s for s in sentences if prose.size(s) >= 5 and not cues.STANDING.search(s)]
+    telling = [s for s in sentences if cues.CAUSE.search(s) or cues.FIX.search(s) or cues.REASON.search(s)]
+    explanation = prose.shortened(prose.joined(*(telling[-2:] or sentences[:1])), _EXPLANATION_CHARS)
+    done = f"changing {', '.join(files[:4])}" if files else f"running `{prose.shortened(commands[-1], 120)}`"
+    text = prose.joined(f"{failure.rstrip('.')}.", explanation, f"It passed after {done}.")
+    # An edit that nobody explained is most often the mending of a slip made a moment before.
+    return Finding(text, "lesson", "confirmed", "agent", "P1" if telling or not files else "P2", files[:20])

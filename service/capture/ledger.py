@@ -1,0 +1,115 @@
+"""What has been read of a session. It holds digests and offsets, and no text."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic import BaseModel
+
+from treering.service.capture import transcripts, turns
+from treering.service.capture.files import write_whole
+from treering.service.capture.messages import as_record
+from treering.service.capture.model import Turn
+
+log = logging.getLogger("treering")
+
+_MARK_BYTES = 4_096
+
+
+class Cursor(BaseModel):
+    offset: int = 0  # where the last turn begins, since it may go on
+    mark: str = ""  # a digest of the bytes before the offset, which differs if the file was replaced
+
+
+class Seen(BaseModel):
+    prompt: str
+    number: int  # among the session's turns with that prompt
+    signs: list[str] = []  # digests of the agent's first and last words
+    steps: int = -1
+    whole: str = ""
+    open: bool = True
+
+    @property
+    def key(self) -> str:
+        return f"{self.prompt}-{self.number}" if self.number else self.prompt
+
+
+class Ledger(BaseModel):
+    cursor: Cursor = Cursor()
+    seen: list[Seen] = []
+
+    @classmethod
+    def load(cls, path: Path) -> Ledger:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except FileNotFoundError:
+            return cls()
+        except (OSError, ValueError):
+            log.warning("%s cannot be read, so its session is read from the start.", path)
+            return cls()
+
+    def save(self, path: Path) -> None:
+        write_whole(path, self.model_dump_json())
+
+    def read_on(self, transcript: Path, folder: str) -> list[Turn]:
+        """The last turn that was read before, and those after it. A half-written line is not JSON yet, so it waits."""
+        with transcript.open("rb") as file:
+            offset = self.cursor.offset if _mark(file, self.cursor.offset) == self.cursor.mark else 0
+            file.seek(offset)
+            records, place = [], offset
+            for line in file:
+                if record := as_record(line.decode("utf-8-sig", errors="replace")):
+                    records.append((place, record))
+                place += len(line)
+            found = turns.assemble(transcripts.entries(records), folder or transcripts.folder_of(records))
+            offset = found[-1][0] if found else offset
+            self.cursor = Cursor(offset=offset, mark=_mark(file, offset))
+        return [turn for _, turn in found]
+
+    def news(self, read: Sequence[Turn]) -> list[Turn]:
+        """The turns that are new or have grown, each under its lasting key. Notes them as seen."""
+        alike: dict[str, list[Seen]] = {}
+        for each in self.seen:
+            alike.setdefault(each.prompt, []).append(each)
+        counts = {prompt: len(group) for prompt, group in alike.items()}
+        last = self.seen[-1] if self.seen else None
+        fresh = []
+        for turn in read:
+            words = [turns.digest(step) for step in turn.steps if isinstance(step, str)]
+            whole = turns.digest(*(s if isinstance(s, str) else s.command + s.output for s in turn.steps))
+            seen = _match(turn, set(words), whole, alike.get(turn.key, []), last)
+            if seen is None:
+                seen = Seen(prompt=turn.key, number=counts.get(turn.key, 0))
+                counts[turn.key] = seen.number + 1
+                self.seen.append(seen)
+            elif seen in alike.get(turn.key, []):
+                alike[turn.key].remove(seen)
+            # A hook's copy of a turn has fewer steps than the transcript's, and a lagging transcript lacks the end.
+            still_open = turns.is_open(turn)
+            grown = len(turn.steps) >= seen.steps if still_open == seen.open else seen.open
+            if whole != seen.whole and grown:
+                seen.signs = sorted({*seen.signs, *words[:1], *words[-1:]})
+                seen.steps, seen.whole, seen.open = len(turn.steps), whole, still_open
+                fresh.append(replace(turn, key=seen.key))
+        return fresh
+
+
+def _match(turn: Turn, words: set[str], whole: str, alike: list[Seen], last: Seen | None) -> Seen | None:
+    """The same prompt makes the same turn only if the answers agree, or one of them is unfinished."""
+    if not turn.prompt and last and (last.open or words.intersection(last.signs)):
+        return last
+    if agreeing := [seen for seen in alike if whole == seen.whole or words.intersection(seen.signs)]:
+        return agreeing[0]
+    if last in alike and last and (last.open or turns.is_open(turn)):
+        return last
+    return next((seen for seen in alike if seen.open and not seen.signs), None)
+
+
+def _mark(file: BinaryIO, offset: int) -> str:
+    file.seek(max(0, offset - _MARK_BYTES))
+    return hashlib.blake2b(file.read(min(offset, _MARK_BYTES)), digest_size=8).hexdigest()

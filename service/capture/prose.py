@@ -1,0 +1,101 @@
+"""The sentences that a speaker wrote, without what they pasted or quoted."""
+
+from __future__ import annotations
+
+import re
+
+from treering.embeddings.terms import CJK, terms
+
+_FENCED = re.compile(r'^[ \t]*(```|~~~|""").*?(?:\1|\Z)|```.*?```', re.DOTALL | re.MULTILINE)
+_TAGGED = re.compile(r"^<([a-z][\w-]{1,30})(?: [^<>\n]{0,200})?>.*?(?:</\1>|\Z)", re.DOTALL | re.MULTILINE)
+_MACHINE_LINE = re.compile(
+    r"\s*(?:[>|{}$❯➜⏺⎿│+#]|//|/\*|@@|\[(?:\d|[A-Z]{4})|\"[\w-]+\":|at \S+ \(|File \"|Traceback|\d{4}-\d\d-\d\d[T ]\d"
+    r"|\w{3} +\d+ \d\d:|(?:[\w.]{0,60}(?:Error|Exception|Warning)|error|warning|hint|fatal|npm \w+)[:!]"
+    r"|(?:ERROR|WARN|WARNING|INFO|DEBUG|FAILED|FAIL)\b|[\w./-]{1,200}:\d+[: ])"
+)
+_INTRODUCES_PASTE = re.compile(
+    r"\b(?:here(?:'s| is| are)|this is|below is|look at|read|review|proofread|summari[sz]e|translate|explain|rewrite"
+    r"|pasted?|copied|got|found|from the)\b[^:\n]{0,60}\b(?:readme|docs?|documentation|page|article|post|e-?mail|message"
+    r"|logs?|output|console|error|issue|ticket|comment|text|file|guide|prompt|snippet|paragraph|thread|md|following)\b"
+    r"[^:\n]{0,60}:(?=\s)|\b(?:says?|said|wrote|writes|reads|prints|(?:translate|summari[sz]e|proofread) [^:\n]{0,40}):(?=\s)"
+    r"|(?:翻译|总结|润色|日志|报错|输出|文档|文章|邮件|原文|网页|README|写着|写道|[他她]们?说|同事说)[^：:\n，。]{0,15}[:：]",
+    re.IGNORECASE,
+)
+_BULLET = re.compile(r"^\s*(?:[-*•]\s+|\d{1,2}[.)]\s+|\d{1,2}、)")
+_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!vs\.)\s+|(?<=[。！？])(?![”」])")
+_QUOTED = re.compile(
+    r"`[^`\n]{1,300}`|\"[^\"\n]{1,400}\"|“[^”\n]{1,400}”|「[^」\n]{1,400}」|(?<!\w)'[^'\n]{1,300}'(?!\w)"
+)
+_WIDE = re.compile(f"[{CJK}]")
+_LONGEST = 600
+_CHATTER = re.compile(
+    r"\b(?:ok(?:ay)?|k|yes|yeah|yep|no|nope|sure|thanks?|thx|you|you're|your|welcome|hi|hey|hello|yo|there|bye|wow|cool"
+    r"|nice|great|good|perfect|awesome|morning|night|please|go|on|ahead|continue|proceed|done|it|it's|that|that's|works"
+    r"|looks?|sounds|lgtm|lol|haha|hmm+|alright|got|so|very|much|a|lot|all|for|now|today|to|me|i|i'm|glad|happy|help"
+    r"|helped|problem|how|are|can|what|would|like|do|let|know|if|need|anything|else|see|tomorrow|later|well|work|job"
+    r"|will|noted|understood|the|is|with|any|time|anytime|have|day|and|doing)\b"
+    r"|好的?|嗯|哦|哈|谢谢|多谢|感谢|辛苦了?|不客气|不用谢|你好|您好|早上好|再见|明天见|继续|可以|收到|明白|没问题|不错"
+    r"|太棒|很|行|对|是的|有什么|需要|随时|[帮找叫告诉]|[你您我的了吧吗啊呀啦]|[\W_]",
+    re.IGNORECASE,
+)
+
+
+def is_chatter(text: str) -> bool:
+    return len(text) < 300 and not _CHATTER.sub("", text.replace("’", "'"))
+
+
+def paragraphs(text: str, *, may_paste: bool = False) -> list[list[str]]:
+    """The sentences of each line of prose. With `may_paste`, what follows "here is the page:" is left out."""
+    text = _TAGGED.sub("\0", _FENCED.sub("\0", text))
+    lines = [line if not _MACHINE_LINE.match(line) else "\0" for line in text.split("\n")]
+    text = "\n".join(_rejoined(lines))
+    for introduction in _INTRODUCES_PASTE.finditer(text) if may_paste else ():
+        # A paste that is fenced or quoted shows where it ends. Any other may run to the end of the message.
+        if not text[introduction.end() :].lstrip().startswith(("\0", '"', "“", "「")):
+            text = text[: introduction.end()]
+            break
+    lines = [_BULLET.sub("", line).replace("**", "").replace("\0", "").strip() for line in text.split("\n")]
+    return [_sentences(line) for line in lines if line]
+
+
+def unquoted(sentence: str) -> str:
+    """With a stand-in for each quotation, so that no cue is found inside one."""
+    return _QUOTED.sub("X", sentence).replace("’", "'")
+
+
+def size(text: str) -> float:
+    """In English words."""
+    return len(re.findall(r"[^\W_]+", _WIDE.sub(" ", text))) + len(_WIDE.findall(text)) * 0.6
+
+
+def alike(one: str, other: str) -> bool:
+    """Whether `other` has half of the words of `one`."""
+    words = set(terms(one))
+    return 2 * len(words.intersection(terms(other))) >= len(words)
+
+
+def joined(*sentences: str) -> str:
+    return "".join(s if s.endswith(("。", "！", "？")) else f"{s} " for s in sentences if s).strip()
+
+
+def shortened(text: str, most: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most - 1].rstrip()}…"
+
+
+def _rejoined(lines: list[str]) -> list[str]:
+    """Undoes the wrapping of long lines."""
+    whole: list[str] = []
+    for before, line in zip(["", *lines], lines, strict=False):
+        if 60 < len(before) < 125 and (before[-1].isalpha() or before[-1] == ",") and line[:1].islower():
+            whole[-1] += f" {line}"
+        else:
+            whole.append(line)
+    return whole
+
+
+def _sentences(line: str) -> list[str]:
+    masked = _QUOTED.sub(lambda quote: "x" * len(quote[0]), line)
+    cuts = [0, *(end.end() for end in _END.finditer(masked)), len(line)]
+    found = (line[start:end].strip() for start, end in zip(cuts, cuts[1:], strict=False))
+    return [sentence for sentence in found if 0 < len(sentence) <= _LONGEST]

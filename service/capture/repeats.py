@@ -1,0 +1,86 @@
+"""Whether a finding says what a stored memory says already, perhaps in other words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from treering.embeddings.terms import terms
+from treering.graph.model import Memory
+from treering.service.capture import cues
+from treering.service.core import Treering
+from treering.service.particulars import particulars
+
+_CANDIDATES = 12
+# On the encoder's calibrated scale. The first is for texts that share half of their words.
+_ALIKE, _ALIKE_IN_OTHER_WORDS = 0.6, 0.9
+_FRAME = re.compile(
+    r"\b(?:always|please|from now on|going forward|i (?:already )?(?:told you|said)|again|remember|ever|any ?more|we|you"
+    r"|us(?:e|ing)|must|should|make sure|(?:in )?this (?:repo|project)|here|only|just)\b"
+    r"|以后|今后|一律|永远|始终|记住|我?说过了?|多少[遍次]了?|必须|使?用|我们|这个项目|统一|[请都再要了的]",
+    re.IGNORECASE,
+)
+_NEGATION = re.compile(
+    r"\b(?:never|not|no|don['’]?t|stop|avoid|without|instead of|rather than)\b|而不是|不[要许准能是]?|别|禁止|严禁",
+    re.IGNORECASE,
+)
+_CLAUSE_END = re.compile(r"[,;:，；。：—]|\.\s")
+_OPPOSITES = (("before", "after"), ("enable", "disable"), ("之前", "之后"), ("中文", "英文"))
+
+
+def repeated(core: Treering, text: str, known: Sequence[Memory]) -> Memory | None:
+    """Encodes, so it is called without the store's lock."""
+    words = _gist(text)
+    ranked = sorted(((_overlap(words, _gist(m.text)), m) for m in known), key=lambda pair: -pair[0])[:_CANDIDATES]
+    ranked = [(share, memory) for share, memory in ranked if not _differ(text, memory.text)]
+    if ranked and words and words == _gist(ranked[0][1].text):
+        return ranked[0][1]
+    if not ranked or (encoder := core.indexer.encoder) is None:
+        return None
+    vectors = encoder.encode([text, *(memory.text for _, memory in ranked)])
+    likeness = encoder.calibration.scale(vectors[1:] @ vectors[0])
+    for (share, memory), alike in zip(ranked, likeness, strict=True):
+        if alike >= (_ALIKE if share >= 0.5 else _ALIKE_IN_OTHER_WORDS):
+            return memory
+    return None
+
+
+def _terms(text: str) -> list[str]:
+    return terms(_FRAME.sub(" ", _NEGATION.sub(" ", text)))
+
+
+def _gist(text: str) -> frozenset[str]:
+    return frozenset(_terms(cues.REASON.split(text[:600])[0]) or _terms(text[:600]))
+
+
+def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
+    return 2 * len(one & other) / (len(one) + len(other) or 1)
+
+
+def _differ(one: str, other: str) -> bool:
+    """Vectors hardly tell a rule from its opposite, or from the same rule about another thing."""
+    a, b = particulars(one), particulars(other)
+    if a.numbers != b.numbers or (a.names - set(b.words) and b.names - set(a.words)):
+        return True
+    if any((x in one) != (x in other) and (y in one) != (y in other) for x, y in _OPPOSITES):
+        return True
+    return _swapped(one, other) or _forbids(one, other) or _forbids(other, one)
+
+
+def _swapped(one: str, other: str) -> bool:
+    """The same words in the same order, but for one short stretch."""
+    a, b = _terms(one), _terms(other)
+    only_a, only_b = [t for t in a if t not in b], [t for t in b if t not in a]
+    most = 1 if (one + other).isascii() else 5
+    in_order = [t for t in a if t in b] == [t for t in b if t in a]
+    return in_order and 0 < len(only_a) <= most and 0 < len(only_b) <= most
+
+
+def _forbids(one: str, other: str) -> bool:
+    """Whether `one` rules out something that `other` asks for."""
+    wanted = set(_terms(other)).difference(*_negated(other))
+    return any(clause[0] in wanted for clause in _negated(one) if clause)
+
+
+def _negated(text: str) -> list[list[str]]:
+    return [_terms(_CLAUSE_END.split(text[found.end() :])[0]) for found in _NEGATION.finditer(text)]

@@ -1,0 +1,68 @@
+"""After a `forget`: takes the text out of the turns that it came from, and out of the batons."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from treering.graph.erasure import erase
+from treering.graph.model import GLOBAL, Event, Memory, new_id
+from treering.graph.transaction import Transaction
+from treering.service.capture import prose
+from treering.service.capture.batons import Batons, Item
+from treering.service.core import Treering
+
+# Anything shorter turns up in other texts by chance.
+_FEWEST_WORDS = 3
+
+
+def scrub(core: Treering, nodes: Sequence[Event | Memory]) -> None:
+    for node in nodes:
+        if isinstance(node, Memory):
+            with core.store.lock:
+                projects = list(core.store.state.projects) if node.project == GLOBAL else [node.project]
+            for project in projects:
+                _scrub_project(core, project, node)
+
+
+def _scrub_project(core: Treering, project: str, gone: Memory) -> None:
+    captured = _is_captured(gone)
+    whole = [gone.text.rstrip(".。")] if prose.size(gone.text) >= _FEWEST_WORDS else []
+    sentences = [s for line in prose.paragraphs(gone.text) for s in line if prose.size(s) >= _FEWEST_WORDS]
+    sources = {gone.source} if captured else set()
+    with core.store.transaction("forget") as tx:
+        for memory in filter(_is_captured, tx.state.memories_in(project)):
+            same_turn = captured and memory.source == gone.source
+            if memory.thread:
+                if _cut_from_note(tx, memory, [gone.text, *sentences] if same_turn else whole):
+                    sources.add(memory.source)
+            elif same_turn and gone.thread and memory.author == gone.author:
+                erase(tx, memory)  # it was distilled from the note that is gone
+
+    def unwanted(item: Item) -> bool:
+        quotes = any(text in item.text for text in whole)
+        return not item.memory and (item.source in sources or quotes)
+
+    core.part(Batons).drop(project, unwanted)
+
+
+def _is_captured(memory: Memory) -> bool:
+    return (memory.source or "").startswith("session:")
+
+
+def _cut_from_note(tx: Transaction, note: Memory, pieces: list[str]) -> bool:
+    """Only erasing takes a text out of the journal's past, so what remains of the note becomes a new one."""
+    # Distillation drops emphasis and joins wrapped lines.
+    rest = plain = " ".join(note.text.replace("**", "").split())
+    for piece in pieces:
+        rest = rest.replace(" ".join(piece.split()), "…")
+    if rest == plain:
+        return False
+    previous, later = [*tx.state.targets("follows", note.id)], [*tx.state.sources("follows", note.id)]
+    erase(tx, note)
+    if not prose.is_chatter(rest):
+        kept = {name: value for name, value in asdict(note).items() if name != "id"}
+        new = tx.memory(new_id("m", note.id, "rest"), **kept | {"text": rest})
+        for source, target in [(new.id, other) for other in previous] + [(other, new.id) for other in later]:
+            tx.link("follows", source, target)
+    return True

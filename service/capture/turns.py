@@ -1,0 +1,110 @@
+"""From entries to turns. All captured text passes through here, and leaves redacted and without injected text."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from treering.service import injected
+from treering.service.capture.messages import Call, Entry, Result, Said
+from treering.service.capture.model import ToolUse, Turn
+from treering.service.fields import clean
+from treering.service.redaction import redact
+
+_READ_CHARS = 40_000
+_COMMAND_CHARS = 400
+# What agents put into the user's messages. A block that was cut short runs to the end.
+_WRAPPED = re.compile(
+    r"<(system[-_]reminder|system[-_]instructions?|environment_context|environment_details|user_instructions"
+    r"|(?-i:INSTRUCTIONS)|permissions|skill|turn_aborted|user_shell_command|user_action|subagent_notification"
+    r"|task-notification|teammate-message|local-command-\w+|command-(?:name|message)|bash-(?:input|stdout|stderr)"
+    r"|ide_\w+|[\w-]{1,30}-hook|hook_\w+|session_context|file(?= name=))(?: [^<>]{0,500})?>.*?(?:</\1>|\Z)",
+    re.DOTALL | re.IGNORECASE,
+)
+_UNWRAPPED = re.compile(r"</?(?:command-args|user_query)>|\[Request interrupted by user[^\]\n]{0,30}\]")
+_NOT_SAID = re.compile(
+    r"This session is being continued from a previous|Caveat: The messages below were generated"
+    r"|# AGENTS\.md instructions for|The conversation history before this point was compacted"
+    r"|Another language model started to solve|Base directory for this skill:|Stop hook feedback:"
+)
+_REQUEST_AFTER_CONTEXT = "## My request for Codex:"
+_EDITS = re.compile(r"edit|write|patch|replace|create_file|delete_file", re.IGNORECASE)
+_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
+
+
+@dataclass
+class _Draft:
+    place: int
+    opening: Said
+    steps: list[str | Call] = field(default_factory=list)
+    results: dict[str, Result] = field(default_factory=dict)
+
+
+def digest(*texts: str) -> str:
+    """Blind to white space, in which a hook's copy of a message and the transcript's may differ."""
+    plain = "\0".join("".join(text.split()) for text in texts)
+    return hashlib.blake2b(plain.encode(errors="replace"), digest_size=6).hexdigest()
+
+
+def assemble(entries: Iterable[tuple[int, Entry]], folder: str = "") -> list[tuple[int, Turn]]:
+    """Each turn with the place where it begins. What comes before the first prompt is a turn without one."""
+    drafts: list[_Draft] = []
+    for place, entry in entries:
+        if isinstance(entry, Result):
+            if drafts:
+                drafts[-1].results[entry.id] = entry
+        elif isinstance(entry, Said) and entry.role == "user":
+            if prompt := _prompt(entry.text):
+                drafts.append(_Draft(place, Said("user", prompt, entry.at)))
+        elif step := entry if isinstance(entry, Call) else _safe(entry.text):
+            if not drafts:
+                drafts.append(_Draft(place, Said("user", "", entry.at if isinstance(entry, Said) else None)))
+            drafts[-1].steps.append(step)
+    return [(draft.place, _turn(draft, folder)) for draft in drafts]
+
+
+def is_open(turn: Turn) -> bool:
+    """Whether the agent has yet to say its last word."""
+    return not turn.steps or isinstance(turn.steps[-1], ToolUse)
+
+
+def _turn(draft: _Draft, folder: str) -> Turn:
+    steps = [s if isinstance(s, str) else _tool_use(s, draft.results.get(s.id), folder) for s in draft.steps]
+    return Turn(digest(draft.opening.text), draft.opening.text, tuple(steps), draft.opening.at)
+
+
+def _prompt(text: str) -> str:
+    if _NOT_SAID.match(text.lstrip()):
+        return ""
+    text = _WRAPPED.sub("", injected.strip(text)).rpartition(_REQUEST_AFTER_CONTEXT)[2]
+    return _safe(_UNWRAPPED.sub("", text))
+
+
+def _safe(text: str, most: int = _READ_CHARS) -> str:
+    """Redacts before it cuts, because half of a secret is no longer recognised."""
+    text = redact(injected.strip(clean(text.encode(errors="replace").decode())))
+    return text if len(text) <= most else f"{text[: most // 2]}\n…\n{text[-most // 2 :]}"
+
+
+def _tool_use(call: Call, result: Result | None, folder: str) -> ToolUse:
+    given = call.arguments
+    command = given.get("command") or given.get("cmd") or ""
+    if isinstance(command, list):
+        words = [str(word) for word in command]
+        command = words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else " ".join(words)
+    path = next((str(given[key]) for key in ("file_path", "path", "notebook_path") if given.get(key)), "")
+    files = _PATCHED.findall(f"{command}\n{given.get('input', '')}\n{given.get('patch', '')}")
+    if files or _EDITS.search(call.name):
+        files, command = files or ([path] if path and command != "view" else []), ""
+    failed = bool(result and result.failed)
+    inside = folder.rstrip("/") + "/" if folder else ""
+    account = str(command).removeprefix(f"cd {folder} && ") or path or str(given.get("url") or given.get("query") or "")
+    return ToolUse(
+        name=_safe(call.name, 100),
+        command=_safe(account.replace(inside, ""), _COMMAND_CHARS),
+        changed_files=() if failed else tuple(_safe(file.removeprefix(inside), _COMMAND_CHARS) for file in files),
+        output=_safe(result.output if result else "").replace(inside, "") or ("(no output)" if result else ""),
+        failed=failed,
+    )

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from treering.service.secret_values import is_credential, is_password, is_placeholder, is_spoken_password
 
+_PASSES = 5
 # In JSON a line break is a backslash and a letter, and that letter is no part of the next word.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
 _PROVIDER_KEYS = (
@@ -41,7 +42,7 @@ _NAME = rf"(?P<name>(?P<password>{_PASSWORD})|{_CREDENTIAL})"
 _QUOTED = r"""(?P<quote>\\{0,3}["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,2000}+)(?P=quote)"""
 _VALUE = (
     rf"""(?:{_QUOTED}|[“‘「](?P<curly>[^\n“‘「”’」]{{1,200}}+)[”’」]"""
-    r"""|(?:\\{0,3}["'`])?(?P<bare>(?:(?![&;,][\w-]{1,40}=|</)[!#-&(-\[\]-_a-~])++))"""
+    r"""|(?:\\{0,3}["'`])?(?![a-z_-]{1,40}: )(?P<bare>(?:(?![&;,][\w-]{1,40}=|</)[!#-&(-\[\]-_a-~])++))"""
 )
 _NAMES = ("pass", "pw", "secret", "token", "credential", "key", "_auth", "密码", "口令", "钥", "令牌")
 _SECRET_KEY = re.compile(
@@ -52,7 +53,8 @@ _ENVIRONMENT_KEY = re.compile(
     r"(?<!CACHE)(?<!PUBLIC)(?<!PRIMARY)(?<!IDEMPOTENCY)(?<!PUBLISHABLE)(?<!GPG)(?<!OBJECT)(?<!S3)_KEY\Z"
 )
 _CURSOR = re.compile(r"(?i)(?:page|next|continuation|cancel|cancellation|sync|idempotency)[_-]?token\Z")
-_CLAUSE_END = re.compile(r"[ \t]{0,8}(?:[\r\n，。；#]|\\n|\Z)")
+_CLAUSE_END = re.compile(r"[ \t]{0,8}(?:[\r\n，。；#]|\\n|--|\Z)")
+_CHANGING = re.compile(r"(?i)\b(?:chang|set|reset|updat|rotat)")
 
 
 class _Rule(NamedTuple):
@@ -63,9 +65,11 @@ class _Rule(NamedTuple):
 
 def redact(text: str) -> str:
     """The text with a marker such as `[redacted-password]` in place of each secret. Doing it twice changes nothing."""
-    while (changed := _apply_rules(text)) != text:
-        # A marker can give the text beside it a word boundary that it lacked.
-        text = changed
+    # A marker can give the text beside it a word boundary that it lacked.
+    for _ in range(_PASSES):
+        text, before = _apply_rules(text), text
+        if text == before:
+            break
     return text
 
 
@@ -109,7 +113,7 @@ def _unless_placeholder(label: str, match: re.Match[str]) -> str:
 def _authorization(match: re.Match[str]) -> str:
     value = match["value"]
     secret = is_credential(value) or (
-        match["header"] and match["scheme"] and not is_placeholder(value) and not re.fullmatch(r"[A-Z]?[a-z-]+", value)
+        match["header"] and match["scheme"] and not is_placeholder(value) and not re.fullmatch(r"[A-Z]?[a-z_-]+", value)
     )
     return _marked(match, "value", "token") if secret else match[0]
 
@@ -121,7 +125,9 @@ def _named(match: re.Match[str], *, spoken: bool = False) -> str:
     value = match[group].rstrip(".,;:)]}>") if bare else match[group]
     before = match.string[max(0, match.start("name") - 60) : match.end("name")]
     last = value != match[group] or bool(_CLAUSE_END.match(match.string, match.end()))
-    if not match["password"]:
+    if match.groupdict().get("to") and not _CHANGING.search(before):
+        return match[0]
+    if not match["password"] and not (match["name"] == "SECRET" and match.groupdict().get("sign") == "="):
         secret = _names_credential(before, match["name"]) and is_credential(value, literal=not (bare or spoken))
     elif spoken and (bare or match["quote"] == "`"):
         secret = is_spoken_password(value, last=last and bool(match["verb"]))
@@ -129,7 +135,8 @@ def _named(match: re.Match[str], *, spoken: bool = False) -> str:
         sign = "" if spoken else match["sign"]
         shell = sign == "=" and (match["name"].isupper() or value == match[group])
         setting = last and bool(re.search(r"(?:\A|\n|\\n)[ \t-]*[\w.-]+\Z", before))
-        secret = is_password(value, literal=not bare) and (not bare or shell or is_spoken_password(value, last=setting))
+        literal = not bare or (shell and match["name"].isupper() and value.isalnum())
+        secret = is_password(value, literal=literal) and (not bare or shell or is_spoken_password(value, last=setting))
     if secret:
         return _marked(match, group, "password" if match["password"] else "secret", len(value))
     return match[0]
@@ -173,13 +180,18 @@ _RULES = (
     ),
     _Rule(
         ("_", "-", "akia", "asia", "ltai", "akid", "aiza", "ya29", "/", ":aa", "hvs.", "dapi", "atatt", "sg."),
-        rf"(?=[\w.:/-]{{16}}){_START}(?:{'|'.join(_PROVIDER_KEYS)})",
+        rf"(?=[\w.:/-]{{16}}){_START}(?:{'|'.join(_PROVIDER_KEYS)})[A-Za-z0-9]*",
         _provider_key,
     ),
     _Rule(
         ("://",),
         r"""://[^\s:/"'\[]{0,128}+:(?P<value>[^\s/"`]{1,256}|(?!\d{1,5}[/?#])[^\s"`@:]{1,256})@(?=[\w\[$<{/])""",
         _password,
+    ),
+    _Rule(
+        ("://",),
+        r"(?<=://)(?=[\w-]{0,200}\d)(?P<value>[\w-]{20,200}+)@",
+        partial(_unless_placeholder, "token"),
     ),
     _Rule(("@tcp(",), r":(?P<value>[^\s:\"]{1,128})@tcp\(", _password),
     _Rule(
@@ -200,7 +212,7 @@ _RULES = (
     ),
     _Rule(
         ("curl ", "mysql", "mariadb", "sshpass", "redis-cli", " login "),
-        r"""\b(?:curl [^\n|;]{0,300}?(?<= )(?:-u ?|--user[ =])["']?[^\s:]{1,100}+:"""
+        r"""\b(?:curl (?:(?!curl )[^\n|;]){0,300}?(?<= )(?:-u ?|--user[ =])["']?[^\s:]{1,100}+:"""
         r"|(?:mysql|mariadb)\w{0,6} [^\n|;]{0,200}?(?<= )-p|redis-cli [^\n|;]{0,200}?(?<= )-a "
         r"|sshpass -p ?|(?:docker|podman|az) login [^\n|;]{0,200}?(?<= )-p )"
         r"""["']?(?P<value>(?<=["'])[^\n"']{1,200}+(?=["'])|[^\s"'`\\]++)""",
@@ -218,16 +230,17 @@ _RULES = (
         rf"(?::=|=>|=(?!=)|:(?!:)|：)(?:\*\*(?= ))?[ \t]{{0,20}}|>(?=[^<\s]{{1,200}}</)){_VALUE}",
         _named_within,
     ),
-    _Rule(("--",), rf"(?i)--[a-z-]{{0,30}}?{_NAME} (?P<verb>)(?!-){_VALUE}", _spoken),
+    _Rule(("--",), rf"(?i)--(?=[a-z])[a-z-]{{0,30}}?{_NAME}(?P<verb> )(?!-){_VALUE}", _spoken),
     _Rule(
         _NAMES[:6],
         rf"(?i)(?=[pstck]){_NAME}(?: (?:for|of|on|to|in)(?: [\w.@'-]{{1,40}}+){{1,5}}?)?"
-        rf"(?: (?P<verb>is|was)(?: (?:now|still|just|set to|changed to|reset to))?:?| to) {_VALUE}",
+        rf"(?: (?P<verb>is|was)(?: (?:now|still|just|set to|changed to|reset to))?:?|:|(?P<to> to)) {_VALUE}",
         _spoken,
     ),
     _Rule(
         _NAMES,
-        rf"(?i)(?=[pstck密口秘令]){_NAME} ?(?:现在|已经?|就|还)?(?P<verb>是|为|(?:修?改|换|设置?|重置)[为成]了?)[:： ]{{0,2}}{_VALUE}",
+        rf"(?i)(?=[pstck密口秘令]){_NAME} ?(?:现在|已经?|就|还)?"
+        rf"(?P<verb>是|为|(?:修?改|换|设置?|重置)[为成]了?)[:： ]{{0,2}}{_VALUE}",
         _spoken,
     ),
     _Rule(

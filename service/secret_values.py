@@ -1,4 +1,4 @@
-"""Whether the value beside a word like `password` is a secret, or only code, a placeholder or the rest of a sentence."""
+"""Whether the value beside a word like `password` is a secret, or code, a placeholder or the rest of a sentence."""
 
 from __future__ import annotations
 
@@ -15,15 +15,17 @@ _PLACEHOLDER = re.compile(
     re.DOTALL,
 )
 _CODE = re.compile(
-    r"[*&!(]?[A-Za-z_][A-Za-z_]*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*[(\[<].*"  # a call or an index
+    r"[*&!(]?[A-Za-z_][A-Za-z_]*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*[(\[<](?!\d+[A-Za-z])[^!@#%^~]*"  # a call or an index
     r"|[*&!]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+\d{0,3})+!?|[A-Za-z_]\w{0,15}\.[a-z_]\w{0,30}\(.*"  # an attribute
+    r"|[a-z_][a-z0-9_]*\([a-z_]+(?:\)\..*)?|[a-z_.]+\)[.,)].*"  # a call, or the last argument of one
+    r"|[A-Z][A-Za-z]+\d{0,3}(?:Token|Key|Credentials?)"  # a type
     r"|[A-Z][A-Z0-9]{0,11}(?:_[A-Z]+\d{0,2})+"  # the name of a variable in the environment
     r"|(?:~|\.{1,2}|/[a-z]+)/[\w./-]+|\w+://.*|[(\[{].*"
 )
 _IDENTIFIER = re.compile(r"[*&_]{0,2}[A-Za-z][a-z]*+(?:[_-][A-Za-z]++|[A-Z][a-z]++)+")
 _TERM = re.compile(
     r"(?i)(?:sha|md|aes|rsa|utf|base|argon|pbkdf|hs|rs|es|ed|oauth|ipv|pkcs|x|v|u?int|bytes|fido|k)[-#]?\d{1,5}(?:id|s)?"
-    r"(?:[-/][a-z]+\d{0,3})*|\d+\+?-[a-z-]+|\d{1,3}(?:[-+~.]\d{0,3})*|\d{4}-\d\d-\d\d|#\d+|[a-z]+(?:/[a-z]+)+"
+    r"(?:[-/][a-z]+\d{0,3})*|\d+\+?-[a-z-]+|\d{1,3}(?:[-+~.]\d{0,3})*|\d{4}-\d\d-\d\d|#\d+|[a-z-]+(?:/[a-z-]+)+\d?"
 )
 _WORDS = frozenset(
     """str string text varchar bytes int bool boolean any object number input value self this that it them there here
@@ -33,7 +35,7 @@ _WORDS = frozenset(
     stolen forgotten lost gone read put left found absent present enough necessary unnecessary mandatory temporary
     not no yes what where below above elsewhere too also now again one mine ours yours theirs in on off out up
     bcrypt scrypt argon hash vault keychain keyring bitwarden lastpass keepass 1password stdin prompt flag option
-    field argument parameter hex ascii unicode numeric alphanumeric static dynamic constant ready live""".split()  # noqa: SIM905
+    requires needs takes field argument parameter hex ascii unicode numeric alphanumeric static dynamic constant ready live""".split()  # noqa: SIM905
 )
 _WORD_ENDING = re.compile(r"(?:ed|ing|ly|[ai]ble|ive|al|ous|less|ful|ant|ent|tion)\Z")
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 
 from treering.graph import rules
+from treering.graph.model import Event
 from treering.graph.rules import Moment
 from treering.graph.store import Store
 from treering.service import views
 from treering.service.core import Treering
+from treering.service.llm.failure import LlmFailure
+from treering.service.llm.ranking import Ranker
 from treering.service.recall.pack import recall
 from treering.service.replies import Alternative, Next
 from treering.service.requests import NextQuery, RecallQuery
@@ -17,26 +20,50 @@ _ALTERNATIVES = 10
 
 
 def next_event(core: Treering, query: NextQuery) -> Next:
-    """Ties go to the more urgent event, then to the older."""
+    """Ties go to the more urgent event, then to the older. An LLM, if asked for, reorders the leading events."""
     store = core.store
+    places, note = _llm_places(core, query.project)
     with store.lock:
-        unfinished = [event for event in store.state.events_in(query.project) if event.open]
-        ready = [event for event in unfinished if rules.is_ready(store.state, event)]
+        # Read after the LLM has answered, since events may have been claimed meanwhile.
+        ready, unblocks = _ready(store, query.project)
         if not ready:
+            unfinished = [event for event in store.state.events_in(query.project) if event.open]
             doing = sum(event.status == "doing" for event in unfinished)
             note = f"Nothing is ready: {doing} in progress, {len(unfinished) - doing} waiting."
             return Next(
                 event=None, pack=None, alternatives=[], note=note if unfinished else "There are no open events."
             )
-        unblocks = _unblocked_by(store, [event.id for event in ready])
-        best, *others = sorted(ready, key=lambda event: (-unblocks[event.id], event.priority, event.created_at))
+        best, *others = sorted(ready, key=lambda event: places.get(event.id, len(places)))
         view = views.event_view(store, best, deep=True)
         alternatives = [
             Alternative(**views.brief(store.state, event).model_dump(), unblocks=unblocks[event.id])
             for event in others[:_ALTERNATIVES]
         ]
     pack = recall(core, RecallQuery(task=best.id, project=best.project, budget=query.budget, peek=query.peek))
-    return Next(event=view, unblocks=unblocks[best.id], pack=pack, alternatives=alternatives)
+    return Next(event=view, unblocks=unblocks[best.id], pack=pack, alternatives=alternatives, note=note)
+
+
+def _ready(store: Store, project: str | None) -> tuple[list[Event], dict[str, int]]:
+    ready = [event for event in store.state.events_in(project) if event.open and rules.is_ready(store.state, event)]
+    unblocks = _unblocked_by(store, [event.id for event in ready]) if ready else {}
+    return sorted(ready, key=lambda event: (-unblocks[event.id], event.priority, event.created_at)), unblocks
+
+
+def _llm_places(core: Treering, project: str | None) -> tuple[dict[str, int], str]:
+    """The place that the LLM gives each event, and a note on whose order is used."""
+    if not core.config.llm_next:
+        return {}, ""
+    if core.config.llm == "off":
+        return {}, "Ranked by the graph: no LLM is configured."
+    with core.store.lock:
+        ready, unblocks = _ready(core.store, project)
+    if len(ready) < 2:
+        return {}, "Ranked by the graph: only one event is ready."
+    try:
+        order = core.part(Ranker).rank(ready[: _ALTERNATIVES + 1], unblocks)
+    except LlmFailure as failure:
+        return {}, f"Ranked by the graph: the LLM {failure}."
+    return {event_id: place for place, event_id in enumerate(order)}, "Ranked by the LLM."
 
 
 def _unblocked_by(store: Store, event_ids: list[str]) -> dict[str, int]:

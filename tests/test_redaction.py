@@ -1,0 +1,199 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from treering.service import limits
+from treering.service.redaction import redact
+
+BODY = "q7Zr2Lm9" + "Xv4Tb8Nc1Kd6Wf3Hs5Jg0PyAeUo2"
+PASSWORD = "tr0ub4" + "dor&3x"
+GITHUB = "gh" + "p_" + BODY
+JWT = "ey" + "JhbGciOiJIUzI1NiJ9." + "ey" + "JzdWIiOiIxMjM0In0." + BODY
+BEGIN, END = (f"-----{edge} RSA PRIVATE" + " KEY-----" for edge in ("BEGIN", "END"))
+LINES = ["MIIEow" + BODY + "+/abcd", BODY[::-1] + "Zz/9", "Qw3rT=="]
+PEM = "\n".join([BEGIN, *LINES, END])
+PREFIXES = "sk- sk-proj- sk-ant-api03- sk_live_ rk_test_ whsec_ ghp_ ghs_ github_pat_ glpat- AIza ya29. xoxb- hf_ npm_"
+KEYS = [prefix + BODY for prefix in [*PREFIXES.split(), "gsk_", "xai-", "pypi-", "LTAI", f"SG.{BODY}."]]
+
+
+@pytest.mark.parametrize("key", [*KEYS, "AK" + "IA" + BODY[:16].upper()])
+@pytest.mark.parametrize("frame", ["use {} for it.", "用{}调用", '"line\\n{}\\n"', "X_{}"])
+def test_a_providers_key_is_replaced(key, frame):
+    assert redact(frame.format(key)) == frame.format("[redacted-key]")
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "postgres://app:@@@db.internal:5432/shop",
+        "redis://:@@@cache:6379",
+        "app:@@@tcp(db:3306)/shop",
+        "export DB_PASSWORD=@@ && make",
+        "PGPASSWORD='@@' psql",
+        "DB_PASS=@@",
+        "Server=db;Pwd=@@;Database=shop",
+        'password = "@@"',
+        'password: str = "@@"',
+        "connect(user='app', password='@@')",
+        '{"user": "app", "password": "@@"}',
+        '"{\\"password\\": \\"@@\\"}"',
+        "db:\n  password: @@\n  port: 5432",
+        "**Password:** @@",
+        "<password>@@</password>",
+        "tool --password @@ --verbose",
+        "tool --db-password=@@",
+        "mysql -u root -p@@ shop",
+        "curl -s -u admin:@@ localhost",
+        "CREATE USER app WITH PASSWORD '@@';",
+        "The password is @@.",
+        "the password for the staging db is `@@`, keep it",
+        "I changed the password to @@ yesterday",
+        "log in with password @@ and look",
+        'key: "password=@@"',
+        "token: password: @@",
+        "数据库密码是@@，别外传",
+        "密码：@@",
+        "把密码改成了 “@@”",
+    ],
+)
+def test_a_password_is_replaced_and_its_surroundings_stay(frame):
+    assert redact(frame.replace("@@", PASSWORD, 1)) == frame.replace("@@", "[redacted-password]", 1)
+
+
+@pytest.mark.parametrize(
+    ("frame", "secret"),
+    [
+        ("Authorization: Bearer {}", BODY),
+        ('-H "authorization: Basic {}"', "dXNlcjpw" + "YXNz"),
+        ("headers['Authorization'] = 'token {}'", BODY),
+        ("git clone https://{}@git.internal/shop", BODY),
+        ("JWT_SECRET={}", "keyboard" + "cat"),
+        ("X-Api-Key: {}", BODY),
+        ("Cookie: {}", "sid=" + BODY),
+        ("aws_secret_access_key = {}", "wJal/" + BODY),
+        ("MAPS_KEY={}", BODY),
+        ('"clientSecret": "{}"', BODY),
+        ("GET /a?access_token={}&page=2", BODY),
+        ("GET /a?key=1&token={}", BODY),
+        ("my API key is {}, thanks", BODY),
+        ("密钥是{}。", BODY),
+        ("session {} expired", JWT),
+        ("https://hooks.slack.com/services/{}", "T01/B02/" + BODY),
+        ("mysql://app:{}@db/shop", "p@ss" + "w0rd"),
+        ("mysql://app:{}@db/shop", "ab/cd" + "+9"),
+        ("the password is {}.", "sword" + "fish"),
+        ("password: {}\n", "sword" + "fish"),
+        ('passphrase = "{}"', "correct horse " + "battery staple"),
+        ("DB_PASSWORD={}", "Sunny.Day" + "2024"),
+        ("DB_PASSWORD={}", "Xk(9" + "fj2!a"),
+        ("DB_PASSWORD={}", "SuperSecret" + "Password"),
+        ("密码是{}", "123" + "456"),
+    ],
+)
+def test_other_secrets_are_replaced(frame, secret):
+    before, after = frame.split("{}")
+    marker = redact(frame.format(secret)).removeprefix(before).removesuffix(after)
+    assert marker in [f"[redacted-{label}]" for label in ("token", "secret", "password", "jwt", "key", "cookie")]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        PEM,
+        PEM.replace("\n", "\r\n"),
+        PEM.replace("\n", " "),
+        json.dumps(PEM)[1:-1],
+        json.dumps(json.dumps(PEM)[1:-1])[1:-1],
+        PEM.replace("\n", "\n    12→"),
+        PEM.removesuffix("\n" + END),
+        json.dumps(PEM.removesuffix("\n" + END))[1:-1],
+        PEM.removeprefix(BEGIN + "\n"),
+        "\n".join([BEGIN, "Proc-Type: 4,ENCRYPTED", "", *LINES]),
+    ],
+)
+def test_a_private_key_goes_whole_or_cut_off(key):
+    assert redact(f"Here: {key}\nIt is for staging.") == "Here: [redacted-private-key]\nIt is for staging."
+
+
+ORDINARY = [
+    "the token expires in 15 minutes",
+    'password = os.environ["X"]',
+    "password = get_password(user); token = response.json()['token']",
+    "const apiKey = process.env.OPENAI_API_KEY;",
+    "connect(password=password, token=self.token, secret=db_secret)",
+    "token = b64encode(pair).decode(); client(token=token).list_groups(owner)",
+    "def login(password: str, token: Optional[str] = None):",
+    "password: string\ntoken: OAuth2Token\n",
+    "Fixed in 9fceb02d0ae598e95dc970b74767f19372d61af8, request 550e8400-e29b-41d4-a716-446655440000",
+    "API_KEY=your-api-key-here PASSWORD=<password> TOKEN=${TOKEN} SECRET=xxxxxxxx DB_PASSWORD=$DB_PASSWORD",
+    "password: ${{ secrets.DB_PASSWORD }}",
+    "postgres://user:password@localhost/db and postgres://app:${PASS}@db",
+    "http://localhost:5173/@vite/client and ssh://git@github.com:22/a/b",
+    "Authorization: Bearer <token>, or Bearer authentication",
+    "The password is hashed with bcrypt. The password is wrong. The password is required.",
+    "the password is base64-encoded; the password is 12 characters long; the password is SHA-256 hashed",
+    "The password is in 1Password. We send the password to Auth0 for checking.",
+    '"password": "Password is required"',
+    "max_tokens=4096, token_count: 120000, cache key: user:1234:profile",
+    "PWD=/home/dev/shop; tests pass: 120; first_pass=True",
+    "use --password-stdin, or the --password flag",
+    "task-scheduler-with-a-very-long-name and sk-learn-is-a-library-for-this",
+    f"A key starts with {BEGIN} and ends with {END}.",
+    "密码是必填项，密码是用 bcrypt 加密的，令牌 15 分钟后过期",
+]
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_ordinary_text_is_left_alone(text):
+    assert redact(text) == text
+
+
+PIECES = [*ORDINARY[:6], PASSWORD, GITHUB, JWT, BEGIN, END, BODY, "password", "token", "密码", " is ", "://", "Bearer "]
+
+
+@given(st.lists(st.sampled_from([*PIECES, *"=: \n\"'@\\是[]"]), max_size=14).map("".join))
+def test_redacting_twice_changes_nothing(text):
+    assert redact(redact(text)) == redact(text)
+
+
+@pytest.mark.parametrize(
+    "unit", ["password=", "token:'", "key:", "sk-", "eyJ-", "://a:", BEGIN + "\n", "A" * 20 + " ", "curl ", "--", "\\"]
+)
+def test_the_longest_text_allowed_can_be_hostile(unit):
+    assert GITHUB not in redact(f"{END} {unit * (limits.TEXT_CHARS // len(unit))} {GITHUB}")
+
+
+def test_hooks_can_redact_without_heavy_imports():
+    code = "import sys, treering.service.redaction; sys.exit(bool({'pydantic', 'numpy'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_no_write_path_lets_a_secret_into_any_file(fresh):
+    text = f"deploy with {GITHUB} to postgres://app:{PASSWORD}@db/shop\n{PEM}"
+    name = f"ci {GITHUB[:9]}\x1b[0m{GITHUB[9:]}"
+    labels = {"tags": [name], "ref": name}
+    fresh.http.headers["Treering-Author"] = GITHUB
+    memory = fresh.remember(text, author=name, source=name, thread=name, files=[name], **labels)
+    fresh.remember_all([text], project=name)
+    fresh.ok("PATCH", f"/memories/{memory}", {"tags": [f"password:\n{PASSWORD}"]})
+    fresh.supersede(memory, f"now {text}", text)
+    event = fresh.add(text, description=text, acceptance=[text], **labels)
+    fresh.post(f"/events/{event}/claim", agent=name)
+    fresh.done(event, text, constraints=[text], rejected=[{"option": "the old password", "reason": text}])
+    fresh.post(f"/events/{event}/reopen", reason=text)
+    fresh.post(f"/events/{event}/split", into=[f"part {text}"])
+    fresh.post(f"/events/{event}/abandon", reason=text)
+    fresh.post("/projects", name="shop", goal=text)
+    issue = {"id": "a-1", "title": name, "notes": text, "labels": [name], "comments": [{"text": text, "author": name}]}
+    fresh.post("/import", project="shop", files=[{"name": "issues.jsonl", "text": json.dumps(issue)}])
+    fresh.core.maintain()
+
+    assert "postgres://app:[redacted-password]@db/shop" in fresh.get(f"/memories/{memory}")["text"]
+    files = {path: path.read_bytes().lower() for path in fresh.core.home.path.rglob("*") if path.is_file()}
+    assert b"[redacted-private-key]" in files[fresh.core.home.journal]
+    for secret in (BODY[8:], PASSWORD, LINES[1]):
+        assert [path for path, content in files.items() if secret.lower().encode() in content] == []

@@ -7,7 +7,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treering.eval.run import Run
-from treering.eval.suites import bundled, chains, chinese, conversations, languages, off_topic, projects, staleness
+from treering.eval.suites import (
+    bundled,
+    chains,
+    chinese,
+    compression,
+    context,
+    conversations,
+    languages,
+    off_topic,
+    projects,
+    staleness,
+)
 
 
 class Suite(NamedTuple):
@@ -32,4 +43,6 @@ SUITES = {
     "languages": Suite(languages.measure, _PEPS),
     "projects": Suite(projects.measure, _LOCOMO),
     "off-topic": Suite(off_topic.measure, _LOCOMO + _BEADS + _PEPS + _CMRC),
+    "context": Suite(context.measure),
+    "compression": Suite(compression.measure, ("transcripts/*.jsonl",)),
 }

@@ -12,8 +12,8 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff\ud800-\udfff]")
 
 _ERROR = re.compile(
-    r"^\s{0,40}(?:E {2,}\S|[EF]\d{4} \d|[EF]/\w|[×✗✘✕✖❌●⨯]|not ok\b|Traceback \(|Caused by\b|Killed\b|Aborted\b|\d{1,4}\) \w"
-    r"|(?:Expected|Received|expected|actual|left|right|got|want)(?: \w{1,12})? {0,4}:(?!.{0,200}[;,]$)"
+    r"^\s{0,40}(?:E {2,}\S|[EF]\d{4} \d|[EF]/\w|[×✗✘✕✖❌●⨯]|not ok\b|Traceback \(|Caused by\b|Killed\b|Aborted\b"
+    r"|\d{1,4}\) \w|(?:Expected|Received|expected|actual|left|right|got|want)(?: \w{1,12})? {0,4}:(?!.{0,200}[;,]$)"
     r"|\S{1,200}_test\.go:\d+: |_{3,200} \S.{0,200} _{3,}$)"
     r"|^[^\s:]{1,200}\.\w{1,6}:\d+:\d+:? (?! |warning|note)"
     r"|\b(?:ERROR|ERRO?|FATAL|CRIT(?:ICAL)?|SEVERE|PANIC|EMERG|FAIL(?:ED|URE)?|SIG(?:SEGV|ABRT|BUS|KILL))\b"

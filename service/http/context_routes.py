@@ -1,9 +1,19 @@
-"""Routes for contexts."""
+"""The route that keeps a conversation's context at a constant size."""
 
-from fastapi import FastAPI
+import json
 
+from fastapi import FastAPI, Response
+
+from treering.service.compression import context
+from treering.service.compression.context import Context, ContextQuery
 from treering.service.core import Treering
 
 
 def add(app: FastAPI, core: Treering) -> None:
-    pass
+    core.part(context.KeptOriginals)
+
+    @app.post("/context", response_model=Context, tags=["agents"])
+    def build_context(query: ContextQuery) -> Response:
+        """What to send to a model in place of a message history, within a token budget."""
+        # Escaped, because JavaScript cuts strings inside a character, and such a history must come back as it was.
+        return Response(json.dumps(dict(context.build(core, query))), media_type="application/json")

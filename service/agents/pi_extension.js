@@ -1,0 +1,79 @@
+// Treering for pi: each model call gets a context of constant size, and each run is captured.
+// Installed by `treering setup pi`. Whatever goes wrong here, pi goes on with its own history.
+import { spawn } from "node:child_process";
+
+const COMMAND = __TREERING_COMMAND__;
+const PATIENCE_MS = 1800;
+const BUDGET_TOKENS = 32000;
+const MOST_TOKENS = 200000;
+// The rest of the model's window is for pi's system prompt, its tools and the answer.
+const WINDOW_SHARE = 0.5;
+
+/** Resolves to the command's JSON, or to undefined if it fails or is late. */
+function treering(words, input, cwd) {
+  return new Promise((resolve) => {
+    const body = JSON.stringify(input, (_, value) => (typeof value === "string" ? value.toWellFormed() : value));
+    const child = spawn(COMMAND[0], [...COMMAND.slice(1), ...words], { cwd, stdio: ["pipe", "pipe", "ignore"] });
+    const chunks = [];
+    const finish = (reply) => {
+      clearTimeout(timer);
+      resolve(reply);
+    };
+    const timer = setTimeout(() => {
+      child.kill("SIGKILL");
+      child.stdout.destroy();
+      resolve(undefined);
+    }, PATIENCE_MS);
+    child.on("error", () => finish(undefined));
+    child.on("close", (status) => {
+      try {
+        finish(status === 0 ? JSON.parse(Buffer.concat(chunks).toString()) : undefined);
+      } catch {
+        finish(undefined);
+      }
+    });
+    child.stdout.on("data", (chunk) => chunks.push(chunk));
+    child.stdin.on("error", () => {});
+    child.stdin.end(body);
+  });
+}
+
+function budget(ctx) {
+  const chosen = Number.parseInt(process.env.TREERING_CONTEXT_BUDGET ?? "", 10);
+  if (chosen > 0) return Math.min(chosen, MOST_TOKENS);
+  return Math.min(BUDGET_TOKENS, Math.floor((ctx.model?.contextWindow || Infinity) * WINDOW_SHARE));
+}
+
+function lastWords(messages, role) {
+  const content = messages.findLast((message) => message.role === role)?.content ?? "";
+  if (typeof content === "string") return content;
+  return content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
+}
+
+function hook(name, ctx, fields = {}) {
+  const session = { session_id: ctx.sessionManager.getSessionId(), transcript_path: ctx.sessionManager.getSessionFile() };
+  return treering(["hook", "pi"], { hook_event_name: name, cwd: ctx.cwd, ...session, ...fields }, ctx.cwd);
+}
+
+export default function (pi) {
+  if (process.env.TREERING_NO_HOOKS) return;
+  const on = (name, handler) => pi.on(name, (event, ctx) => handler(event, ctx).catch(() => undefined));
+
+  on("context", async ({ messages }, ctx) => {
+    // pi's `!!command` keeps its output from the model, so it is kept from Treering too.
+    const history = messages.filter((message) => !message.excludeFromContext);
+    const request = { messages: history, budget: budget(ctx), session: ctx.sessionManager.getSessionId() };
+    // The hook below captures the session, from a transcript that also holds what pi has compacted away.
+    const reply = await treering(["compress", "--history"], { ...request, capture: false }, ctx.cwd);
+    return Array.isArray(reply?.messages) && reply.messages.length ? { messages: reply.messages } : undefined;
+  });
+
+  on("agent_end", async ({ messages }, ctx) => {
+    const said = { prompt: lastWords(messages, "user"), last_assistant_message: lastWords(messages, "assistant") };
+    await hook("Stop", ctx, said);
+  });
+
+  on("session_shutdown", async (_, ctx) => {
+    await hook("SessionEnd", ctx);
+  });
+}

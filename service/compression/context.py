@@ -1,0 +1,237 @@
+"""Constant context: what to send to a model in place of a whole history."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from treering.errors import InvalidInput
+from treering.graph.model import GLOBAL, Event, Memory
+from treering.service import limits
+from treering.service.capture.batons import baton_text
+from treering.service.capture.intake import add_messages
+from treering.service.capture.requests import MOST_MESSAGES, NewMessages
+from treering.service.compression import earlier
+from treering.service.compression.messages import (
+    SYSTEM_ROLES,
+    Message,
+    is_injected,
+    note,
+    steps_of,
+    tokens_of,
+    words_of,
+)
+from treering.service.compression.originals import Originals
+from treering.service.compression.window import Window
+from treering.service.core import Treering
+from treering.service.fields import Budget, Name, clean
+from treering.service.parts import Part
+from treering.service.recall import pack
+from treering.service.recall.excerpts import opening
+from treering.service.recall.tokens import count_tokens
+from treering.service.replies import Reply
+from treering.service.requests import RecallQuery, Request
+
+DEFAULT_BUDGET = 8_000
+_DEEPEST = 60
+# Each part's share of what the system messages leave, and its ceiling in tokens.
+_RULES, _BATON, _PACK, _EARLIER = (0.15, 1_500), (0.12, 600), (0.15, 2_000), (0.15, 1_500)
+_RULE_SIZE, _MARKS_TOKENS = 600, 40
+_PRUNING_SECONDS = 3_600
+
+
+def _checked(message: Message) -> Message:
+    if not (isinstance(role := message.get("role"), str) and role):
+        raise ValueError("a message needs a `role`, such as user or assistant")
+    if not isinstance(message.get("content"), str | list | None):
+        raise ValueError("`content` must be a text or a list of blocks")
+    level: list[Any] = [message]
+    for _ in range(_DEEPEST):
+        inner = (item.values() if isinstance(item, dict) else item for item in level)
+        if not (level := [item for items in inner for item in items if isinstance(item, dict | list)]):
+            return message
+    raise ValueError(f"it is nested more than {_DEEPEST} deep")
+
+
+class ContextQuery(Request):
+    messages: Annotated[list[Annotated[Message, AfterValidator(_checked)]], Field(max_length=MOST_MESSAGES)]
+    """The whole history, in the plain, OpenAI, Anthropic or pi shape."""
+    project: Name | None = None
+    """Whose rules, baton and memories to add. Without it, only those of `global`."""
+    budget: Budget = DEFAULT_BUDGET
+    session: Name | None = None
+    """With this and a project, the history is also captured as that session."""
+    capture: bool = True
+    """False if the session is captured in another way, such as by a hook."""
+    agent: Name | None = None
+    line: Name | None = None
+    """The line of work whose baton a new session starts from."""
+    peek: bool = False
+    """Read without reinforcing."""
+
+
+class Context(Reply):
+    messages: list[Message]
+    """To send in place of the history, in the same shape."""
+    tokens: int
+    budget: int
+    prefix: int
+    """How many of the first messages are the system's, the rules and the baton."""
+    dropped: int
+    """How many messages of the history are not sent."""
+    handles: list[str]
+    """Of the texts that were compressed, for `treering compress --show`."""
+    warnings: list[str]
+
+
+class KeptOriginals(Part):
+    def __init__(self, core: Treering) -> None:
+        super().__init__(core)
+        self.files = Originals(core.home)
+        self._due = 0.0
+
+    def maintain(self) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _PRUNING_SECONDS
+            self.files.prune()
+
+    def forget(self, nodes: Sequence[Event | Memory]) -> None:
+        self.files.forget(node.text if isinstance(node, Memory) else node.title for node in nodes)
+
+
+def build(core: Treering, query: ContextQuery) -> Context:
+    """The system messages, the rules, the baton, what bears on the latest prompt, and the latest turns."""
+    history = [message for message in query.messages if not is_injected(message)]
+    system = [message for message in history if message["role"] in SYSTEM_ROLES]
+    spoken = [message for message in history if message["role"] not in SYSTEM_ROLES]
+    steps = steps_of(spoken)
+    window = Window(steps)
+    room = whole = query.budget - tokens_of(system)
+    if (least := window.least()) > room:
+        minimum = query.budget - room + least
+        raise InvalidInput(
+            f"A budget of {query.budget} tokens cannot hold the system messages and the latest turn.",
+            f"Raise `budget` to at least {minimum}.",
+            minimum=minimum,
+        )
+    wanted = window.wanted(room)
+    # A prompt that fits is never cut to make room for memory.
+    reserved = wanted if wanted <= room else max(least, room // 2)
+    warnings = [] if wanted <= room else ["The latest prompt is larger than the budget, so it was compressed."]
+
+    def allowance(part: tuple[float, int]) -> int:
+        return min(int(whole * part[0]), part[1])
+
+    prefix = list(system)
+    rules_note, rules = _rules(core, query, spoken, allowance(_RULES), warnings)
+    for name, messages in (("rules", rules_note), ("baton", _baton(core, query, spoken, allowance(_BATON)))):
+        if (tokens := tokens_of(messages)) <= room - reserved:
+            prefix += messages
+            room -= tokens
+        else:
+            warnings.append(f"The latest turn left no room for the {name}.")
+
+    prompt = "" if window.prompt is None else words_of(steps[window.prompt][0])
+    for_pack = min(allowance(_PACK), room - reserved)
+    recalled = _pack(core, query, prompt, spoken, for_pack, rules)
+    room -= tokens_of(recalled)
+    chosen = window.fit(room)
+    if len(chosen) < len(steps):
+        for_earlier = min(allowance(_EARLIER), room - reserved)
+        chosen = window.fit(room - for_earlier)
+        passages = earlier.bearing_on(core, prompt, steps, chosen)
+
+        def worded(count: int) -> list[Message]:
+            lines = [passage.line for passage in sorted(passages[:count])]
+            return note("\n".join(["## Earlier in this conversation", *lines]), spoken) if lines else []
+
+        recalled += worded(_most(len(passages), worded, for_earlier))
+
+    originals = [original for fitted in chosen.values() for original in fitted.originals]
+    core.part(KeptOriginals).files.keep(originals)
+    latest = [message for fitted in chosen.values() for message in fitted.messages]
+    _capture(core, query, spoken, warnings)
+    return Context(
+        messages=(sent := [*prefix, *recalled, *latest]),
+        tokens=tokens_of(sent),
+        budget=query.budget,
+        prefix=len(prefix),
+        dropped=len(spoken) - len(latest),
+        handles=list(dict.fromkeys(original.handle for original in originals)),
+        warnings=warnings,
+    )
+
+
+def _capture(core: Treering, query: ContextQuery, history: list[Message], warnings: list[str]) -> None:
+    if not (query.session and query.capture and history):
+        return
+    if query.project is None:
+        warnings.append("The session was not captured, because no `project` is named.")
+        return
+    new = NewMessages(project=query.project, messages=history, agent=query.agent, line=query.line, wait=False)
+    add_messages(core, query.session, new)
+
+
+def _most(count: int, worded: Callable[[int], list[Message]], room: int) -> int:
+    """How many lines fit."""
+    low, high = 0, count
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if tokens_of(worded(middle), room) <= room else (low, middle - 1)
+    return low
+
+
+def _rules(
+    core: Treering, query: ContextQuery, history: list[Message], room: int, warnings: list[str]
+) -> tuple[list[Message], set[str]]:
+    """Oldest first and without dates or counts, so that only a change of the rules changes the text."""
+    with core.store.lock:
+        rules = [rule for rule in core.store.state.rules() if rule.project in (GLOBAL, query.project)]
+    rules.sort(key=lambda rule: (rule.created_at, rule.id))
+    lines = [f"- {opening(rule.text, _RULE_SIZE)}" for rule in rules[:room]]
+
+    def worded(count: int) -> list[Message]:
+        return note("\n".join(["## Rules", *lines[:count]]), history) if count else []
+
+    count = _most(len(lines), worded, room)
+    if count < len(rules):
+        warnings.append(f"{len(rules) - count} of {len(rules)} rules found no room in the prefix.")
+    return worded(count), {rule.id for rule in rules[:count]}
+
+
+def _baton(core: Treering, query: ContextQuery, history: list[Message], room: int) -> list[Message]:
+    project = query.project
+    if project is None:
+        return []
+    return _within(room, history, lambda n: baton_text(core, project, line=query.line, session=query.session, budget=n))
+
+
+def _pack(
+    core: Treering, query: ContextQuery, prompt: str, history: list[Message], room: int, rules: set[str]
+) -> list[Message]:
+    if not (task := clean(prompt[: limits.QUERY_CHARS // 10])):
+        return []
+
+    def echoes(node: Event | Memory) -> bool:
+        """The captured copy of the turn that is being answered."""
+        return isinstance(node, Memory) and node.thread == f"session:{query.session}" and task[:200] in node.text
+
+    def text(budget: int) -> str:
+        asked = RecallQuery(task=task, project=query.project or GLOBAL, budget=budget, peek=query.peek)
+        return pack.recall(core, asked, skip=echoes, shown=rules).text
+
+    return _within(room, history, text)
+
+
+def _within(room: int, history: list[Message], text: Callable[[int], str]) -> list[Message]:
+    """A text that is made to a budget, as a message that fits the room with its marks and escapes."""
+    budget = room - _MARKS_TOKENS
+    while budget > 0:
+        made = text(budget)
+        if (excess := tokens_of(messages := note(made, history)) - room) <= 0:
+            return messages
+        budget = min(budget, count_tokens(made)) - excess - 10
+    return []

@@ -11,19 +11,20 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from treering.embeddings import warm_copy
 from treering.embeddings.encoder import Vectors
+from treering.embeddings.warm_copy import Keys
 from treering.errors import StorageError
-
-Keys = NDArray[np.int64]
 
 TABLE = "vectors"
 INVENTORY_FILE = "inventory.json"
+WARM_FILE = "warm.npz"
 BATCH_ROWS = 4096
 MAX_FRAGMENTS = 64
 MAX_DISK_RATIO = 1.5
@@ -46,10 +47,7 @@ class VectorStore:
         self._path = path
         self._model = f"{signature}/{dimensions}"
         self._dimensions = dimensions
-        self._lancedb, self._arrow = import_engine()
-        vector = self._arrow.list_(self._arrow.float32(), dimensions)
-        self._schema = self._arrow.schema([("key", self._arrow.int64()), ("vector", vector)])
-        self._table: Any = None
+        self._warm: warm_copy.WarmCopy | None = None
         self._files: dict[str, int] = {}
         self._rewrites = 0
         # The table lock is held for as long as LanceDB works; the memory lock never is, and is taken second.
@@ -58,6 +56,11 @@ class VectorStore:
         self._stored: set[int] = set()
         self._buffer: dict[int, Vectors] = {}
         self._open()
+
+    def load_quickly(self) -> Iterator[tuple[Keys, Vectors]]:
+        """Like `load`, but after a clean stop from the warm copy, to a byte's precision and without LanceDB."""
+        warm, self._warm = self._warm, None
+        return warm.batches(BATCH_ROWS) if warm else self.load()
 
     def load(self) -> Iterator[tuple[Keys, Vectors]]:
         """Every vector once, in batches. The table is checked whole before the first batch is given."""
@@ -143,7 +146,23 @@ class VectorStore:
 
     def close(self) -> None:
         """Writes what is buffered. LanceDB holds no lock or file open, so there is nothing else to release."""
-        self.maintain()
+        with self._table_lock:
+            self.maintain()
+            if not (self._path / WARM_FILE).exists():
+                with suppress(OSError):
+                    warm_copy.write(self._path / WARM_FILE, self._fingerprint(), self.load())
+
+    @cached_property
+    def _table(self) -> Any:
+        return self._connect().open_table(TABLE)
+
+    @cached_property
+    def _schema(self) -> Any:
+        _, arrow = import_engine()
+        return arrow.schema([("key", arrow.int64()), ("vector", arrow.list_(arrow.float32(), self._dimensions))])
+
+    def _fingerprint(self) -> object:
+        return [self._model, warm_copy.fingerprint(self._path / f"{TABLE}.lance")]
 
     def _open(self) -> None:
         if not self._path.exists() or (self._path.is_dir() and not any(self._path.iterdir())):
@@ -164,7 +183,11 @@ class VectorStore:
         self._files = self._list_files()
         if not inventory["files"].items() <= self._files.items():
             return DAMAGED
-        self._table = self._connect().open_table(TABLE)
+        self._warm = warm_copy.read(self._path / WARM_FILE, self._fingerprint())
+        if self._warm:
+            self._stored = set(self._warm.keys.tolist())
+            return None
+        (self._path / WARM_FILE).unlink(missing_ok=True)
         self._stored = set(self._table.search().select(["key"]).limit(None).to_arrow()["key"].to_pylist())
         if not inventory["files"]:  # stopped during a change, which may have left removed vectors in old files
             with self._changing():
@@ -185,8 +208,9 @@ class VectorStore:
 
     def _connect(self) -> Any:
         # Searches are served from memory, so LanceDB's caches, gigabytes by default, would only take up room.
-        session = self._lancedb.Session(index_cache_size_bytes=1 << 20, metadata_cache_size_bytes=1 << 22)
-        return self._lancedb.connect(self._path.absolute(), session=session)
+        lancedb, _ = import_engine()
+        session = lancedb.Session(index_cache_size_bytes=1 << 20, metadata_cache_size_bytes=1 << 22)
+        return lancedb.connect(self._path.absolute(), session=session)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -194,6 +218,8 @@ class VectorStore:
         try:
             self._path.mkdir(parents=True, exist_ok=True)
             self._write_inventory({})
+            self._warm = None
+            (self._path / WARM_FILE).unlink(missing_ok=True)
             yield
             self._files = self._list_files()
             self._write_inventory(self._files)
@@ -228,7 +254,7 @@ class VectorStore:
                 old = self._connect().open_table(TABLE)
                 old.checkout(old.version)
                 kept = self._batches_without(old, np.fromiter(unwanted, np.int64))
-                self._table.add(self._arrow.RecordBatchReader.from_batches(self._schema, kept), mode="overwrite")
+                self._table.add(import_engine()[1].RecordBatchReader.from_batches(self._schema, kept), mode="overwrite")
                 self._compact()
         except StorageError:
             with self._memory_lock:
@@ -262,13 +288,15 @@ class VectorStore:
         return page["key"].to_numpy(), values.reshape(len(page), self._dimensions)
 
     def _batch(self, keys: Keys, vectors: Vectors) -> Any:
-        column = self._arrow.FixedSizeListArray.from_arrays(vectors.ravel(), self._dimensions)
-        return self._arrow.record_batch([keys, column], schema=self._schema)
+        _, arrow = import_engine()
+        column = arrow.FixedSizeListArray.from_arrays(vectors.ravel(), self._dimensions)
+        return arrow.record_batch([keys, column], schema=self._schema)
 
 
 def import_engine() -> tuple[Any, Any]:
-    """Imports LanceDB and Arrow. It takes seconds, which a caller can spend while another thread loads the model."""
+    """Imports LanceDB and Arrow. It takes seconds, so it waits until the table is needed."""
     os.environ.setdefault("LANCE_LOG", "error")
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own pool keeps what was freed
     # The import builds a great many lasting objects, which the garbage collector would scan again and again.
     collecting = gc.isenabled()
     gc.disable()

@@ -28,7 +28,7 @@ class VectorCache:
         self._scales.append(0)
 
     def put(self, rows: Sequence[int], vectors: Vectors) -> None:
-        self._codes.values[rows], self._scales.values[rows] = _quantise(vectors)
+        self._codes.values[rows], self._scales.values[rows] = quantise(vectors)
 
     def get(self, rows: Sequence[int] | NDArray[np.intp]) -> Vectors:
         return self._codes.values[rows] * self._scales.values[rows, None]
@@ -36,11 +36,11 @@ class VectorCache:
     def cosines(self, query: Vectors) -> Vectors:
         if not len(self._codes):
             return np.zeros(0, np.float32)
-        codes, scale = _quantise(query[None])
+        codes, scale = quantise(query[None])
         products = np.asarray(simsimd.cdist(codes, self._codes.values, "dot", out_dtype="float32"), np.float32)
         return products.reshape(-1) * (self._scales.values * float(scale[0]))
 
 
-def _quantise(vectors: Vectors) -> tuple[NDArray[np.int8], Vectors]:
+def quantise(vectors: Vectors) -> tuple[NDArray[np.int8], Vectors]:
     scales = np.maximum(np.abs(vectors).max(axis=1), 1e-9) / np.float32(127)
     return np.rint(vectors / scales[:, None]).astype(np.int8), scales

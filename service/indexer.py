@@ -42,7 +42,7 @@ class Indexer:
 
     def attach(self, encoder: Encoder, vectors: VectorStore) -> None:
         unused: list[int] = []
-        for keys, batch in vectors.load():
+        for keys, batch in vectors.load_quickly():
             with self._store.lock:
                 self._index.put_vectors(keys.tolist(), batch)
                 unused += self._index.unused(keys.tolist())

@@ -221,3 +221,27 @@ def test_threads_lose_nothing(path):
         list(pool.map(write, range(200)))
     store.close()
     assert contents(open_store(path)) == {key: vectors[key].tolist() for key in range(200) if key % 50}
+
+
+def test_after_a_clean_stop_the_warm_copy_agrees_with_the_table_and_needs_no_engine(path, monkeypatch):
+    vectors = unit_vectors(40)
+    store = open_store(path)
+    store.add(range(40), vectors)
+    store.close()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(lance, "import_engine", None)
+        store = open_store(path)
+        ((keys, copies),) = store.load_quickly()
+    assert copies == pytest.approx(vectors[keys], abs=0.003)
+    store.remove([7])
+    assert not (path / lance.WARM_FILE).exists()
+    assert set(contents(open_store(path))) == set(range(40)) - {7}
+
+
+def test_a_damaged_warm_copy_gives_way_to_the_table(path):
+    store = open_store(path)
+    store.add(range(40), unit_vectors(40))
+    store.close()
+    (path / lance.WARM_FILE).write_bytes((path / lance.WARM_FILE).read_bytes()[:-300])
+    assert [keys.tolist() for keys, _ in open_store(path).load_quickly()] == [list(range(40))]

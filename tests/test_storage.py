@@ -232,7 +232,7 @@ def test_the_caches_agree_with_kuzu_and_lancedb(fresh):
 
     fresh.core.maintain()
     catalog, query = fresh.core.catalog, fresh.core.indexer.encode_query("topic 3")
-    cosines = catalog.index.match([], query, catalog.scope(None, "all")).cosine
+    cosines = catalog.index.match([], query, catalog.scope(None, "all").selection).cosine
     cached = {catalog.index.keys(slot)[0]: cosines[slot] for slot in catalog.slots.values()}
     stored = dict(fresh.core.indexer.vectors.nearest(query, 10_000))
     assert stored.keys() == cached.keys()

@@ -23,7 +23,7 @@ TURN_HANDICAP = 0.1
 # Once one hit is relevant, another may lie this far under the bar, if it has this share of the best one's evidence.
 SLACK = 0.12
 SHARE_OF_BEST, _BEST_COUNTS_TO = 0.45, 1.2
-# Two texts on one project are closer than a question and its answer.
+# Two texts on one project are closer than a question and its answer, so there the bar is raised, up to this.
 BESIDE_A_TASK = 0.55
 WEAK_MARGIN = 0.08
 _SMALL_STORE = 50
@@ -48,9 +48,9 @@ def relevant(ranking: Ranking, candidates: list[Candidate], *, beside_a_task: bo
         return Relevant([], weak=False)
     slots = np.array([candidate.slot for candidate in candidates])
     own = evidence(ranking, slots) + ranking.named[slots]
-    least, weak = BESIDE_A_TASK, False
+    needed = bar(ranking)
+    least, weak = min(needed + WEAK_MARGIN, BESIDE_A_TASK), False
     if not beside_a_task:
-        needed = bar(ranking)
         best = float((own - TURN_HANDICAP * (ranking.catalog.thread.values[slots] != NONE)).max())
         if best < needed:
             return Relevant([], weak=False)

@@ -46,7 +46,7 @@ def lend_around(ranking: Ranking, task: Event, strength: float = 1.0) -> None:
             ranking.lend(np.array(slots), strength * score, reason, strength * support)
 
     lend(state.targets("depends_on", task.id), DEPENDENCY, Reason.DEPENDENCY, 0.5)
-    lend(state.sources("part_of", state.parent(task.id) or ""), SIBLING, Reason.SIBLING, 0.2)
+    lend(state.sources("part_of", state.parent(task.id) or ""), SIBLING, Reason.SIBLING, 0.25)
     lend(_mentioned(ranking, task), MENTION, Reason.MENTION, 0.5)
     bases = (basis for other in similar for basis in state.targets("depends_on", other))
     lend(bases, BASIS_OF_SIMILAR, Reason.BASIS_OF_SIMILAR, 0.15)

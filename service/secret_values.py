@@ -35,7 +35,8 @@ _WORDS = frozenset(
     stolen forgotten lost gone read put left found absent present enough necessary unnecessary mandatory temporary
     not no yes what where below above elsewhere too also now again one mine ours yours theirs in on off out up
     bcrypt scrypt argon hash vault keychain keyring bitwarden lastpass keepass 1password stdin prompt flag option
-    requires needs takes field argument parameter hex ascii unicode numeric alphanumeric static dynamic constant ready live""".split()  # noqa: SIM905
+    requires needs takes field argument parameter
+    hex ascii unicode numeric alphanumeric static dynamic constant ready live""".split()  # noqa: SIM905
 )
 _WORD_ENDING = re.compile(r"(?:ed|ing|ly|[ai]ble|ive|al|ous|less|ful|ant|ent|tion)\Z")
 

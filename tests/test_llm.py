@@ -241,6 +241,16 @@ def test_only_the_user_supersedes_the_user_and_only_what_was_shown(api, vet):
     assert vet(user, text, supersedes=unseen).supersedes is None
 
 
+@pytest.mark.parametrize("status", [200, 429])
+def test_a_session_leaves_its_rule_whether_or_not_the_llm_answers(api, mock, status):
+    mock.status = status
+    messages = [{"role": "user", "content": RULE.prompt}, {"role": "assistant", "content": "Understood."}]
+    api.post(f"/sessions/llm-{status}/messages", project=api.project, messages=messages, wait=True)
+    (kept,) = [m for m in api.get("/memories", project=api.project)["memories"] if m["kind"] != "note"]
+    assert (len(mock.calls), kept["certainty"]) == (1, "confirmed")
+    assert "Never push to main" in kept["text"]
+
+
 def test_the_llm_ranks_next_only_when_asked_to(api, mock, configure):
     first, second, third = api.add("Write docs"), api.add("Tidy up"), api.add("Fix the outage")
     blocked = api.add("Publish", first)

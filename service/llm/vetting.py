@@ -85,7 +85,7 @@ class Evidence:
             return None
         said = _sentences_with(proposal.quote, self._agent)
         proved = not order and _supported(claimed, set(terms(said))) and self._passed(proposal.check)
-        kind = "note" if proposal.kind in ("constraint", "preference") else proposal.kind
+        kind = "fact" if proposal.kind in ("constraint", "preference") else proposal.kind
         return Finding(proposal.text, kind, "confirmed" if proved else "inferred", "agent")
 
     def _passed(self, number: int | None) -> bool:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from treering.errors import NotFound
 from treering.graph.model import Event, Memory
+from treering.graph.state import State
 from treering.service import injected
 from treering.service.agents import traces
 from treering.service.capture.batons import baton_text
@@ -148,6 +149,18 @@ def inject(core: Treering, request: InjectionRequest) -> Injection:
     return found
 
 
+class _Shown:
+    """These ids, and any turn that says no more than one of them, as the turn that stated a rule does."""
+
+    def __init__(self, state: State, ids: set[str]) -> None:
+        self._state, self._ids = state, ids
+        self._texts = {memory.text for shown in ids if (memory := state.memories.get(shown))}
+
+    def __contains__(self, item: object) -> bool:
+        memory = self._state.memories.get(str(item))
+        return item in self._ids or bool(memory and memory.thread and memory.text in self._texts)
+
+
 class _Composer:
     """One attempt at an injection, with every budget scaled. It changes nothing."""
 
@@ -181,9 +194,10 @@ class _Composer:
         with self._core.store.lock:
             state = self._core.store.state
             own_rules = {rule.id for rule in state.rules() if self._is_own(rule)}
+            shown = _Shown(state, {*self._seen.ids, *self._items, *own_rules})
         query = self._query(prompt, PROMPT_TOKENS)
         try:
-            pack = recall(self._core, query, skip=self._is_own, shown={*self._seen.ids, *self._items, *own_rules})
+            pack = recall(self._core, query, skip=self._is_own, shown=shown)
         except NotFound:  # the prompt is an id that nothing has
             return
         # A pack has its rules whatever the question, so they alone don't show that the prompt concerns the store.

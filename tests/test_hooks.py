@@ -77,6 +77,13 @@ def test_a_sessions_own_turns_wait_for_a_compaction(api):
     assert inject(api, prompt=QUESTION)["items"] == [turn]
 
 
+def test_the_turn_that_stated_a_shown_rule_is_no_news(api):
+    api.remember(RULE, priority="P0")
+    api.remember(RULE, thread="session:earlier")
+    inject(api, opening="start")
+    assert inject(api, prompt="May I edit a merged migration?")["text"] == ""
+
+
 def test_an_answer_that_comes_too_late_is_not_counted_as_shown(api):
     fact = api.remember(FACT)
     assert inject(api, prompt=QUESTION, deadline=time.time() - 1) == {"text": "", "items": [], "late": True}

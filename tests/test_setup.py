@@ -91,6 +91,27 @@ def test_an_older_entry_is_updated_in_place(home, monkeypatch):
     assert json.loads(path.read_text()) == {"hooks": {"Stop": [{"hooks": [theirs]}]}}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a = 1\r\n[t]\r\nb = 2\r\n",
+        "# only a comment\n",
+        'mcp_servers = {docs = {command = "d"}}\n',
+        'mcp_servers.docs.command = "d"\nz = 1\n',
+        "[mcp_servers]\n",
+        '[mcp_servers.docs]\ncommand = "d"\n\n# About t\n[t]\nb = 1\n',
+    ],
+)
+def test_toml_in_any_layout_comes_back_as_it_was(home, monkeypatch, text):
+    path = save(home / ".codex/config.toml", text)
+    assert setup("codex") == 0
+    monkeypatch.setenv("TREERING_HOME", str(home / "moved"))
+    assert setup("codex") == 0
+    assert tomllib.loads(path.read_text())["mcp_servers"]["treering"]["env"] == {"TREERING_HOME": str(home / "moved")}
+    assert setup("codex", "--remove") == 0
+    assert path.read_bytes() == text.encode()
+
+
 def test_only_installed_agents_are_set_up_in_the_folders_that_they_use(home, monkeypatch):
     assert (setup(), setup("emacs"), files(home)) == (1, 2, {})
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "c"))

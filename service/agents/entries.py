@@ -8,8 +8,12 @@ import re
 import shlex
 import sys
 import sysconfig
-from collections.abc import Callable, Mapping, MutableMapping
+import tomllib
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+import tomlkit
 
 from treering.service.agents.jsonc import Document
 from treering.service.agents.settings import Rewrite
@@ -117,26 +121,44 @@ def in_json(edit: Callable[[Table], None]) -> Rewrite:
     return rewrite
 
 
-def in_toml(edit: Callable[[Table], None]) -> Rewrite:
+def in_toml(key: str, edit: Callable[[Table], None]) -> Rewrite:
+    """For an edit of our entry in the table `key`."""
+
     def rewrite(text: str) -> tuple[str, bool]:
-        import tomllib
-
-        import tomlkit
-
-        expected = tomllib.loads(text)
+        before, expected = tomllib.loads(text), tomllib.loads(text)
         edit(expected)
-        if expected == tomllib.loads(text):
+        if expected == before:
             return text, False
-        document = tomlkit.parse(text)
-        edit(document)
-        after = tomlkit.dumps(document)
-        if "\r\n" in text:
-            after = after.replace("\r\n", "\n").replace("\n", "\r\n")
-        if tomllib.loads(after) != expected:
-            raise ValueError("its layout could not be kept")
-        return after, not after.strip()
+        for draft in _toml_drafts(text.replace("\r\n", "\n"), key, before, edit):
+            after = draft.replace("\n", "\r\n") if "\r\n" in text else draft
+            with suppress(tomllib.TOMLDecodeError):
+                if {key: {}} | tomllib.loads(after) == {key: {}} | expected:
+                    return after, not after.strip()
+        raise ValueError("its layout could not be kept")
 
     return rewrite
+
+
+def _toml_drafts(text: str, key: str, before: Table, edit: Callable[[Table], None]) -> Iterator[str]:
+    """Whole tables come and go as text, since tomlkit takes the comment above a table for part of the one before."""
+    if NAME in before.get(key, {}):
+        kept: list[str] = []
+        inside = False
+        for line in text.splitlines(keepends=True):
+            if line.lstrip().startswith("["):
+                inside = bool(re.match(rf"\s*\[{key}\.{NAME}[.\]]", line))
+                if inside and kept[-1:] == ["\n"]:
+                    kept.pop()
+            if not inside or line.lstrip()[:1] in ("", "#"):
+                kept.append(line)
+        yield "".join(kept)
+    else:
+        added: Table = {}
+        edit(added)
+        yield (text.removesuffix("\n") + "\n\n" if text else "") + tomlkit.dumps(added)
+    document = tomlkit.parse(text)
+    edit(document)
+    yield tomlkit.dumps(document)
 
 
 def _table(parent: Table, key: str) -> Table:

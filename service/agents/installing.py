@@ -52,7 +52,7 @@ def _codex(folder: Path, invocation: Invocation | None) -> Changes:
 
     return [
         plan(folder / "hooks.json", in_json(lambda s: set_hooks(s, _handlers("codex", _EVENTS, invocation)))),
-        plan(folder / "config.toml", in_toml(server)),
+        plan(folder / "config.toml", in_toml("mcp_servers", server)),
     ]
 
 

@@ -62,6 +62,7 @@ class Document:
         parts: list[str] = []
         comments = ""  # those before a removed child, which stay
         for child in node.children:
+            kept: list[tuple[str | None, Any]]
             if child.key is not None and isinstance(value, dict):
                 kept = [(child.key, value[child.key])] if child.key in value else []
                 wanted = [member for member in wanted if member[0] != child.key]

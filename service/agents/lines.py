@@ -5,10 +5,15 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
+from treering.service import limits
+
 
 def line_of(folder: str) -> str:
     """The git worktree and its branch, or outside git the folder. Running git would double a hook's time."""
-    start = Path(folder).resolve()
+    return _line(Path(folder).resolve()).encode(errors="replace").decode()[-limits.NAME_CHARS :]
+
+
+def _line(start: Path) -> str:
     for root in (start, *start.parents):
         with suppress(OSError):
             git = root / ".git"

@@ -10,19 +10,21 @@ from treering.service.capture.prose import shortened
 _SHELLS = re.compile(r"bash|shell|exec|terminal|command|^run|^sh$", re.IGNORECASE)
 _CHECK = re.compile(
     r"(?:\w+=\S* )*(?:(?:uv|poetry|pipenv) run |npx |bunx |bundle exec |python[\d.]* -m |\S{0,80}/)?"
-    r"(?:pytest|unittest|tox|nox|mypy|pyright|ruff|jest|vitest|mocha|tsc|tsgo|eslint|rspec|phpunit|ctest|make|golangci-lint"
+    r"(?:pytest|unittest|tox|nox|mypy|pyright|ruff|jest|vitest|mocha|tsc|tsgo|eslint|rspec|phpunit|ctest|make"
+    r"|golangci-lint"
     r"|(?:npm|pnpm|yarn|bun|mise|just|deno)(?: run)? (?:test|check|lint|build|typecheck)|node --test|mvnw?|gradlew?"
     r"|(?:go|cargo|dotnet|swift|mix|docker|playwright) (?:test|build|vet|check|clippy))\b"
 )
 _LOOKS = re.compile(
     r"(?:cd|ls|cat|head|tail|grep|rg|find|sed|awk|echo|wc|which|pwd|test|diff|sleep|nl|tee|gh|jq|sort|export|source"
-    r"|git (?:status|diff|log|show|add|branch|grep))\b"
+    r"|git (?:status|diff|log|show|add|branch|grep|commit))\b"
 )
 _PIECES = re.compile(r"&&|\|\||[;|\n]")
 _ERROR_LINE = re.compile(
-    r"\w(?:Error|Exception)\b[: ]|\berror(?:\[\w+\]| TS\d+)?:|^\s*(?:--- )?FAIL(?:ED)?\b|\bERR(?:OR|!)|^(?:fatal|panic|Error):"
+    r"\w(?:Error|Exception)\b[: ]|\berror(?:\[\w+\]| TS\d+)?:|\bERR(?:OR|!)|^(?:fatal|panic|Error):"
     r"|\.\w{1,4}:\d+:\d+: |command not found|错误[:：]"
 )
+_VERDICT_LINE = re.compile(r"^\s*(?:--- )?FAIL(?:ED)?\b|^\s*[×✖✕] ")
 _VAGUE_ERROR_LINE = re.compile(r"error|fail|denied|refused|not found|no such|cannot|timed out|失败", re.IGNORECASE)
 _REPORTS_FAILURE = re.compile(r"\b[1-9]\d* (?:failed|errors?)\b|\berror TS\d|^(?:--- )?FAIL(?:ED)?\b", re.MULTILINE)
 _DECLINED = re.compile(r"doesn't want to proceed|interrupted by user|Command aborted", re.IGNORECASE)
@@ -60,5 +62,7 @@ def failed(use: ToolUse) -> bool:
 
 def error_of(use: ToolUse) -> str:
     lines = [line[:500] for line in use.output.split("\n") if not line.lstrip().startswith("raise ")]
-    found = (line for pattern in (_ERROR_LINE, _VAGUE_ERROR_LINE) for line in lines if pattern.search(line))
+    found = (
+        line for pattern in (_ERROR_LINE, _VERDICT_LINE, _VAGUE_ERROR_LINE) for line in lines if pattern.search(line)
+    )
     return shortened(next(found, "").removeprefix("E "), 200)

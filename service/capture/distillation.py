@@ -13,6 +13,7 @@ from treering.service.capture.model import Finding, ToolUse, Turn
 _MOST_FROM_USER = 30
 _MOST_FROM_AGENT = 4
 _EXPLANATION_CHARS = 400
+_STEPS_TO_A_FIX = 6
 
 
 def distil(turn: Turn) -> list[Finding]:
@@ -20,7 +21,7 @@ def distil(turn: Turn) -> list[Finding]:
     told = [
         finding
         for finding in _from_agent(turn)
-        if not any(finding.text[:60] in repair.text or finding.text[-60:] in repair.text for repair in repairs)
+        if not any(prose.alike(finding.text, repair.text) for repair in repairs)
     ]
     # The agent's later words correct its earlier ones.
     return [*list(_from_user(turn.prompt))[:_MOST_FROM_USER], *repairs[-_MOST_FROM_AGENT:], *told[-_MOST_FROM_AGENT:]]
@@ -92,33 +93,45 @@ def _decides(plain: str, following: str) -> bool:
 
 def _from_agent(turn: Turn) -> Iterator[Finding]:
     read = [step.output for step in turn.steps if isinstance(step, ToolUse)]
-    for step in turn.steps:
+    for place, step in enumerate(turn.steps):
         sentences = [s for line in prose.paragraphs(step) for s in line] if isinstance(step, str) else []
+        edits = [use.changed_files for use in turn.steps[place : place + _STEPS_TO_A_FIX] if isinstance(use, ToolUse)]
+        files = tuple(dict.fromkeys(file for changed in edits for file in changed))
         taken = -1
         for at, sentence in enumerate(sentences):
-            plain = prose.unquoted(sentence)
-            if at <= taken or not _is_statement(sentence) or cues.UNSURE.search(plain) or cues.HEARSAY.search(plain):
-                continue
+            before = sentences[at - 1] if at - 1 > taken and _is_statement(sentences[at - 1]) else ""
             following = next(filter(_is_statement, sentences[at + 1 : at + 2]), "")
-            extra = following if _continues(following) else ""
-            kind: Kind = "lesson"
-            if cues.CAUSE.search(plain) or cues.FIX.search(plain):
-                extra = extra or (following if cues.REMEDY.search(following) else "")
-            elif cues.FAILED_APPROACH.search(prose.joined(plain, extra)):
-                pass
-            elif _decides(plain, extra) and re.search(rf"{cues.REASON.pattern}| over |而不是", plain + extra):
-                kind = "decision"
-            else:
-                continue
-            text = cues.FILLER.sub("", sentence)
-            if cues.LEANS_BACK.match(text) or re.match(r"(?:I )?fixed (?:it |this )?by|the fix", text, re.IGNORECASE):
-                if at - 1 == taken or not _is_statement(sentences[at - 1]):
-                    continue
-                text = prose.joined(sentences[at - 1], text)
-            text = prose.joined(text, extra)
-            if prose.size(text) >= 8 and not any(sentence in output for output in read):
-                taken = at + bool(extra)
-                yield Finding(text, kind, "inferred", "agent")
+            finding = _told(sentence, before, following, files) if at > taken and _is_statement(sentence) else None
+            # What the agent only repeats from a page or a file is not its own finding.
+            if finding and not any(sentence in output for output in read):
+                taken = at + bool(following and following in finding.text)
+                yield finding
+
+
+def _told(sentence: str, before: str, following: str, files: tuple[str, ...]) -> Finding | None:
+    plain = prose.unquoted(sentence)
+    if cues.UNSURE.search(cues.REASON.split(plain)[0]) or cues.HEARSAY.search(plain):
+        return None
+    text, extra, closing = cues.FILLER.sub("", sentence), following if _continues(following) else "", ""
+    kind: Kind = "lesson"
+    if cues.FAILED_APPROACH.search(prose.joined(plain, extra)) or cues.FIX.search(plain):
+        text = prose.joined(before, text) if cues.FIX.search(plain) and cues.TROUBLE.search(before) else text
+    elif cues.CAUSE.search(plain):
+        if cues.REMEDY.search(following):
+            extra = following
+        elif files:
+            closing = f"Changed for it: {', '.join(files[:3])}."
+        elif not cues.SETTLED_CAUSE.search(plain):
+            return None  # a step in a diagnosis, which came to nothing
+    elif _decides(plain, extra) and cues.WEIGHED.search(f"{plain} {extra}") and not cues.ERRAND.search(plain):
+        kind = "decision"
+    else:
+        return None
+    if cues.LEANS_BACK.match(text):
+        text = prose.joined(before, text) if before else ""
+    if not text or prose.size(f"{text} {extra}") < 8:
+        return None
+    return Finding(prose.joined(text, extra, closing), kind, "inferred", "agent", files=files if closing else ())
 
 
 def _is_statement(sentence: str) -> bool:
@@ -137,6 +150,8 @@ def _repairs(turn: Turn) -> Iterator[Finding]:
             continue
         for earlier in [earlier for earlier in failing if checks.covers(action, earlier)]:
             start, error = failing.pop(earlier)
+            if not checks.is_check(action) and at - start > _STEPS_TO_A_FIX:
+                continue
             if finding := _repair(turn, start, at, f"`{prose.shortened(earlier, 100)}` failed with: {error}"):
                 yield finding if checks.is_check(action) else replace(finding, certainty="inferred")
 
@@ -151,8 +166,10 @@ def _repair(turn: Turn, start: int, end: int, failure: str) -> Finding | None:
     sentences = [s for text in words for line in prose.paragraphs(text) for s in line if _is_statement(s)]
     sentences = [s for s in sentences if prose.size(s) >= 5 and not cues.STANDING.search(s)]
     telling = [s for s in sentences if cues.CAUSE.search(s) or cues.FIX.search(s) or cues.REASON.search(s)]
+    # A failure that follows the agent's own edit and needs no explaining was a slip, and teaches nothing.
+    if files and not telling and any(isinstance(step, ToolUse) and step.changed_files for step in turn.steps[:start]):
+        return None
     explanation = prose.shortened(prose.joined(*(telling[-2:] or sentences[:1])), _EXPLANATION_CHARS)
     done = f"changing {', '.join(files[:4])}" if files else f"running `{prose.shortened(commands[-1], 120)}`"
     text = prose.joined(f"{failure.rstrip('.')}.", explanation, f"It passed after {done}.")
-    # An edit that nobody explained is most often the mending of a slip made a moment before.
-    return Finding(text, "lesson", "confirmed", "agent", "P1" if telling or not files else "P2", files[:20])
+    return Finding(text, "lesson", "confirmed", "agent", files=files[:20])

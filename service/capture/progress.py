@@ -24,8 +24,7 @@ def advance(baton: Baton, turn: Turn, source: str, found: Sequence[Memory]) -> N
         _add(baton, "intent", Item(text=asked, source=source))
     for memory in found:
         failed = memory.kind == "lesson" and cues.FAILED_APPROACH.search(memory.text)
-        if memory.priority != "P2":
-            _add(baton, "failed" if failed else "findings", Item(memory=memory.id, source=source))
+        _add(baton, "failed" if failed else "findings", Item(memory=memory.id, source=source))
     for use in turn.steps:
         if isinstance(use, ToolUse):
             _note_use(baton, use, source)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from treering.embeddings.terms import CJK, terms
 
@@ -15,10 +16,13 @@ _MACHINE_LINE = re.compile(
 )
 _INTRODUCES_PASTE = re.compile(
     r"\b(?:here(?:'s| is| are)|this is|below is|look at|read|review|proofread|summari[sz]e|translate|explain|rewrite"
-    r"|pasted?|copied|got|found|from the)\b[^:\n]{0,60}\b(?:readme|docs?|documentation|page|article|post|e-?mail|message"
+    r"|pasted?|copied|got|found|from the)\b[^:\n]{0,60}\b(?:readme|docs?|documentation|page|article|post|e-?mail"
+    r"|message"
     r"|logs?|output|console|error|issue|ticket|comment|text|file|guide|prompt|snippet|paragraph|thread|md|following)\b"
-    r"[^:\n]{0,60}:(?=\s)|\b(?:says?|said|wrote|writes|reads|prints|(?:translate|summari[sz]e|proofread) [^:\n]{0,40}):(?=\s)"
-    r"|(?:翻译|总结|润色|日志|报错|输出|文档|文章|邮件|原文|网页|README|写着|写道|[他她]们?说|同事说)[^：:\n，。]{0,15}[:：]",
+    r"[^:\n]{0,60}:(?=\s)|\b(?:says?|said|wrote|writes|reads|prints|(?:translate|summari[sz]e"
+    r"|proofread) [^:\n]{0,40}):(?=\s)"
+    r"|(?:翻译|总结|润色|日志|报错|输出|文档|文章|邮件|原文|网页|README|写着|写道|[他她]们?说"
+    r"|同事说)[^：:\n，。]{0,15}[:：]",
     re.IGNORECASE,
 )
 _BULLET = re.compile(r"^\s*(?:[-*•]\s+|\d{1,2}[.)]\s+|\d{1,2}、)")
@@ -29,9 +33,10 @@ _QUOTED = re.compile(
 _WIDE = re.compile(f"[{CJK}]")
 _LONGEST = 600
 _CHATTER = re.compile(
-    r"\b(?:ok(?:ay)?|k|yes|yeah|yep|no|nope|sure|thanks?|thx|you|you're|your|welcome|hi|hey|hello|yo|there|bye|wow|cool"
-    r"|nice|great|good|perfect|awesome|morning|night|please|go|on|ahead|continue|proceed|done|it|it's|that|that's|works"
-    r"|looks?|sounds|lgtm|lol|haha|hmm+|alright|got|so|very|much|a|lot|all|for|now|today|to|me|i|i'm|glad|happy|help"
+    r"'(?:re|s|m|ll)\b"
+    r"|\b(?:ok(?:ay)?|k|yes|yeah|yep|no|nope|sure|thanks?|thx|you|your|welcome|hi|hey|hello|yo|there|bye|wow|cool"
+    r"|nice|great|good|perfect|awesome|morning|night|please|go|on|ahead|continue|proceed|done|it|that|works"
+    r"|looks?|sounds|lgtm|lol|haha|hmm+|alright|got|so|very|much|a|lot|all|for|now|today|to|me|i|glad|happy|help"
     r"|helped|problem|how|are|can|what|would|like|do|let|know|if|need|anything|else|see|tomorrow|later|well|work|job"
     r"|will|noted|understood|the|is|with|any|time|anytime|have|day|and|doing)\b"
     r"|好的?|嗯|哦|哈|谢谢|多谢|感谢|辛苦了?|不客气|不用谢|你好|您好|早上好|再见|明天见|继续|可以|收到|明白|没问题|不错"
@@ -75,7 +80,9 @@ def alike(one: str, other: str) -> bool:
 
 
 def joined(*sentences: str) -> str:
-    return "".join(s if s.endswith(("。", "！", "？")) else f"{s} " for s in sentences if s).strip()
+    *first, last = [sentence for sentence in sentences if sentence] or [""]
+    stopped = (f"{s}." if s[-1].isalnum() or s[-1] in "`)" else s for s in first)
+    return "".join(s if s.endswith(("。", "！", "？")) else f"{s} " for s in stopped) + last
 
 
 def shortened(text: str, most: int) -> str:
@@ -97,5 +104,5 @@ def _rejoined(lines: list[str]) -> list[str]:
 def _sentences(line: str) -> list[str]:
     masked = _QUOTED.sub(lambda quote: "x" * len(quote[0]), line)
     cuts = [0, *(end.end() for end in _END.finditer(masked)), len(line)]
-    found = (line[start:end].strip() for start, end in zip(cuts, cuts[1:], strict=False))
+    found = (line[start:end].strip() for start, end in pairwise(cuts))
     return [sentence for sentence in found if 0 < len(sentence) <= _LONGEST]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from treering.embeddings.terms import terms
 from treering.graph.model import Memory
@@ -11,18 +12,24 @@ from treering.service.capture import cues
 from treering.service.core import Treering
 from treering.service.particulars import particulars
 
-_CANDIDATES = 12
-# On the encoder's calibrated scale. The first is for texts that share half of their words.
-_ALIKE, _ALIKE_IN_OTHER_WORDS = 0.6, 0.9
+_CANDIDATES = 8
+_READ_CHARS = 600
+# On the encoder's calibrated scale. The first is for a text that has all the words of the other.
+_ALIKE, _ALIKE_IN_OTHER_WORDS = 0.88, 0.98
 _FRAME = re.compile(
-    r"\b(?:always|please|from now on|going forward|i (?:already )?(?:told you|said)|again|remember|ever|any ?more|we|you"
-    r"|us(?:e|ing)|must|should|make sure|(?:in )?this (?:repo|project)|here|only|just)\b"
+    r"\b(?:always|please|from now on|going forward|i (?:already )?(?:told you|said)|again|remember|ever|any ?more"
+    r"|we|you"
+    r"|us(?:e|ing)|must|should|make sure|(?:in )?this (?:repo|project)|here|only|just"
+    r"|add(?:ing)?|writ(?:e|ing)|put(?:ting)?|by hand|manually|directly|straight)\b|直接|手动|添加|[写加]"
     r"|以后|今后|一律|永远|始终|记住|我?说过了?|多少[遍次]了?|必须|使?用|我们|这个项目|统一|[请都再要了的]",
     re.IGNORECASE,
 )
 _NEGATION = re.compile(
     r"\b(?:never|not|no|don['’]?t|stop|avoid|without|instead of|rather than)\b|而不是|不[要许准能是]?|别|禁止|严禁",
     re.IGNORECASE,
+)
+_EDITING = re.compile(
+    r"\b(?:modify(?:ing)?|chang(?:e|ing)|touch(?:ing)?|edit(?:ing)?)\b|修改|改动?|编辑", re.IGNORECASE
 )
 _CLAUSE_END = re.compile(r"[,;:，；。：—]|\.\s")
 _OPPOSITES = (("before", "after"), ("enable", "disable"), ("之前", "之后"), ("中文", "英文"))
@@ -32,25 +39,26 @@ def repeated(core: Treering, text: str, known: Sequence[Memory]) -> Memory | Non
     """Encodes, so it is called without the store's lock."""
     words = _gist(text)
     ranked = sorted(((_overlap(words, _gist(m.text)), m) for m in known), key=lambda pair: -pair[0])[:_CANDIDATES]
-    ranked = [(share, memory) for share, memory in ranked if not _differ(text, memory.text)]
-    if ranked and words and words == _gist(ranked[0][1].text):
-        return ranked[0][1]
-    if not ranked or (encoder := core.indexer.encoder) is None:
+    near = [memory for _, memory in ranked if not _differ(text, memory.text)]
+    if near and words and words == _gist(near[0].text):
+        return near[0]
+    if not near or (encoder := core.indexer.encoder) is None:
         return None
-    vectors = encoder.encode([text, *(memory.text for _, memory in ranked)])
+    vectors = encoder.encode([each[:_READ_CHARS] for each in (text, *(memory.text for memory in near))])
     likeness = encoder.calibration.scale(vectors[1:] @ vectors[0])
-    for (share, memory), alike in zip(ranked, likeness, strict=True):
-        if alike >= (_ALIKE if share >= 0.5 else _ALIKE_IN_OTHER_WORDS):
+    for memory, alike in zip(near, likeness, strict=True):
+        if alike >= (_ALIKE if words <= _gist(memory.text) or words >= _gist(memory.text) else _ALIKE_IN_OTHER_WORDS):
             return memory
     return None
 
 
 def _terms(text: str) -> list[str]:
-    return terms(_FRAME.sub(" ", _NEGATION.sub(" ", text)))
+    return terms(_FRAME.sub(" ", _NEGATION.sub(" ", _EDITING.sub(" edit ", text))))
 
 
+@lru_cache(maxsize=16_384)
 def _gist(text: str) -> frozenset[str]:
-    return frozenset(_terms(cues.REASON.split(text[:600])[0]) or _terms(text[:600]))
+    return frozenset(_terms(cues.REASON.split(text[:_READ_CHARS])[0]) or _terms(text[:_READ_CHARS]))
 
 
 def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
@@ -63,6 +71,9 @@ def _differ(one: str, other: str) -> bool:
     if a.numbers != b.numbers or (a.names - set(b.words) and b.names - set(a.words)):
         return True
     if any((x in one) != (x in other) and (y in one) != (y in other) for x, y in _OPPOSITES):
+        return True
+    banned = [{clause[0] for clause in _negated(text) if clause} for text in (one, other)]
+    if banned[0] - set(_terms(other)) and banned[1] - set(_terms(one)):
         return True
     return _swapped(one, other) or _forbids(one, other) or _forbids(other, one)
 

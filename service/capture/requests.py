@@ -19,7 +19,7 @@ _MaybeName = Annotated[Name | None, BeforeValidator(lambda value: value or None)
 class NewMessages(Request):
     project: Name
     messages: Annotated[list[dict[str, Any]], Field(max_length=MOST_MESSAGES)]
-    """Plain (`role`, `content`), or in the style of OpenAI, Anthropic or pi. The whole history or only its new turns."""
+    """Plain (`role`, `content`), or in the style of OpenAI, Anthropic or pi. The whole history or its new turns."""
     agent: _MaybeName = None
     line: _MaybeName = None
     """The line of work, such as a worktree and its branch."""

@@ -127,8 +127,8 @@ NARRATION = _any(
     r"^(?:now,? |first,? |next,? )?(?:let me|i need to|i'll (?:check|look|read|start|search))", r"^(?:让我|我先|我来)"
 )
 UNSOLVED = _any(
-    r"\b(?:still (?:fail|broken|open|need|to do|missing|flaky)|not yet|haven't|have not|remains?\b|unresolved|todo\b"
-    r"|next steps?\b|left to do|couldn't|could not|unable to|blocked (?:on|by)|remaining|untested|open (?:problem"
+    r"\b(?:still (?:fail|broken|open|need|to do|missing|flaky)|not yet|haven't|have not|remains? (?:to|open|un)|unresolved|todo\b"
+    r"|next steps?\b|left to do|couldn't|could not|unable to|blocked (?:on|by)|^remaining|untested|open (?:problem"
     r"|question))",
     r"仍然?(?:失败|有|未|然)|还没|尚未|未解决|待办|下一步|还需要|还剩|遗留|没能",
 )
@@ -148,3 +148,4 @@ FILLER = re.compile(
     re.IGNORECASE,
 )
 SOLVED = _any(r"\b(?:fixed|resolved|done|implemented|added|finished|passes|pass|works)\b", r"已|完成|修好|通过|解决了")
+REQUEST = _any(r"\b(?:(?:can|could|would) (?:you|we)|please|let's|how about)\b", r"帮|请|能不能|可以")

@@ -15,7 +15,9 @@ _ITEM_CHARS = 280
 
 def advance(baton: Baton, turn: Turn, source: str, found: Sequence[Memory]) -> None:
     asked = _opening(turn.prompt, may_paste=True)
-    if prose.size(asked) >= 3 and not prose.is_chatter(asked) and not _only_finding(asked, found):
+    # Once there is a task, a passing question or a nudge does not replace it.
+    aside = baton.sections.get("intent") and (prose.size(asked) < 4 or _is_passing_question(asked))
+    if not aside and not prose.is_chatter(asked) and not _only_finding(asked, found):
         # What the session before set out to do stays only until this one has a task of its own.
         intents = baton.sections.get("intent", [])
         if prose.size(asked) >= 6 and "continue" not in asked.lower() and "继续" not in asked:
@@ -33,6 +35,10 @@ def advance(baton: Baton, turn: Turn, source: str, found: Sequence[Memory]) -> N
         _note_answer(baton, answer, source)
 
 
+def _is_passing_question(asked: str) -> bool:
+    return bool(cues.QUESTION.search(asked)) and prose.size(asked) < 16 and not cues.REQUEST.search(asked)
+
+
 def _only_finding(asked: str, found: Sequence[Memory]) -> bool:
     return any(memory.text in asked and len(memory.text) > 0.7 * len(asked) for memory in found)
 
@@ -42,6 +48,8 @@ def _note_use(baton: Baton, use: ToolUse, source: str) -> None:
         _add(baton, "files", Item(text=file, source=source))
     for item in baton.sections.get("verified", []) if use.changed_files else ():
         item.text = f"`{item.check}` passed, before later edits"
+    for item in baton.sections.get("open", []) if use.changed_files else ():
+        item.text = item.text.replace("` fails.", "` failed, and was not run after later edits.", 1)
     if not checks.is_check(action := prose.shortened(checks.action(use), 120)):
         return
     for name in ("verified", "open"):

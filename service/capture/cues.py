@@ -127,7 +127,8 @@ NARRATION = _any(
     r"^(?:now,? |first,? |next,? )?(?:let me|i need to|i'll (?:check|look|read|start|search))", r"^(?:让我|我先|我来)"
 )
 UNSOLVED = _any(
-    r"\b(?:still (?:fail|broken|open|need|to do|missing|flaky)|not yet|haven't|have not|remains? (?:to|open|un)|unresolved|todo\b"
+    r"\b(?:still (?:fail|broken|open|need|to do|missing|flaky)|not yet|haven't|have not"
+    r"|remains? (?:to|open|un)|unresolved|todo\b"
     r"|next steps?\b|left to do|couldn't|could not|unable to|blocked (?:on|by)|^remaining|untested|open (?:problem"
     r"|question))",
     r"仍然?(?:失败|有|未|然)|还没|尚未|未解决|待办|下一步|还需要|还剩|遗留|没能",

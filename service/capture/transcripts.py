@@ -72,7 +72,9 @@ def entries(records: Sequence[Placed]) -> Iterator[tuple[int, Entry]]:
         kind = record.get("type")
         if kind == "response_item":  # Codex's `event_msg` only repeats these
             message = as_record(record.get("payload"))
-        elif kind in ("user", "assistant", "message") and "role" not in record:
+        elif kind != "system" and "role" in as_record(record.get("message")):
+            message = as_record(record["message"])
+        elif kind in ("user", "assistant") and "role" not in record:
             message = {"role": kind} | (as_record(record.get("message")) or {"content": record.get("content")})
         else:
             message = record

@@ -124,6 +124,10 @@ def test_a_dropped_decision_comes_back_when_it_is_asked_about(api, first, prompt
 def test_with_a_session_what_fell_out_is_stored(api):
     context(api, history("openai", 6), 600, session="monday")
     wait_until(lambda: "PostgreSQL" in api.recall("Where are invoices kept?")["text"])
+    context(api, history("openai", 9, "We will send receipts through Postmark."), 600, session="monday")
+    wait_until(lambda: "Postmark" in api.recall("How are receipts sent?")["text"])
+    texts = [memory["text"] for memory in api.get("/memories", project=api.project)["memories"]]
+    assert [texts.count(f"Tidy module {turn}.") for turn in range(1, 9)] == [1] * 8
 
 
 def test_a_huge_result_keeps_its_error_and_a_handle_until_it_is_forgotten(api):

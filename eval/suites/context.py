@@ -82,8 +82,9 @@ def _written(run: Run, session: Session, variant: Variant) -> None:
             sent = _latest(history)
         else:
             if name and turn:
-                # A person takes longer over a turn than its capture does.
-                session.post(f"/sessions/{name}/messages", project=variant.name, messages=history[:-1], wait=True)
+                # A person takes longer over a turn than its capture does, so the last one is waited for.
+                ended = [{"role": "user", "content": script[turn - 1][0]}, *_work(turn - 1)]
+                session.post(f"/sessions/{name}/messages", project=variant.name, messages=ended, wait=True)
             reply = session.post("/context", messages=history, budget=_BUDGET, project=variant.name, session=name)
             sent = reply["messages"]
         sizes.append(tokens_of(sent))

@@ -12,9 +12,9 @@ from treering.errors import InvalidInput
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.service import limits
 from treering.service.capture.batons import baton_text
-from treering.service.capture.intake import add_messages
-from treering.service.capture.requests import MOST_MESSAGES, NewMessages
+from treering.service.capture.requests import MOST_MESSAGES
 from treering.service.compression import earlier
+from treering.service.compression.forwarding import Forwarding
 from treering.service.compression.messages import (
     SYSTEM_ROLES,
     Message,
@@ -153,7 +153,11 @@ def build(core: Treering, query: ContextQuery) -> Context:
     originals = [original for fitted in chosen.values() for original in fitted.originals]
     core.part(KeptOriginals).files.keep(originals)
     latest = [message for fitted in chosen.values() for message in fitted.messages]
-    _capture(core, query, spoken, warnings)
+    if query.session and query.capture and steps:
+        if query.project:
+            core.part(Forwarding).queue(query.project, query.session, steps, query.agent, query.line)
+        else:
+            warnings.append("The session was not captured, because no `project` is named.")
     return Context(
         messages=(sent := [*prefix, *recalled, *latest]),
         tokens=tokens_of(sent),
@@ -163,16 +167,6 @@ def build(core: Treering, query: ContextQuery) -> Context:
         handles=list(dict.fromkeys(original.handle for original in originals)),
         warnings=warnings,
     )
-
-
-def _capture(core: Treering, query: ContextQuery, history: list[Message], warnings: list[str]) -> None:
-    if not (query.session and query.capture and history):
-        return
-    if query.project is None:
-        warnings.append("The session was not captured, because no `project` is named.")
-        return
-    new = NewMessages(project=query.project, messages=history, agent=query.agent, line=query.line, wait=False)
-    add_messages(core, query.session, new)
 
 
 def _most(count: int, worded: Callable[[int], list[Message]], room: int) -> int:

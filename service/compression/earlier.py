@@ -18,12 +18,12 @@ from treering.service.parts import Part
 from treering.service.recall.excerpts import one_line
 
 _PASSAGE_SIZE, _QUESTION_SIZE, _MESSAGE_CHARS = 400, 800, 20_000
-_MOST_PASSAGES, _MOST_SHOWN, _MOST_CACHED = 20_000, 12, 20_000
+_MOST_PASSAGES, _MOST_SHOWN, _MOST_CACHED = 20_000, 16, 20_000
 # A request encodes this many new passages at most, so that a long history is learnt over its next few calls.
 _ENCODED_AT_ONCE = 24
-# On the encoder's calibrated scale, where 0 is unrelated and 1 a paraphrase.
-_CLOSE = 0.4
-_SHARE_OF_BEST = 0.4
+# On the encoder's calibrated scale, where 0 is unrelated and 1 a paraphrase. Low, as the room is set aside anyway.
+_CLOSE = 0.15
+_SHARE_OF_BEST = 0.3
 
 
 class Passage(NamedTuple):

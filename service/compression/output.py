@@ -14,6 +14,8 @@ _ERROR_CHARS, _LINE_CHARS, _GAP_CHARS = 1_000, 200, 16
 _SUMMARY_LINES, _PLACES, _DETAIL_LINES, _FRAME_REACH = 8, 6, 8, 60
 _FRAME = re.compile(r'\s{0,40}(?:at \S.{0,300}:\d|File ".{1,300}", line \d|--> |❯ \S+:\d|\S{1,300}\.\w{1,4}:\d+\b)')
 _LIBRARY = re.compile(r"node_modules|site-packages|node:|/lib/python|/rustc/|/src/(?:runtime|testing)/|at (?:java|jdk)")
+# The numbers that have no bearing on a line's kind: all but zero, log levels and HTTP failures.
+_COUNTERS = re.compile(r"(?<!\d)(?!(?:0|[56]0|[45]\d\d)(?!\d))\d+")
 _FILE_HEADING = re.compile(r"\S{1,300}\.\w{1,6}")
 _OUTLINE = re.compile(
     r"(?:\s{0,9}\d+[→\t])?(?:#{1,3} |diff --git |(?:export|class|def|async def|func|fn|pub|impl|interface|function) )"
@@ -35,7 +37,8 @@ def _shrink_lines(text: str, limit: int) -> str:
     known: dict[str, Kind] = {}
     for index, line in enumerate(lines):
         if line:
-            kind = known.get(line) or known.setdefault(line, kind_of(line))
+            form = _COUNTERS.sub("1", line)
+            kind = known.get(form) or known.setdefault(form, kind_of(line))
             kinds[kind][index] = line
     page = _Page(lines, limit)
     errors = repeats(kinds["error"])
@@ -45,7 +48,7 @@ def _shrink_lines(text: str, limit: int) -> str:
         for index in _whereabouts(lines, group[0], kinds["error"]):
             page.keep([index])
     for index in [*list(kinds["summary"])[-_SUMMARY_LINES:], len(lines) - 1]:
-        page.keep([index], _LINE_CHARS if limit < LIMIT else 2 * _LINE_CHARS)
+        page.keep([index], page.line_chars)
 
     others = kinds["plain"] | kinds["summary"]
     page.offer([index] for index in (0, len(lines) - 2, 1, len(lines) - 3, 2) if index in others)
@@ -95,6 +98,8 @@ class _Page:
     def __init__(self, lines: list[str], limit: int) -> None:
         self._lines = lines
         self._room = limit
+        # Prose comes in a few long lines, and each may then have more of the room.
+        self.line_chars = max(_LINE_CHARS, limit // (2 * sum(map(bool, lines)) or 1))
         self._shown: dict[int, str] = {}
 
     def keep(self, group: list[int], size: int = _ERROR_CHARS) -> None:
@@ -107,12 +112,12 @@ class _Page:
         floor = self._room * (1 - share)
         said = set(self._shown.values())
         for group in groups:
-            worded = self._worded(group, _LINE_CHARS)
+            worded = self._worded(group, self.line_chars)
             if group[0] in self._shown or worded in said:
                 continue
             if self._room - self._cost(group[0], worded) < max(floor, 0):
                 return
-            self.keep(group, _LINE_CHARS)
+            self.keep(group, self.line_chars)
             said.add(worded)
 
     def print(self) -> str:

@@ -14,6 +14,7 @@ from treering.eval.suites import (
     compression,
     context,
     conversations,
+    distillation,
     languages,
     off_topic,
     projects,
@@ -44,5 +45,6 @@ SUITES = {
     "projects": Suite(projects.measure, _LOCOMO),
     "off-topic": Suite(off_topic.measure, _LOCOMO + _BEADS + _PEPS + _CMRC),
     "context": Suite(context.measure),
+    "distillation": Suite(distillation.measure),
     "compression": Suite(compression.measure, ("transcripts/*.jsonl",)),
 }

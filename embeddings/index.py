@@ -129,6 +129,13 @@ class HybridIndex:
         best, held = self._merged(keywords.scores, np.maximum), self._merged(keywords.held, np.bitwise_or)
         return Matches(best, held, self._merged(cosines, np.maximum), embedded, keywords, cosines)
 
+    def sharing(self, query_terms: list[str], selection: Selection, before: int, terms: int, count: int) -> list[int]:
+        """Up to `count` of the slots before one that match best on this many of the rarest terms."""
+        scores = self._keywords.score(query_terms, selection.rows, terms).scores[: self.rows(before).start]
+        rows = np.flatnonzero(scores > scores.max(initial=0) / 2)
+        best = rows[np.argsort(scores[rows], kind="stable")[: -count - 1 : -1]]
+        return list(dict.fromkeys(self._slot.values[best].tolist()))
+
     def mean_cosine(self, slots: NDArray[np.intp]) -> float:
         if self._vectors is None or len(slots) < 2:
             return 0.0

@@ -91,7 +91,7 @@ class KeywordIndex:
         average = max(float(lengths.sum(where=mask)) / max(count, 1), 1.0)
         return Rows(mask, count, K1 * (1 - B) + (K1 * B / average) * lengths)
 
-    def score(self, terms: list[str], scope: Rows) -> KeywordScores:
+    def score(self, terms: list[str], scope: Rows, most: int = MOST_TERMS) -> KeywordScores:
         """Okapi BM25 with Lucene's idf."""
         size = len(scope.mask)
         found: dict[str, NDArray[np.uint32]] = {}
@@ -104,9 +104,9 @@ class KeywordIndex:
             if len(entries):
                 found[term] = entries
         present = sorted(found, key=weights.__getitem__, reverse=True)
-        for term in present[MOST_TERMS:]:
+        for term in present[most:]:
             del weights[term]
-        del present[MOST_TERMS:]
+        del present[most:]
         scores, held = np.zeros(size, np.float32), np.zeros(size, np.uint32)
         if present:
             entries, sizes = np.concatenate([found[term] for term in present]), [len(found[term]) for term in present]

@@ -28,7 +28,7 @@ from treering.graph.state import State
 
 log = logging.getLogger("treering")
 
-_SCHEMA_VERSION = 1
+_SCHEMA_VERSION = 2
 _ENDS: dict[Relation, tuple[str, str]] = {
     "depends_on": ("Event", "Event"),
     "part_of": ("Event", "Event"),
@@ -36,6 +36,8 @@ _ENDS: dict[Relation, tuple[str, str]] = {
     "supersedes": ("Memory", "Memory"),
     "links_to": ("Memory", "Memory"),
     "follows": ("Memory", "Memory"),
+    "related_to": ("Memory", "Memory"),
+    "conflicts_with": ("Memory", "Memory"),
 }
 _CREATE = {"Event": "CREATE (:Event {id: $a, status: $b})", "Memory": "CREATE (:Memory {id: $a})"}
 _DEPTH = 30_000

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import secrets
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Literal
 
 from pydantic import ConfigDict
@@ -19,7 +19,9 @@ Priority = Literal["P0", "P1", "P2"]
 Stage = Literal["sprout", "green", "yellow", "fading", "withered", "soil"]
 # What a memory is to the event that produced it.
 Role = Literal["outcome", "constraint", "rejected", "abandonment"]
-Relation = Literal["depends_on", "part_of", "about", "supersedes", "links_to", "follows"]
+Relation = Literal[
+    "depends_on", "part_of", "about", "supersedes", "links_to", "follows", "related_to", "conflicts_with"
+]
 
 _STRICT = ConfigDict(extra="forbid")
 
@@ -29,6 +31,8 @@ class Project:
     id: str  # its name
     created_at: datetime
     goal: str = ""
+    root: str = ""  # its folder on this machine
+    active_on: date | None = None  # the last day on which it was used
 
 
 @dataclass(frozen=True, slots=True, config=_STRICT)
@@ -62,19 +66,23 @@ class Memory:
     project: str
     created_at: datetime
     text: str = ""
+    heading: str = ""  # its title, or the context that it is read in
     kind: Kind = "note"
     certainty: Certainty = "inferred"
     priority: Priority = "P1"
-    confidence: float = 0.7
+    confidence: float = 0.7  # as of when it was stored, used or hit, whichever is last
     tags: tuple[str, ...] = ()
     author: str | None = None
     source: str | None = None
     thread: str | None = None
     ref: str | None = None
     files: tuple[str, ...] = ()
+    file_hashes: dict[str, str] | None = None
     event: str | None = None  # the event that produced it
     role: Role | None = None
     retracted: bool = False  # its event was reopened, so it no longer holds
+    archived: bool = False
+    stored_at: datetime | None = None  # if that is not `created_at`
     used_at: datetime | None = None
     hit_at: datetime | None = None
     forgotten: bool = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -17,6 +18,11 @@ Undo = Callable[[], object]
 
 def title_key(title: str) -> str:
     return " ".join(title.casefold().split())
+
+
+def text_key(text: str) -> str:
+    """Equal for texts that differ only in case, spacing or a closing stop."""
+    return title_key(unicodedata.normalize("NFKC", text)).rstrip(".!。 ")
 
 
 class State:
@@ -36,6 +42,9 @@ class State:
         self._supersessions: dict[tuple[str, str], Edge] = {}
         # Ordered sets of ids, under the keys that `_groups` gives.
         self._members: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
+        self._active_days: defaultdict[str, list[int]] = defaultdict(list)
+        # By a hash of project and text, the memories that have had it. Built when it is first needed.
+        self._by_text: dict[int, tuple[str, ...]] | None = None
 
     def apply(self, op: Op) -> Undo:
         """Carries out one journal operation, and returns what takes it back."""
@@ -73,6 +82,30 @@ class State:
 
     def with_ref(self, ref: str) -> list[Event | Memory]:
         return [node for member in self._members.get(("ref", ref), ()) if (node := self.node(member))]
+
+    def with_text(self, project: str, text: str) -> list[Memory]:
+        """The current memories that say this in the same words."""
+        if self._by_text is None:
+            self._by_text = {}
+            for memory in self.memories.values():
+                self._note_text(memory)
+        key = text_key(text)
+        found = (self.memories.get(member) for member in self._by_text.get(hash((project, key)), ()))
+        return [m for m in found if m and (m.project, text_key(m.text)) == (project, key) and self.is_current(m.id)]
+
+    def with_files(self, project: str) -> list[Memory]:
+        return [self.memories[member] for member in self._members.get(("files", project), ())]
+
+    def active_days(self, project: str) -> Sequence[int]:
+        """The days on which a project was used, as ordinals, in order."""
+        return self._active_days.get(project, ())
+
+    def conflicts(self, memory_id: str) -> list[str]:
+        """The memories that this one seems to contradict, while both still stand."""
+        others = (*self.targets("conflicts_with", memory_id), *self.sources("conflicts_with", memory_id))
+        if not others or not self.is_current(memory_id) or self.memories[memory_id].archived:
+            return []
+        return [other for other in others if self.is_current(other) and not self.memories[other].archived]
 
     def with_title(self, title: str) -> list[Event]:
         return [self.events[member] for member in self._members.get(("title", title_key(title)), ())]
@@ -131,7 +164,13 @@ class State:
         return self.newest(event.result_id) if event.result_id else None
 
     def _swap(self, table: dict[str, Any], node_id: str, new: Node | None) -> None:
-        before, after = _groups(table.get(node_id)), _groups(new)
+        old = table.get(node_id)
+        if isinstance(new, Memory) and (old is None or old.text != new.text):
+            self._note_text(new)
+        elif isinstance(new, Project) and new.active_on:
+            days = self._active_days[node_id]
+            days += [day] if (day := new.active_on.toordinal()) > max(days[-1:], default=0) else []
+        before, after = _groups(old), _groups(new)
         for group in before - after:
             del self._members[group][node_id]
             if not self._members[group]:
@@ -142,6 +181,11 @@ class State:
             del table[node_id]
         else:
             table[node_id] = new
+
+    def _note_text(self, memory: Memory) -> None:
+        if self._by_text is not None and not (memory.thread or memory.event):
+            key = hash((memory.project, text_key(memory.text)))
+            self._by_text[key] = (*self._by_text.get(key, ())[-20:], memory.id)
 
     def _link(self, relation: Relation, source: str, target: str, at: datetime | None, reason: str) -> None:
         self._targets[relation].setdefault(source, []).append(target)
@@ -169,6 +213,8 @@ def _groups(node: Node | None) -> set[Hashable]:
         groups.add("rules")
     if node.event:
         groups.add(("produced", node.event))
+    if node.files:
+        groups.add(("files", node.project))
     if node.thread:
         groups.add(("thread", node.project, node.thread))
     return groups

@@ -23,7 +23,10 @@ author: ContextVar[str | None] = ContextVar("author", default=None)
 class Store:
     """Hold `lock` to read `state` or `walks`. A transaction holds it throughout, which makes every write atomic."""
 
-    def __init__(self, journal: Path, kuzu: Path, clock: Callable[[], datetime] = now) -> None:
+    def __init__(
+        self, journal: Path, kuzu: Path, clock: Callable[[], datetime] = now, new_confidence: float = 0.7
+    ) -> None:
+        self._new_confidence = new_confidence
         self.lock = threading.RLock()
         self.clock = clock
         self.state = State()
@@ -48,7 +51,7 @@ class Store:
     def transaction(self, action: str, by: str | None = None) -> Iterator[Transaction]:
         """All of the block's changes are on disk when it ends, or none if it raises."""
         with self.lock:
-            tx = Transaction(self.state, self.clock(), by or author.get())
+            tx = Transaction(self.state, self.clock(), by or author.get(), self._new_confidence)
             try:
                 yield tx
                 if tx.erased:

@@ -19,7 +19,8 @@ _DEFAULTS = {
 class Transaction:
     """Records only what differs, so a write that changes nothing leaves no record."""
 
-    def __init__(self, state: State, at: datetime, author: str | None) -> None:
+    def __init__(self, state: State, at: datetime, author: str | None, new_confidence: float) -> None:
+        self.new_confidence = new_confidence
         self.state = state
         self.at = at
         self.author = author
@@ -41,6 +42,9 @@ class Transaction:
     def memory(self, memory_id: str | None, **changes: Any) -> Memory:
         """Changes a memory, or creates it if the id is None or new."""
         memory_id = memory_id or self._unused_id("m")
+        if memory_id not in self.state.memories:
+            dated = changes.get("created_at") not in (None, self.at)
+            changes = {"confidence": self.new_confidence, "stored_at": self.at if dated else None} | changes
         self._put("memory", memory_id, self.state.memories.get(memory_id), changes)
         return self.state.memories[memory_id]
 

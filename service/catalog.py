@@ -25,7 +25,7 @@ _CONTEXT_SIZE = 160
 _REMEMBERED_SCOPES = 16
 _SAMPLE = 128
 # Changing any other field leaves a node's passages as they are.
-_WORDED = {"project", "text", "title", "description", "acceptance", "author", "thread", "forgotten"}
+_WORDED = {"project", "text", "heading", "title", "description", "acceptance", "author", "thread", "forgotten"}
 
 Slots = NDArray[np.intp]
 
@@ -106,6 +106,7 @@ class Catalog:
         self.time = Column(np.float64)
         self.previous = Column(np.intp)
         self.following = Column(np.intp)
+        self.trust = Column(np.float32)  # confidence, less that of a new memory
         self.traits = Column(np.uint8)
         self.news = Column(np.float32)  # how many terms a turn is the first to use
         self._refresh([*state.events, *state.memories])
@@ -160,12 +161,12 @@ class Catalog:
                 self._give_up(old)
 
     def _passages(self, node: Event | Memory) -> list[str]:
-        """A passage is read with what a reader would know of it: its event's title, or who said it to what question."""
+        """A passage is read with what a reader would know of it: its event's title, its heading, or who said it."""
         text = body(node)
         parts = [text[start:end] for start, end in chunking.passages(text)]
         if isinstance(node, Event):
             return [parts[0], *(_with_context(node.title, part) for part in parts[1:])]
-        context = self._state.events[node.event].title if node.event else node.thread and node.author
+        context = self._state.events[node.event].title if node.event else node.heading or (node.thread and node.author)
         parts = [_with_context(context, part) for part in parts] if context else parts
         if asked := self._asked_before(node):
             parts[0] = f"{asked} {parts[0]}"
@@ -190,6 +191,7 @@ class Catalog:
         self.time.append(node.created_at.timestamp())
         self.previous.append(NONE)
         self.following.append(NONE)
+        self.trust.append(0)
         self.traits.append(0)
         self.news.append(0)
         if memory and memory.author:

@@ -8,11 +8,13 @@ import tomllib
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from treering.embeddings.encoder import DEFAULT_MODEL
 from treering.errors import InvalidInput
 from treering.service.home import Home
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Config(BaseModel):
@@ -20,6 +22,15 @@ class Config(BaseModel):
 
     model: str = DEFAULT_MODEL
     runtime: Literal["onnx", "torch"] = "onnx"
+    new_confidence: Share = 0.7
+    hit_gain: Share = 0.03
+    use_gain: Share = 0.08
+    confirmed_confidence: Share = 0.95
+    decay_p1: Share = 0.004
+    decay_p2: Share = 0.008
+    hits_count_for_days: NonNegativeInt = 365
+    absence_days: NonNegativeInt = 30
+    absence_floor: Share = 0.4
     llm: Literal["off", "openai", "anthropic", "claude", "codex", "pi", "gemini", "command"] = "off"
     llm_model: str = ""
     llm_url: str = ""

@@ -22,7 +22,8 @@ from treering.service.catalog import Catalog
 from treering.service.config import load_config
 from treering.service.home import Home
 from treering.service.indexer import Indexer
-from treering.service.knowledge.usage import Usage
+from treering.service.knowledge.links import Links
+from treering.service.lifecycle.usage import Usage
 from treering.service.parts import Part
 from treering.service.replies import Health, ServiceStatus
 
@@ -44,13 +45,15 @@ class Treering:
         self.config = load_config(home)
         gc.disable()  # loading makes a great many objects and no garbage
         try:
-            self.store = Store(home.journal, home.kuzu, clock)
+            self.store = Store(home.journal, home.kuzu, clock, self.config.new_confidence)
             self.catalog = Catalog(self.store.state)
         finally:
             gc.enable()
-        self.store.listeners.append(self.catalog.follow)
+        self.links = Links(self.store.state)
+        self.store.listeners += [self.catalog.follow, self.links.follow]
         self.indexer = Indexer(self.store, self.catalog)
-        self.usage = Usage(self.store)
+        self.usage = Usage(self.store, self.catalog, self.config)
+        self.usage.tend()
         self.ready = threading.Event()
         self.notices: list[str] = []
         self._notice(self.store.notices)
@@ -101,6 +104,7 @@ class Treering:
             shutil.rmtree(self.home.lance, ignore_errors=True)
 
     def maintain(self) -> None:
+        self.usage.tend()
         self.usage.flush()
         self.store.walks.flush()
         if self.indexer.vectors:

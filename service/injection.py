@@ -22,6 +22,7 @@ from treering.service.capture.batons import baton_text
 from treering.service.core import Treering
 from treering.service.fields import Name, Prose
 from treering.service.home import file_name
+from treering.service.lifecycle.usage import LEADING_HITS
 from treering.service.parts import Part
 from treering.service.planning import ordering
 from treering.service.recall.focus import focused
@@ -145,7 +146,8 @@ def inject(core: Treering, request: InjectionRequest) -> Injection:
         if found.items or request.opening:
             seen.ids.update(found.items)
             sessions.save(request.session, seen)
-    core.usage.hit(found.items)
+    core.usage.hit(found.items[:LEADING_HITS])
+    core.usage.visit(request.project)
     return found
 
 
@@ -240,5 +242,5 @@ def _current_event(core: Treering, project: str) -> Event | None:
         if doing:
             return max(doing, key=lambda event: (len(state.ancestors(event.id)), -event.priority, event.created_at))
         # Not `next_event`, which may wait for an LLM.
-        ready, _ = ordering._ready(core.store, project)
+        ready, _ = ordering.ready_events(core.store, project)
         return ready[0] if ready else None

@@ -19,7 +19,8 @@ _SPELT |= {"fifteen": "15", "twenty": "20", "thirty": "30", "forty": "40", "fift
 _DIGITS = dict(zip("零一二三四五六七八九两", (*range(10), 2), strict=True))
 _POWERS = {"十": 10, "百": 100, "千": 1_000, "万": 10_000}
 _NEGATION = re.compile(
-    r"\b(?:not|no|never|without|cannot|avoid)\b(?! (?:more|less|fewer|later) than)|n['’]t\b|不(?![同仅超])|[没别勿禁无]",
+    r"\b(?:not|no|never|without|cannot|avoid)\b(?! (?:more|less|fewer|later) than)|n['’]t\b"
+    r"|不(?![同仅超])|[没别勿禁无]",
     re.IGNORECASE,
 )
 _LETTERS = rf"[^\W{CJK}]"
@@ -31,6 +32,7 @@ _NAME = re.compile(rf"(?<=[\w,] |.[{CJK}])[A-Z]{_LETTERS}+|{_LETTERS}*(?:[a-z][A
 class Particulars(NamedTuple):
     words: tuple[str, ...]
     numbers: frozenset[str]
+    number_words: frozenset[str]
     names: frozenset[str]
     negated: bool
 
@@ -39,9 +41,10 @@ class Particulars(NamedTuple):
 def particulars(text: str) -> Particulars:
     text = text[:_READ_CHARS]
     words = tuple(_WORD.findall(text.casefold()))
-    numbers = {_value(number) for number in _NUMBER.findall(text)} | {_SPELT[w] for w in _SPELT.keys() & words}
+    spelt = frozenset(_SPELT.keys() & words)
+    numbers = {_value(number) for number in _NUMBER.findall(text)} | {_SPELT[w] for w in spelt}
     names = frozenset(_WORD.findall(" ".join(_NAME.findall(text)).casefold()))
-    return Particulars(words, frozenset(numbers), names, bool(_NEGATION.search(text)))
+    return Particulars(words, frozenset(numbers), spelt, names, bool(_NEGATION.search(text)))
 
 
 def adds_nothing(known: str, other: str) -> bool:
@@ -49,16 +52,17 @@ def adds_nothing(known: str, other: str) -> bool:
     old, new = particulars(known), particulars(other)
     if old.negated != new.negated or not new.numbers <= old.numbers or not new.names <= set(old.words):
         return False
-    return not swaps_a_word(known, other)
+    return swapped(known, other) is None
 
 
-def swaps_a_word(one: str, other: str) -> bool:
-    """The same sentence with one thing in place of another, as in "deploy to staging" and "deploy to production"."""
+def swapped(one: str, other: str) -> tuple[str, ...] | None:
+    """For one sentence with one thing in place of another ("deploy to staging", "deploy to prod"), the words before."""
     a, b = particulars(one).words, particulars(other).words
     head = _common_start(a, b)
     tail = _common_start(a[head:][::-1], b[head:][::-1])
     middles = a[head : len(a) - tail], b[head : len(b) - tail]
-    return 2 * (head + tail) >= max(len(a), len(b)) and all(terms(" ".join(middle)) for middle in middles)
+    mostly_same = 2 * (head + tail) >= max(len(a), len(b))
+    return a[:head] if mostly_same and all(terms(" ".join(middle)) for middle in middles) else None
 
 
 def _common_start(a: tuple[str, ...], b: tuple[str, ...]) -> int:

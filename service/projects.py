@@ -11,8 +11,7 @@ from treering.service.requests import ProjectChange
 
 def save(core: Treering, change: ProjectChange) -> ProjectView:
     with core.store.transaction("project") as tx:
-        goal = {} if change.goal is None else {"goal": change.goal}
-        return _view(tx.state, tx.project(change.name, **goal))
+        return _view(tx.state, tx.project(change.name, **change.model_dump(exclude={"name"}, exclude_none=True)))
 
 
 def listing(core: Treering) -> ProjectList:

@@ -74,6 +74,13 @@ class EventBrief(Reply):
     ref: str | None
 
 
+class MemoryBrief(Reply):
+    id: str
+    project: str
+    text: str
+    created_at: datetime
+
+
 class Replaced(Reply):
     """A memory that a newer one superseded."""
 
@@ -96,6 +103,7 @@ class MemoryView(Reply):
     id: str
     project: str
     text: str
+    heading: str
     kind: Kind
     certainty: Certainty
     priority: Priority
@@ -108,8 +116,19 @@ class MemoryView(Reply):
     thread: str | None
     ref: str | None
     files: list[str]
+    stale_files: dict[str, Literal["changed", "gone"]]
+    """Those of its files that are no longer as they were."""
     about: list[str]
     links: list[str]
+    """What it links to, by `links` or in its text."""
+    unresolved_links: list[str]
+    backlinks: list[str]
+    related: list[str]
+    """Linked automatically."""
+    conflicts: list[MemoryBrief]
+    """Memories that it seems to contradict: candidates to supersede."""
+    duplicate: bool = False
+    """In the reply to a write: it was there already, and has been reinforced."""
     event: str | None
     """The event that produced it."""
     role: Role | None
@@ -165,6 +184,8 @@ class EventView(Reply):
     """Not filled in lists."""
     built_on_it: list[EventBrief] = []
     """Events built on a decision of this one that has been superseded. Not filled in lists."""
+    backlinks: list[str] = []
+    """Memories that link to it. Not filled in lists."""
     related_events: list[EventBrief] = []
     """The title and status of each event that the other fields name. Not filled in lists."""
     warnings: list[str] = []
@@ -205,6 +226,8 @@ class Hit(Reply):
     superseded_by: str | None = None
     replaces: list[Replaced] = []
     why: str
+    archived: bool = False
+    """Then `text` is its essence, and `restore` brings it back whole."""
     weak: bool = False
     """Among the nearest, but too far to be put in a pack."""
 
@@ -228,7 +251,7 @@ class LeftOut(Reply):
     id: str
     text: str
     ref: str | None
-    cause: Literal["budget", "repeat", "superseded", "irrelevant"]
+    cause: Literal["budget", "repeat", "superseded", "archived", "irrelevant"]
     why: str
 
 
@@ -256,7 +279,7 @@ class Next(Reply):
     pack: Pack | None
     alternatives: list[Alternative]
     note: str = ""
-    """Why nothing is ready."""
+    """Why nothing is ready, or whose order was used if an LLM ranks."""
 
 
 class ImportProblem(Reply):

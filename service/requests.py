@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from treering.graph.model import Stage
 from treering.service import limits
 from treering.service.fields import (
     Budget,
@@ -51,6 +52,8 @@ class InProject(Request):
 class ProjectChange(Request):
     name: Name
     goal: Prose | None = None
+    root: Title | None = None
+    """Its folder on this machine."""
 
 
 class NewMemory(Request):
@@ -74,6 +77,11 @@ class NewMemory(Request):
     links: Names = []
     """Memories that should be recalled with it."""
     files: Titles = []
+    """The files that it concerns. Their content is noted, and a pack says when it has changed."""
+    root: Title | None = None
+    """The project's folder, to which `files` are relative. It is remembered."""
+    heading: Title | None = None
+    """A title, by which `[[links]]` find it."""
 
 
 class _Batch(Request):
@@ -223,6 +231,7 @@ class MemoryFilter(Read):
 
 
 class MemoryQuery(Page, MemoryFilter):
+    stage: Annotated[Stage, Lower] | None = None
     superseded: bool = True
     """Whether superseded memories are listed too."""
 
@@ -246,11 +255,21 @@ class SearchQuery(ScopedRead, MemoryFilter):
 
 class RecallQuery(ScopedRead):
     task: Question
-    """An event's id or title, or free text."""
+    """An event's id or title, or free text. It may be left out if `file` is given."""
+    file: Title | None = None
+    """What is known of this file or folder comes first."""
+    root: Title | None = None
+    """The folder in which named files are checked, if it is not the project's usual one."""
     budget: Budget = limits.DEFAULT_BUDGET
     format: Annotated[Literal["json", "markdown"], Lower] = "json"
     explain: bool = False
     """Also list what was left out, and why."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _file_as_task(cls, query: object) -> object:
+        asks_for_file = isinstance(query, dict) and query.get("file") and not query.get("task")
+        return query | {"task": query["file"]} if isinstance(query, dict) and asks_for_file else query
 
 
 class NextQuery(Read):

@@ -11,8 +11,9 @@ from treering.graph.model import Event, Memory, Role
 from treering.graph.state import State
 from treering.graph.store import Store
 from treering.service import staleness
-from treering.service.knowledge.usage import stage
-from treering.service.replies import EventBrief, EventView, MemoryView, Replaced, StaleBasis
+from treering.service.core import Treering
+from treering.service.knowledge import files
+from treering.service.replies import EventBrief, EventView, MemoryBrief, MemoryView, Replaced, StaleBasis
 from treering.service.requests import Page
 
 N = TypeVar("N", Event, Memory)
@@ -48,18 +49,23 @@ def replaced(state: State, old_ids: Sequence[str]) -> list[Replaced]:
     return [Replaced(id=e.target, text=state.memories[e.target].text, reason=e.reason, at=e.at) for e in edges]
 
 
-def memory_view(store: Store, memory: Memory, *, deep: bool = False) -> MemoryView:
-    state = store.state
+def memory_brief(memory: Memory) -> MemoryBrief:
+    return MemoryBrief(id=memory.id, project=memory.project, text=memory.text, created_at=memory.created_at)
+
+
+def memory_view(core: Treering, memory: Memory, *, deep: bool = False) -> MemoryView:
+    store, state, today = core.store, core.store.state, core.usage.today
     edge = state.supersession(memory.id)
     return MemoryView(
         id=memory.id,
         project=memory.project,
         text=memory.text,
+        heading=memory.heading,
         kind=memory.kind,
         certainty=memory.certainty,
         priority=memory.priority,
-        confidence=memory.confidence,
-        stage=stage(memory),
+        confidence=core.usage.aging.confidence(memory, today),
+        stage=core.usage.aging.stage(memory, today),
         tags=list(memory.tags),
         author=memory.author,
         source=memory.source,
@@ -68,7 +74,13 @@ def memory_view(store: Store, memory: Memory, *, deep: bool = False) -> MemoryVi
         ref=memory.ref,
         files=list(memory.files),
         about=list(state.targets("about", memory.id)),
-        links=list(state.targets("links_to", memory.id)),
+        stale_files=files.changes(memory, files.root_of(state, memory.project)),
+        links=core.links.outgoing(memory.id),
+        unresolved_links=core.links.unresolved(memory.id),
+        backlinks=core.links.incoming(memory.id),
+        related=core.links.related(memory.id),
+        conflicts=[memory_brief(state.memories[other]) for other in state.conflicts(memory.id)],
+        indexed=not core.catalog.waiting_keys([memory.id]),
         event=memory.event,
         role=memory.role,
         current=state.is_current(memory.id),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 
@@ -18,6 +19,7 @@ from treering.service.cli.command import (
     memory_priority,
 )
 from treering.service.cli.terminal import paint
+from treering.service.client.identity import project_root
 from treering.service.client.transport import Json
 
 _SCOPE = (
@@ -33,14 +35,21 @@ _FILTERS = ("type", "kind", "certainty", "priority", "tag", "author", "thread", 
     BUDGET,
     *_SCOPE,
     PEEK,
+    argument("--file", metavar="PATH", help="what is known about this file or folder; TASK may then be left out"),
     flag("--explain", help="also say why each item is there, and what was left out"),
 )
 def recall(context: Context, args: Namespace) -> None:
     """Print the rules, decisions, rejected options and related knowledge for a task, as Markdown."""
-    task = context.text([args.task, *args.words] if args.task else args.words, "task", implied_stdin=True)
+    words, root = [args.task, *args.words] if args.task else args.words, project_root()
+    file = args.file and (
+        os.path.relpath(os.path.realpath(args.file), root) if os.path.exists(args.file) else args.file
+    )
+    task = None if file and not words else context.text(words, "task", implied_stdin=True)
     pack = context.session.post(
         "/recall",
         task=task,
+        file=file,
+        root=None if context.named_project else root,
         project=context.project,
         budget=args.budget,
         scope=args.scope,
@@ -108,6 +117,7 @@ def _hit_lines(hit: Json, project: str) -> Iterator[str]:
         hit["kind"] or hit["type"],
         hit["created_at"][:10],
         hit["ref"],
+        hit["archived"] and "archived",
         hit["weak"] and "weak match",
         hit["project"] != project and f"in {hit['project']}",
         hit["superseded_by"] and f"superseded by {hit['superseded_by']}",

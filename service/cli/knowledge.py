@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 
 from treering.errors import Conflict, NotFound
@@ -20,6 +21,7 @@ from treering.service.cli.command import (
     repeated,
     tags_of,
 )
+from treering.service.client.identity import project_root
 from treering.service.client.transport import Json
 
 _LABELS = (
@@ -39,6 +41,7 @@ _LABELS = (
     repeated("--about", metavar="EVENT", help="an event that it concerns"),
     repeated("--link", metavar="MEMORY", help="a memory to recall with it"),
     repeated("--file", metavar="PATH", help="a file that it concerns"),
+    argument("--heading", help="a title, by which [[links]] find it"),
     argument("--thread", help="memories with one thread follow each other"),
     argument("--source", help="where it comes from"),
     argument("-g", "--global", dest="everywhere", action="store_true", help="for all projects"),
@@ -52,12 +55,18 @@ def remember(context: Context, args: Namespace) -> None:
         project="global" if args.everywhere else context.project,
         about=[session.resolve(name, "event") for name in args.about or []],
         links=[session.resolve(name, "memory") for name in args.link or []],
-        files=args.file,
+        files=[os.path.realpath(path) for path in args.file or []],
+        root=project_root() if args.file else None,
+        heading=args.heading,
         thread=args.thread,
         source=args.source,
         **_labels(args),
     )
-    context.reply(memory, [views.memory_line(memory)])
+    context.reply(memory, [views.memory_line(memory), *views.conflicts(memory)])
+    if memory["duplicate"]:
+        context.terminal.hint("It was known already, and has been reinforced.")
+    elif memory["conflicts"]:
+        context.terminal.hint(f"If the new one holds: treering review keep {memory['id']}")
 
 
 @command(

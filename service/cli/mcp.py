@@ -6,6 +6,7 @@ import os
 from argparse import Namespace
 
 from treering.service.cli.command import AGENT, Context, command
+from treering.service.client.identity import project_root
 
 
 @command(AGENT)
@@ -17,4 +18,4 @@ def mcp(context: Context, args: Namespace) -> None:
     from treering.service.mcp.tools import create_server
 
     agent = args.agent or os.environ.get("TREERING_AGENT") or f"mcp#{os.getpid()}"
-    create_server(lambda _: (context.session, context.project), lambda: agent).run()
+    create_server(lambda _: (context.session, context.project), lambda: agent, project_root()).run()

@@ -30,6 +30,12 @@ GROUPS = {
         "forget": ("knowledge:forget", "erase a memory or an event for good"),
         "import": ("importing:import_", "import a beads task graph, or agents' transcripts"),
     },
+    "Upkeep": {
+        "garden": ("tending:garden", "show the memories' stages, and what is about to be archived"),
+        "review": ("tending:review", "settle possible conflicts, and promote shared lessons"),
+        "confirm": ("tending:confirm", "vouch for a memory"),
+        "restore": ("tending:restore", "bring an archived memory back"),
+    },
     "Agents": {
         "setup": ("agents:setup", "add the MCP server and the hooks to your coding agents"),
         "handoff": ("handoff:handoff", "print the baton: where the last session left off"),

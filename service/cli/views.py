@@ -101,13 +101,20 @@ def memory_details(memory: Json) -> Iterator[str]:
     yield from field("Kind", f"{memory['kind']}, {memory['certainty']}, {memory['priority']}")
     yield from field("Confidence", f"{memory['confidence']:.2f} ({memory['stage']})")
     yield from field("Created", memory["created_at"][:10])
-    for key in ("project", "author", "source", "thread", "ref"):
+    for key in ("heading", "project", "author", "source", "thread", "ref"):
         yield from field(key.capitalize(), memory[key])
-    for key in ("tags", "files", "about", "links"):
+    for key in ("tags", "files", "about", "links", "backlinks", "related"):
         yield from field(key.capitalize(), ", ".join(memory[key]))
+    yield from field("Unresolved", ", ".join(f"[[{link}]]" for link in memory["unresolved_links"]))
+    yield from field("Stale", *(f"{path}: {change}" for path, change in memory["stale_files"].items()))
+    yield from conflicts(memory)
     yield from field("From", memory["event"] and f"{memory['event']} ({memory['role']})")
     yield from field("Replaces", *map(replacement, memory["supersedes"]))
     yield from built_on_it(memory)
+
+
+def conflicts(memory: Json) -> Iterator[str]:
+    return field("May conflict", *(f'{other["id"]} "{gist(other["text"])}"' for other in memory["conflicts"]))
 
 
 def replacement(old: Json) -> str:
@@ -135,4 +142,6 @@ def pack_lines(pack: Json) -> Iterator[str]:
 def _standing(memory: Json) -> str:
     if memory["superseded_by"]:
         return f"superseded by {memory['superseded_by']}"
+    if memory["stage"] == "soil":
+        return "archived"
     return "" if memory["current"] else "no longer holds"

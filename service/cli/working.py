@@ -64,6 +64,8 @@ def _next_lines(found: Json) -> Iterator[str]:
         yield paint("`treering list` shows the events, and `treering add` adds one.", "dim")
         return
     yield views.event_line(found["event"]) + _unblocks(found)
+    if found["note"]:
+        yield paint(found["note"], "dim")
     if found["pack"]:
         yield ""
         yield from views.pack_lines(found["pack"])

@@ -39,6 +39,11 @@ def current_project(folder: str | os.PathLike[str] | None = None) -> str:
     return name
 
 
+def project_root(folder: str | os.PathLike[str] | None = None) -> str:
+    """The top of the working tree, or outside git the project's folder."""
+    return str(_locate(folder)[0])
+
+
 def name_project(name: str, folder: str | os.PathLike[str] | None = None) -> None:
     """From now on the repository, or outside git the folder and all below it, belongs to this project."""
     root, common = _locate(folder)

@@ -9,6 +9,7 @@ from treering.service.core import Treering
 from treering.service.http import (
     context_routes,
     event_routes,
+    garden_routes,
     injection_routes,
     mcp_route,
     memory_routes,
@@ -38,6 +39,7 @@ def create_app(core: Treering) -> FastAPI:
         session_routes,
         injection_routes,
         context_routes,
+        garden_routes,
         store_routes,
         mcp_route,
     ):

@@ -13,7 +13,7 @@ def forget_memory(core: Treering, name: str, project: str | None = None) -> Memo
     """Returns the memory as it was, for the last time."""
     with core.store.transaction("forget") as tx:
         memory = lookup.memory(tx.state, name, project)
-        view = views.memory_view(core.store, memory)
+        view = views.memory_view(core, memory)
         erase(tx, memory)
     core.purge([memory])
     return view.model_copy(update={"forgotten": True, "current": False})

@@ -20,7 +20,7 @@ def history(core: Treering, name: str, project: str | None = None) -> History:
         else:
             newest = next(reversed(store.walks.newer(node.id)), node.id)
             ids = [*reversed(store.walks.older(newest)), newest]
-        versions = [views.memory_view(store, store.state.memories[i]) for i in ids if store.state.node(i)]
+        versions = [views.memory_view(core, store.state.memories[i]) for i in ids if store.state.node(i)]
         changes = [
             Change(
                 at=datetime.fromisoformat(record["at"]),
@@ -29,7 +29,7 @@ def history(core: Treering, name: str, project: str | None = None) -> History:
                 details=details,
             )
             for record in store.journal.mentioning(node.id)
-            if record["action"] != "hit"
+            if record["action"] not in ("hit", "relate")
             and (
                 details := [op for op in record["ops"] if node.id in (op.get("id"), op.get("source"), op.get("target"))]
             )

@@ -2,48 +2,87 @@
 
 from __future__ import annotations
 
-from treering.errors import Conflict, InvalidInput, TreeringError
+import posixpath
+from contextlib import suppress
+from typing import Any
+
+from treering.errors import Conflict, InvalidInput, StorageError, TreeringError
 from treering.graph import lookup, rules
 from treering.graph.model import GLOBAL, Memory
 from treering.graph.transaction import Transaction
 from treering.service import views
 from treering.service.core import Treering
-from treering.service.knowledge import usage
+from treering.service.knowledge import files, weaving
 from treering.service.replies import MemoryList, MemoryView
 from treering.service.requests import MemoryEdit, MemoryFilter, MemoryQuery, NewMemory, Supersession
 
 
 def remember(core: Treering, new: NewMemory) -> MemoryView:
+    core.usage.tend()
     with core.store.transaction("remember", new.author) as tx:
-        memory = add(tx, new)
-    return _written(core, [memory.id])[0]
+        memory, duplicate = add_or_reinforce(core, tx, new)
+    return _replies(core, [(memory.id, duplicate)])[0]
 
 
 def remember_all(core: Treering, batch: list[NewMemory]) -> MemoryList:
+    core.usage.tend()
     with core.store.transaction("remember") as tx:
-        ids = []
+        results = []
         for position, new in enumerate(batch):
             try:
-                ids.append(add(tx, new).id)
+                memory, duplicate = add_or_reinforce(core, tx, new)
             except TreeringError as error:
                 cause = f"memories[{position}]: {error.cause} Nothing was stored."
                 raise type(error)(cause, error.fix, **error.extra) from error
-    return MemoryList(memories=_written(core, ids), total=len(ids))
+            results.append((memory.id, duplicate))
+    return MemoryList(memories=_replies(core, results), total=len(results))
+
+
+def add_or_reinforce(core: Treering, tx: Transaction, new: NewMemory) -> tuple[Memory, bool]:
+    """The same words again reinforce the memory that has them, unless they are a turn or have a key of their own."""
+    twins = [] if new.thread else tx.state.with_text(new.project, new.text)
+    twin = next((m for m in twins if new.ref in (None, m.ref) and new.heading in (None, m.heading)), None)
+    if twin is None:
+        return add(tx, new), False
+    named = _files(tx, new)
+    tx.memory(
+        twin.id,
+        kind=new.kind if twin.kind == "note" else twin.kind,
+        certainty="confirmed" if new.certainty == "confirmed" else twin.certainty,
+        priority=min(twin.priority, new.priority) if "priority" in new.model_fields_set else twin.priority,
+        tags=list(dict.fromkeys([*twin.tags, *new.tags])),
+        files=list(dict.fromkeys([*twin.files, *named["files"]])),
+        file_hashes=(twin.file_hashes or {}) | (named["file_hashes"] or {}) or None,
+    )
+    _attach(tx, twin, new)
+    return core.usage.use(tx, tx.state.memories[twin.id]), True
 
 
 def add(tx: Transaction, new: NewMemory, memory_id: str | None = None) -> Memory:
-    state = tx.state
-    previous = state.last_in_thread(new.project, new.thread) if new.thread else None
-    links = [lookup.memory(state, name, new.project) for name in new.links]
-    fields = new.model_dump(exclude={"about", "links"}) | {"author": new.author or tx.author}
-    memory = tx.memory(memory_id, **fields)
-    for name in new.about:
-        tx.link("about", memory.id, lookup.event(state, name, new.project).id)
-    for other in links:
-        tx.link("links_to", memory.id, other.id)
+    previous = tx.state.last_in_thread(new.project, new.thread) if new.thread else None
+    fields = new.model_dump(exclude={"about", "links", "root"}) | _files(tx, new)
+    memory = tx.memory(memory_id, **fields | {"author": new.author or tx.author, "heading": new.heading or ""})
+    _attach(tx, memory, new)
     if previous:
         tx.link("follows", memory.id, previous)
     return memory
+
+
+def _attach(tx: Transaction, memory: Memory, new: NewMemory) -> None:
+    for name in new.about:
+        tx.link("about", memory.id, lookup.event(tx.state, name, new.project).id)
+    for name in new.links:
+        if (other := lookup.memory(tx.state, name, new.project)).id != memory.id:
+            tx.link("links_to", memory.id, other.id)
+
+
+def _files(tx: Transaction, new: NewMemory) -> dict[str, Any]:
+    # What holds for every project has no one folder, so its paths stay whole.
+    if new.root and new.files and new.project != GLOBAL:
+        tx.project(new.project, root=new.root)
+    root = files.root_of(tx.state, new.project)
+    paths = [files.relative(posixpath.join(new.root or "", path), root) for path in new.files]
+    return {"files": paths, "file_hashes": files.hashes(paths, root)}
 
 
 def supersede(core: Treering, name: str, change: Supersession) -> MemoryView:
@@ -60,12 +99,13 @@ def supersede(core: Treering, name: str, change: Supersession) -> MemoryView:
                     "Supersede it with a memory of its own project or of `global`.",
                 )
             rules.supersede(tx, old, new, change.reason)
-    return _written(core, [new.id], deep=True)[0]
+    return written(core, [new.id], deep=True)[0]
 
 
 def revise(tx: Transaction, old: Memory, reason: str, **given: object) -> Memory:
     """A new version, which takes the old one's place: its kind, its priority and what it is about."""
     kept = {name: getattr(old, name) for name in ("project", "kind", "priority", "tags", "files", "event", "role")}
+    kept["file_hashes"] = files.hashes(old.files, files.root_of(tx.state, old.project))
     new = tx.memory(None, **(kept | {"author": tx.author, "ref": old.ref if old.event else None} | given))
     rules.supersede(tx, old, new, reason)
     for event_id in tx.state.targets("about", old.id):
@@ -76,27 +116,31 @@ def revise(tx: Transaction, old: Memory, reason: str, **given: object) -> Memory
 def edit(core: Treering, name: str, change: MemoryEdit) -> MemoryView:
     with core.store.transaction("edit") as tx:
         memory = lookup.memory(tx.state, name, change.project)
+        if change.priority == "P0" and memory.archived:
+            core.usage.restore(tx, memory)
         tx.memory(memory.id, **change.model_dump(exclude={"project"}, exclude_none=True))
     return get(core, memory.id)
 
 
 def use(core: Treering, name: str, project: str | None = None) -> MemoryView:
+    _catch_up(core)
     with core.store.transaction("use") as tx:
-        memory = lookup.memory(tx.state, name, project)
-        tx.memory(memory.id, confidence=usage.raised(memory, usage.USE), used_at=tx.at)
+        memory = core.usage.use(tx, lookup.memory(tx.state, name, project))
     return get(core, memory.id)
 
 
 def confirm(core: Treering, name: str, project: str | None = None) -> MemoryView:
-    core.usage.flush()
+    """It is vouched for as its files are now."""
+    _catch_up(core)
     with core.store.transaction("confirm") as tx:
-        memory = lookup.memory(tx.state, name, project)
-        tx.memory(memory.id, confidence=usage.CONFIRMED, certainty="confirmed", used_at=tx.at)
+        memory = core.usage.confirm(tx, lookup.memory(tx.state, name, project))
+        tx.memory(memory.id, file_hashes=files.hashes(memory.files, files.root_of(tx.state, memory.project)))
     return get(core, memory.id)
 
 
 def restore(core: Treering, name: str, project: str | None = None) -> MemoryView:
-    """Makes a memory current again when all that superseded it has been forgotten."""
+    """Brings back an archived memory, or one whose successors have all been forgotten."""
+    _catch_up(core)
     with core.store.transaction("restore") as tx:
         memory = lookup.memory(tx.state, name, project)
         if later := [newer for newer in core.store.walks.newer(memory.id) if tx.state.node(newer)]:
@@ -105,26 +149,29 @@ def restore(core: Treering, name: str, project: str | None = None) -> MemoryView
             )
         if edge := tx.state.supersession(memory.id):
             tx.unlink("supersedes", edge.source, memory.id)
-        tx.memory(memory.id, confidence=max(memory.confidence, usage.SPROUT))
+        core.usage.restore(tx, memory)
     return get(core, memory.id)
 
 
 def get(core: Treering, name: str, project: str | None = None) -> MemoryView:
-    core.usage.flush()
+    _catch_up(core)
     with core.store.lock:
-        return _view(core, lookup.memory(core.store.state, name, project), deep=True)
+        return views.memory_view(core, lookup.memory(core.store.state, name, project), deep=True)
 
 
 def listing(core: Treering, query: MemoryQuery) -> MemoryList:
-    core.usage.flush()
+    _catch_up(core)
     with core.store.lock:
         state = core.store.state
-        shown, total, cursor = views.page(
-            state.memories_in(query.project),
-            lambda memory: passes(memory, query) and (query.superseded or state.is_current(memory.id)),
-            query,
+
+        def wanted(memory: Memory) -> bool:
+            at_stage = query.stage is None or core.usage.aging.stage(memory, core.usage.today) == query.stage
+            return at_stage and passes(memory, query) and (query.superseded or state.is_current(memory.id))
+
+        shown, total, cursor = views.page(state.memories_in(query.project), wanted, query)
+        return MemoryList(
+            memories=[views.memory_view(core, memory) for memory in shown], total=total, next_cursor=cursor
         )
-        return MemoryList(memories=[_view(core, memory) for memory in shown], total=total, next_cursor=cursor)
 
 
 def passes(memory: Memory, wanted: MemoryFilter) -> bool:
@@ -140,16 +187,21 @@ def passes(memory: Memory, wanted: MemoryFilter) -> bool:
     )
 
 
-def _view(core: Treering, memory: Memory, *, deep: bool = False) -> MemoryView:
-    view = views.memory_view(core.store, memory, deep=deep)
-    view.indexed = not core.catalog.waiting_keys([memory.id])
-    return view
+def written(core: Treering, ids: list[str], *, deep: bool = False) -> list[MemoryView]:
+    """The replies to a write, once its new memories can be found and are woven in."""
+    return _replies(core, [(memory_id, False) for memory_id in ids], deep=deep)
 
 
-def _written(core: Treering, ids: list[str], *, deep: bool = False) -> list[MemoryView]:
-    warnings = core.indexer.settle(ids)
+def _replies(core: Treering, results: list[tuple[str, bool]], *, deep: bool = False) -> list[MemoryView]:
+    warnings = weaving.settle(core, [memory_id for memory_id, duplicate in results if not duplicate])
     with core.store.lock:
-        written = [_view(core, core.store.state.memories[memory_id], deep=deep) for memory_id in ids]
-    for view in written:
-        view.warnings = [] if view.indexed else warnings
-    return written
+        replies = [views.memory_view(core, core.store.state.memories[key], deep=deep) for key, _ in results]
+    for reply, (_, duplicate) in zip(replies, results, strict=True):
+        reply.warnings, reply.duplicate = [] if reply.indexed else warnings, duplicate
+    return replies
+
+
+def _catch_up(core: Treering) -> None:
+    core.usage.tend()
+    with suppress(StorageError):  # a full disk must not stop a read
+        core.usage.flush()

@@ -50,7 +50,7 @@ class _Server(MCPServer):
         ]
 
 
-def create_server(connect: Connect, agent: Callable[[], str]) -> MCPServer:
+def create_server(connect: Connect, agent: Callable[[], str], root: str | None = None) -> MCPServer:
     """`agent` gives the name under which this server's callers claim events, unless they give one."""
     server = _Server("treering", version=__version__, instructions=INSTRUCTIONS, log_level="WARNING")
 
@@ -103,6 +103,7 @@ def create_server(connect: Connect, agent: Callable[[], str]) -> MCPServer:
     ) -> str:
         """Store one thing that a later session should know, worded to stand alone, with its reason."""
         fields = {"kind": kind, "certainty": certainty, "priority": "P0" if rule else None, "files": files}
+        fields["root"] = root if files and not project else None
         return wording.stored(post(ctx, "/memories", project, text=text, **fields))
 
     @tool("supersede", _ADDS)

@@ -45,7 +45,10 @@ def whole(node: Json) -> str:
 
 
 def stored(memory: Json) -> str:
-    lines = [f"Stored as {memory['id']}."]
+    lines = [f"{'Known already, and reinforced,' if memory['duplicate'] else 'Stored'} as {memory['id']}."]
+    lines += [
+        f'It may conflict with {old["id"]} "{_line(old["text"])}"; if so, supersede one.' for old in memory["conflicts"]
+    ]
     lines += [f"It replaces {old['id']}." for old in memory["supersedes"]]
     lines += [f"Built on the old one, so check it: {event(other)}" for other in memory["built_on_it"]]
     return _with_warnings("\n".join(lines), memory)

@@ -98,7 +98,9 @@ def split(core: Treering, name: str, request: Split) -> EventView:
 
 def get(core: Treering, name: str, project: str | None = None) -> EventView:
     with core.store.lock:
-        return views.event_view(core.store, lookup.event(core.store.state, name, project), deep=True)
+        view = views.event_view(core.store, lookup.event(core.store.state, name, project), deep=True)
+        view.backlinks = core.links.incoming(view.id)
+        return view
 
 
 def listing(core: Treering, query: EventQuery) -> EventList:

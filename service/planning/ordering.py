@@ -25,7 +25,7 @@ def next_event(core: Treering, query: NextQuery) -> Next:
     places, note = _llm_places(core, query.project)
     with store.lock:
         # Read after the LLM has answered, since events may have been claimed meanwhile.
-        ready, unblocks = _ready(store, query.project)
+        ready, unblocks = ready_events(store, query.project)
         if not ready:
             unfinished = [event for event in store.state.events_in(query.project) if event.open]
             doing = sum(event.status == "doing" for event in unfinished)
@@ -43,7 +43,7 @@ def next_event(core: Treering, query: NextQuery) -> Next:
     return Next(event=view, unblocks=unblocks[best.id], pack=pack, alternatives=alternatives, note=note)
 
 
-def _ready(store: Store, project: str | None) -> tuple[list[Event], dict[str, int]]:
+def ready_events(store: Store, project: str | None) -> tuple[list[Event], dict[str, int]]:
     ready = [event for event in store.state.events_in(project) if event.open and rules.is_ready(store.state, event)]
     unblocks = _unblocked_by(store, [event.id for event in ready]) if ready else {}
     return sorted(ready, key=lambda event: (-unblocks[event.id], event.priority, event.created_at)), unblocks
@@ -56,7 +56,7 @@ def _llm_places(core: Treering, project: str | None) -> tuple[dict[str, int], st
     if core.config.llm == "off":
         return {}, "Ranked by the graph: no LLM is configured."
     with core.store.lock:
-        ready, unblocks = _ready(core.store, project)
+        ready, unblocks = ready_events(core.store, project)
     if len(ready) < 2:
         return {}, "Ranked by the graph: only one event is ready."
     try:

@@ -13,9 +13,9 @@ from treering.service.recall.sections import Sections
 from treering.service.recall.wording import Entry
 from treering.service.replies import LeftOut
 
-Cause = Literal["budget", "repeat", "superseded", "irrelevant"]
+Cause = Literal["budget", "repeat", "superseded", "archived", "irrelevant"]
 
-_LISTED: dict[Cause, int] = {"budget": 50, "repeat": 20, "superseded": 10, "irrelevant": 5}
+_LISTED: dict[Cause, int] = {"budget": 50, "repeat": 20, "superseded": 10, "archived": 5, "irrelevant": 5}
 _LEADING_MATCHES = 20
 _TEXT_SIZE = 120
 
@@ -29,7 +29,7 @@ def left_out(
 ) -> list[LeftOut]:
     """`hits` were weighed, `kept` of them were relevant, and `repeats` maps each dropped one to its twin."""
     state, relevant = ranking.state, {candidate.node.id for candidate in kept}
-    leading = (ranking.catalog.ids[slot] for slot in ranking.best(_LEADING_MATCHES))
+    leading = [ranking.catalog.ids[slot] for slot in ranking.best(_LEADING_MATCHES)]
     found: dict[Cause, Iterator[tuple[str, str]]] = {
         "budget": (
             (entry.node.id, f"no room in {entry.section}; {why(ranking, entry)}")
@@ -38,6 +38,7 @@ def left_out(
         ),
         "repeat": ((dropped, f"repeats {shown}") for dropped, shown in repeats.items()),
         "superseded": ((old, f"superseded by {edge.source}") for old in leading if (edge := state.supersession(old))),
+        "archived": ((m.id, "archived") for m in map(state.memories.get, leading) if m and m.archived),
         "irrelevant": ((c.node.id, f"too weak a match: {ranking.why(c)}") for c in hits if c.node.id not in relevant),
     }
     return [

@@ -45,6 +45,7 @@ class Focus:
 def focused(core: Treering, text: str, query: ScopedRead, wanted: int, *, guess: bool) -> Iterator[Focus]:
     """Holds the store's lock for the block. With `guess`, an event that is merely likely shapes the ranking too."""
     state, recipe = core.store.state, recipe_of(query)
+    core.usage.tend()
     within = None if query.scope == "all" else query.project
     with core.store.lock:
         event, text = _named(state, text, query, within, strict=guess)
@@ -63,7 +64,10 @@ def focused(core: Treering, text: str, query: ScopedRead, wanted: int, *, guess:
             if event and (sure or guess):
                 vicinity.lend_around(ranking, event, 1.0 if sure else _GUESS_STRENGTH)
             conversation.lend_along_threads(ranking, wanted)
-            vicinity.lend_along_links(ranking)
+            vicinity.lend_along_links(ranking, core.links)
+        ranking.break_ties()
+        if not query.peek:
+            core.usage.visit(project)
         yield Focus(ranking, event, named, sure, project or (event.project if event else None))
 
 

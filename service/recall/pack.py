@@ -7,7 +7,9 @@ from itertools import islice
 
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.service.core import Treering
-from treering.service.recall import explanation
+from treering.service.knowledge import files
+from treering.service.lifecycle.usage import LEADING_HITS
+from treering.service.recall import explanation, vicinity
 from treering.service.recall.focus import focused
 from treering.service.recall.packing import Packer
 from treering.service.recall.relevance import relevant
@@ -34,13 +36,18 @@ def recall(
     wanted = min(max(query.budget // _TOKENS_PER_HIT, _FEWEST_HITS), _MOST_HITS)
     with focused(core, query.task, query, wanted, guess=True) as focus:
         ranking, event, project = focus.ranking, focus.event, focus.project
+        if query.file:
+            path = files.relative(query.file, files.root_of(state, project or "", query.root))
+            owners = list(state.projects) if project is None or query.scope == "all" else [project, GLOBAL]
+            vicinity.lend_to_file(ranking, files.naming(state, path, owners))
+            event = event if focus.named else None
         sections = Sections(core.store, ranking)
         binding = (GLOBAL,) if query.scope == "global" else (GLOBAL, project)
         sections.add_rules(rule for rule in state.rules() if rule.project in binding or None in binding)
         if event:
             why = "named by the question" if focus.named else "the event closest to the question"
             sections.add_event(event, why, sure=focus.sure)
-        fresh = (c for c in ranking.candidates(2 * wanted) if c.node.id not in sections.taken and not skip(c.node))
+        fresh = (c for c in ranking.candidates(2 * wanted) if sections.admits(c.node) and not skip(c.node))
         hits = list(islice(fresh, wanted))
         kept, weak = relevant(ranking, hits, beside_a_task=focus.sure) if ranking.recipe.gate else (hits, False)
         ordered, repeats = varied(ranking, kept)
@@ -50,7 +57,8 @@ def recall(
         if goal:
             sections.add_goal()
 
-        packer = Packer(query.budget, sections.entries, Wording(core.store, ranking, project, event, goal), weak=weak)
+        wording = Wording(core.store, ranking, project, event, goal, query.root)
+        packer = Packer(query.budget, sections.entries, wording, weak=weak)
         _fill(packer, sections)
         if shown is not None:
             packer.take_out(shown)
@@ -68,7 +76,8 @@ def recall(
             if entry.node
         ]
         if not query.peek:
-            core.usage.hit([entry.node.id for entry in printed.shown if entry.node])
+            leading = (*sections.direct, *sections.related[:LEADING_HITS])
+            core.usage.hit([entry.node.id for entry in leading if entry.node and entry.detail is not None])
         warnings = core.indexer.warnings()
         if query.project and query.project not in state.projects:
             warnings.append(f"Nothing has been written to the project {query.project!r} yet.")

@@ -29,6 +29,8 @@ _TELLING_TERMS = 6
 # The model also puts it further away than its translation would be.
 FOREIGN_WEIGHT = 1.2
 FOREIGN_LIFT = 0.1
+# From withered to certain, confidence moves a score by a tenth of a deviation.
+CONFIDENCE_WEIGHT = 0.15
 _UNFOUND = np.float32(-1e9)
 
 
@@ -44,6 +46,7 @@ class Reason(IntFlag):
     MENTION = 64
     PLANNED_TOGETHER = 128
     BASIS_OF_SIMILAR = 256
+    FILE = 512
 
 
 _WORDS = {
@@ -56,6 +59,7 @@ _WORDS = {
     Reason.MENTION: "the task mentions it",
     Reason.PLANNED_TOGETHER: "planned just before the task",
     Reason.BASIS_OF_SIMILAR: "similar work depends on it",
+    Reason.FILE: "it names the file",
 }
 
 
@@ -87,6 +91,9 @@ class Ranking:
         self.reasons[slots] |= reason.value
         if support:
             self.support[slots] += support
+
+    def break_ties(self) -> None:
+        self.scores += np.float32(CONFIDENCE_WEIGHT) * self.catalog.trust.values
 
     def best(self, count: int, among: Slots | None = None) -> Slots:
         """The best slots, best first; among equals the newer leads."""

@@ -9,6 +9,8 @@ from treering.service import views
 from treering.service.catalog import body
 from treering.service.core import Treering
 from treering.service.knowledge.memories import passes
+from treering.service.lifecycle.garden import essence
+from treering.service.lifecycle.usage import LEADING_HITS
 from treering.service.recall.focus import focused
 from treering.service.recall.ranking import Candidate, Ranking
 from treering.service.recall.relevance import relevant
@@ -40,7 +42,7 @@ def search(core: Treering, query: SearchQuery) -> SearchResult:
         strong = {candidate.node.id for candidate in relevant(ranking, shown).candidates}
         hits = [_hit(core, ranking, candidate, weak=candidate.node.id not in strong) for candidate in shown]
         if not query.peek:
-            core.usage.hit(hit.id for hit in hits if not hit.weak)
+            core.usage.hit(hit.id for hit in hits[:LEADING_HITS] if not hit.weak)
     return SearchResult(hits=hits, warnings=core.indexer.warnings())
 
 
@@ -52,7 +54,8 @@ def _hit(core: Treering, ranking: Ranking, candidate: Candidate, *, weak: bool) 
     return Hit(
         id=node.id,
         type="memory" if memory else "event",
-        text=body(node),
+        text=essence(memory) if memory and memory.archived else body(node),
+        archived=bool(memory and memory.archived),
         score=round(candidate.score, 3),
         project=node.project,
         ref=node.ref,

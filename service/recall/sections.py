@@ -30,6 +30,7 @@ class Sections:
     def __init__(self, store: Store, ranking: Ranking) -> None:
         self._store, self._state, self._ranking = store, store.state, ranking
         self.entries: list[Entry] = []
+        self._for_open_task = False
         self.taken: set[str] = set()
         self.rules: list[Entry] = []
         self.goal: list[Entry] = []
@@ -41,6 +42,11 @@ class Sections:
         self.further: list[Entry] = []
         self.rejected: list[Entry] = []
         self.related: list[Entry] = []
+
+    def admits(self, node: Event | Memory) -> bool:
+        """An archived memory comes back at once if an open task turns out to rest on it."""
+        archived = isinstance(node, Memory) and node.archived and not self._for_open_task
+        return node.id not in self.taken and not archived
 
     def add_rules(self, memories: Iterable[Memory]) -> None:
         """They print oldest first, whatever the question, so that the start of a pack stays the same."""
@@ -54,6 +60,7 @@ class Sections:
     def add_event(self, event: Event, why: str, *, sure: bool) -> None:
         state = self._state
         ancestors = state.ancestors(event.id)
+        self._for_open_task = event.open
         self._event(self.task, event, "This task" if sure else "Closest task", why, 0)
         for height, parent in enumerate(ancestors, 1):
             self._event(self.path, state.events[parent], "Part of", "the task is part of it", -height)
@@ -78,6 +85,7 @@ class Sections:
                 self._add_rejections(state.events[source], why)
         for relative in self._relatives(event, ancestors):
             self._add_rejections(state.events[relative], "tried next to this task")
+        self._for_open_task = False
 
     def add_hits(self, candidates: list[Candidate]) -> None:
         """Best first. They go to Related, unless they are something that was rejected."""
@@ -180,7 +188,7 @@ class Sections:
         self._add(into, Entry(event, "task", order, why, role))
 
     def _add(self, into: list[Entry], entry: Entry) -> None:
-        if entry.node and entry.node.id not in self.taken:
+        if entry.node and self.admits(entry.node):
             self.taken.add(entry.node.id)
             into.append(entry)
             self.entries.append(entry)

@@ -40,6 +40,8 @@ def varied(ranking: Ranking, candidates: list[Candidate]) -> tuple[list[Candidat
     words[cjk[:, None] != cjk] = 1  # a translation shares no words
 
     def repeats(shown: int, other: int) -> bool:
+        if candidates[other].node.id in ranking.state.conflicts(candidates[shown].node.id):
+            return False
         return adds_nothing(*(_said(ranking.state, candidates[at].node) for at in (shown, other)))
 
     order, dropped = diversify([c.score for c in candidates], sameness(meaning, words), PENALTY, repeats)

@@ -7,9 +7,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from treering.graph.model import Event
+from treering.graph.model import Event, Memory
 from treering.service.catalog import Slots, body
+from treering.service.knowledge.links import Links
 from treering.service.recall.ranking import Ranking, Reason
+from treering.service.recall.relevance import evidence
 
 # In units of base score. Fitted to real task graphs with dependencies hidden (docs/quality.md), and rounded.
 DEPENDENCY = 6.0
@@ -22,11 +24,12 @@ BASIS_OF_SIMILAR = 1.5
 DOWNSTREAM = -1.5
 ABOUT = 4.0
 LINK = 0.6  # the share of a hit's score that a memory linked to it has at least
+AUTOMATIC_LINK = 0.4
 
 _SIMILAR = 5
 _LEADING_EVENTS = 10
 _PLANNED_BEFORE = 8
-_LINKING_HITS = 10
+_LINKING_HITS = 5
 _DAY_SECONDS = 86_400
 _NAME_LIKE = re.compile(r"[A-Za-z0-9]+(?:[-_.][A-Za-z0-9]+)+|\b[em]\d{12}\b")
 _MENTION_CHARS = 4_000
@@ -71,20 +74,29 @@ def lend_around(ranking: Ranking, task: Event, strength: float = 1.0) -> None:
     ranking.scores[own] = ranking.scores.max() + 1
 
 
-def lend_along_links(ranking: Ranking) -> None:
-    """One step from the best hits, in either direction."""
-    state, catalog = ranking.state, ranking.catalog
-    if not state.has_edges("links_to"):
-        return
+def lend_along_links(ranking: Ranking, links: Links) -> None:
+    """One step from the best hits, in either direction. A link that someone wrote says more than an automatic one."""
+    catalog = ranking.catalog
     hits = ranking.best(_LINKING_HITS)
     for hit, score in zip(hits.tolist(), ranking.scores[hits].tolist(), strict=True):
         source = catalog.ids[hit]
-        for other in (*state.targets("links_to", source), *state.sources("links_to", source)):
-            slot = catalog.slots.get(other)
-            if slot is not None and ranking.scope.mask[slot] and score > 0:
-                ranking.scores[slot] = max(ranking.scores[slot], LINK * score)
-                ranking.reasons[slot] |= Reason.LINK.value
-                ranking.support[slot] = max(ranking.support[slot], ranking.similarity[hit] - ranking.similarity[slot])
+        written = (*links.outgoing(source), *links.incoming(source))
+        for others, share in (written, LINK), (links.related(source), AUTOMATIC_LINK):
+            for slot in (catalog.slots[other] for other in others if score > 0):
+                if ranking.scope.mask[slot] and share * score > ranking.scores[slot]:
+                    ranking.scores[slot] = share * score
+                    ranking.reasons[slot] |= Reason.LINK.value
+                lead = float(evidence(ranking, np.array([hit, slot])) @ (1, -1)) if share == LINK else 0
+                ranking.support[slot] = max(ranking.support[slot], lead)
+
+
+def lend_to_file(ranking: Ranking, memories: Iterable[Memory]) -> None:
+    """What names the file comes before anything that is only like its name."""
+    slots = np.array([ranking.catalog.slots[memory.id] for memory in memories], np.intp)
+    if len(slots):
+        ranking.scores[slots] = np.maximum(ranking.scores[slots], 0)
+        ranking.lend(slots, float(ranking.scores.max()), Reason.FILE)
+        ranking.named[slots] += 2
 
 
 def _mentioned(ranking: Ranking, task: Event) -> list[str]:

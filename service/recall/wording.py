@@ -11,6 +11,7 @@ from treering.graph import rules
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.store import Store
 from treering.service import staleness, views
+from treering.service.knowledge import files
 from treering.service.recall.excerpts import excerpt, opening
 from treering.service.recall.ranking import Candidate, Ranking
 from treering.service.replies import Section
@@ -28,6 +29,7 @@ _HEADING = (60, 120, 2_000)
 _ASIDE = (30, 110, 400)
 _GOAL = (100, 300, 2_000)
 _NAMED = (1, 3, 8)
+_CHANGES = {"changed": "has changed since", "gone": "is gone"}
 
 
 @dataclass(eq=False, slots=True)
@@ -50,7 +52,10 @@ class Entry:
 class Wording:
     """Used under the store's lock."""
 
-    def __init__(self, store: Store, ranking: Ranking, project: str | None, task: Event | None, goal: str) -> None:
+    def __init__(
+        self, store: Store, ranking: Ranking, project: str | None, task: Event | None, goal: str, root: str | None
+    ) -> None:
+        self._root = root
         self._store = store
         self._state = store.state
         self._ranking = ranking
@@ -83,10 +88,18 @@ class Wording:
                 text = f"Constraint from {title}: {text}"
             else:
                 text = f"{text} (rejected in: {title})" if memory.role == "rejected" else f"{title} → {text}"
+        elif memory.heading and memory.heading not in memory.text[: len(memory.heading) + 10]:
+            text = f"{opening(memory.heading, _HEADING[detail])}: {text}"
         elif memory.thread and memory.author and not memory.text.startswith(memory.author):
             text = f"{opening(memory.author, 40)}: {text}"
         if self._state.targets("supersedes", memory.id):
             text += self._replaces(memory, detail, entry.matched) + self._built_on(memory, detail)
+        if others := self._state.conflicts(memory.id):
+            text += f" ⚠ may conflict with {', '.join(others[:3])}"
+        if memory.file_hashes:
+            root = files.root_of(self._state, memory.project, self._root if memory.project == self._home else None)
+            changes = [f"{opening(path, 120)} {_CHANGES[how]}" for path, how in files.changes(memory, root).items()]
+            text += f" ⚠ {', '.join(changes[:3])}" if changes else ""
         return text
 
     def _event(self, event: Event, entry: Entry, detail: Detail) -> str:

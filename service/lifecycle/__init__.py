@@ -1,0 +1,1 @@
+"""How memories age: confidence, stages, the archive, and the garden that shows them."""

@@ -1,0 +1,79 @@
+"""The stages of a project's memories, and what is about to fall."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, get_args
+
+from pydantic import Field
+
+from treering.embeddings import chunking
+from treering.graph.model import Memory, Stage
+from treering.service.core import Treering
+from treering.service.lifecycle.aging import WITHERED
+from treering.service.recall.excerpts import opening
+from treering.service.replies import Reply
+from treering.service.requests import Read
+
+_ESSENCE_SIZE = 160
+_SHORTEST_ESSENCE = 30
+_LISTED = 50
+
+
+class GardenQuery(Read):
+    days: Annotated[int, Field(ge=0, le=3650)] = 14
+    """How far ahead to look, in days of use."""
+
+
+class Leaf(Reply):
+    id: str
+    essence: str
+    confidence: float
+    days_left: int | None
+    """Days of use until it is archived; null if it already is."""
+
+
+class Garden(Reply):
+    stages: dict[Stage, int]
+    falling: list[Leaf]
+    """The soonest first."""
+    falling_total: int
+    soil: list[Leaf]
+    """The newest first."""
+
+
+def essence(memory: Memory) -> str:
+    """What is shown of an archived memory: its heading and how it begins."""
+    start = memory.text[: chunking.PASSAGE_SIZE]
+    end = next(end for _, end in chunking.sentences(start) if end >= min(_SHORTEST_ESSENCE, len(start)))
+    text = opening(start[:end], _ESSENCE_SIZE)
+    return f"{memory.heading}: {text}" if memory.heading and memory.heading not in text else text
+
+
+def garden(core: Treering, query: GardenQuery) -> Garden:
+    usage = core.usage
+    usage.tend()
+    usage.flush()
+    with core.store.lock:
+        state, today, protected = core.store.state, usage.today, usage.protected()
+        stages: dict[Stage, int] = dict.fromkeys(get_args(Stage), 0)
+        falling: list[tuple[int, Memory]] = []
+        soil: list[Memory] = []
+        for memory in (memory for memory in state.memories_in(query.project) if state.is_current(memory.id)):
+            stages[usage.aging.stage(memory, today)] += 1
+            if memory.archived:
+                soil.append(memory)
+            elif (rate := usage.aging.rate(memory)) and memory.id not in protected:
+                left = math.floor(round((usage.aging.confidence(memory, today) - WITHERED) / rate, 6)) + 1
+                falling += [(left, memory)] if left <= query.days else []
+
+        def leaf(memory: Memory, left: int | None) -> Leaf:
+            confidence = usage.aging.confidence(memory, today)
+            return Leaf(id=memory.id, essence=essence(memory), confidence=confidence, days_left=left)
+
+        return Garden(
+            stages=stages,
+            falling=[leaf(memory, left) for left, memory in sorted(falling, key=lambda pair: pair[0])[:_LISTED]],
+            falling_total=len(falling),
+            soil=[leaf(memory, None) for memory in soil[: -_LISTED - 1 : -1]],
+        )

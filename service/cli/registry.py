@@ -28,13 +28,19 @@ GROUPS = {
         "remember": ("knowledge:remember", "store a fact, decision, rule or lesson"),
         "supersede": ("knowledge:supersede", "replace a memory with a newer version, and say why"),
         "forget": ("knowledge:forget", "erase a memory or an event for good"),
-        "import": ("importing:import_", "import a beads task graph, or agents' transcripts"),
+        "import": ("importing:import_", "import rules files, decision records, task graphs, transcripts or an export"),
     },
     "Upkeep": {
         "garden": ("tending:garden", "show the memories' stages, and what is about to be archived"),
         "review": ("tending:review", "settle possible conflicts, and promote shared lessons"),
         "confirm": ("tending:confirm", "vouch for a memory"),
         "restore": ("tending:restore", "bring an archived memory back"),
+    },
+    "Files and sharing": {
+        "notes": ("notes:notes", "show where the project's Markdown folder is"),
+        "watch": ("notes:watch", "keep indexing other Markdown, such as MEMORY.md or docs/adr"),
+        "export": ("sharing:export", "write a project, or the whole store, to a file that `import` reads"),
+        "sync": ("sharing:sync", "share the project's memory through its git repository"),
     },
     "Agents": {
         "setup": ("agents:setup", "add the MCP server and the hooks to your coding agents"),

@@ -13,9 +13,11 @@ from treering.service.http import (
     injection_routes,
     mcp_route,
     memory_routes,
+    note_routes,
     problems,
     recall_routes,
     session_routes,
+    sharing_routes,
     store_routes,
 )
 from treering.service.http.gate import Gate
@@ -40,6 +42,8 @@ def create_app(core: Treering) -> FastAPI:
         injection_routes,
         context_routes,
         garden_routes,
+        note_routes,
+        sharing_routes,
         store_routes,
         mcp_route,
     ):

@@ -26,7 +26,8 @@ _NOT_THE_SUBJECT = frozenset(
     )
 )
 _FILLER = re.compile(
-    r"[不没别勿禁无][要能得许止]?|[设改调][置整]?[为成到]|现在|必须|要"
+    r"[不没别勿禁无][要能得许止]?|[设改调][置整]?[为成到]"
+    r"|现在|必须|要"
     r"|[零一二两三四五六七八九十百千万\d]+"
 )
 _NUMBERED_THING = re.compile(

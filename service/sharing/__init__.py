@@ -1,0 +1,1 @@
+"""Taking a store elsewhere: export, and sharing through git."""

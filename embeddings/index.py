@@ -136,11 +136,8 @@ class HybridIndex:
         best = rows[np.argsort(scores[rows], kind="stable")[: -count - 1 : -1]]
         return list(dict.fromkeys(self._slot.values[best].tolist()))
 
-    def mean_cosine(self, slots: NDArray[np.intp]) -> float:
-        if self._vectors is None or len(slots) < 2:
-            return 0.0
-        total = self._vectors.get(self._first_row.values[slots]).sum(axis=0)
-        return float(total @ total - len(slots)) / (len(slots) * (len(slots) - 1))
+    def mean_vector(self, slots: NDArray[np.intp]) -> Vectors | None:
+        return self._vectors.get(self._first_row.values[slots]).mean(axis=0) if self._vectors and len(slots) else None
 
     def shared_words(self, rows: Sequence[int]) -> Vectors:
         return self._keywords.shared(rows)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
 from functools import cached_property
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from treering.embeddings import chunking
 from treering.embeddings.columns import Column
+from treering.embeddings.encoder import Vectors
 from treering.embeddings.index import HybridIndex, Mask, Selection, passage_key
 from treering.embeddings.terms import is_cjk, terms
 from treering.graph.journal import Op
@@ -69,10 +70,10 @@ class Scope:
         return (~(self.catalog.is_event.values | self.catalog.is_produced.values)).astype(np.float32)
 
     @cached_property
-    def typical_cosine(self) -> float:
-        """Between two of its texts, from an even sample."""
+    def centre(self) -> Vectors | None:
+        """The mean vector of an even sample."""
         slots = np.flatnonzero(self.mask)
-        return self.catalog.index.mean_cosine(slots[:: len(slots) // _SAMPLE + 1])
+        return self.catalog.index.mean_vector(slots[:: len(slots) // _SAMPLE + 1])
 
     @cached_property
     def scripts(self) -> tuple[Slots, Slots]:
@@ -130,6 +131,11 @@ class Catalog:
                 self._scopes.clear()
             self._scopes[project, scope] = Scope(self, self.index.select(self._mask(project, scope)))
         return self._scopes[project, scope]
+
+    def put_vectors(self, keys: Sequence[int], vectors: Vectors) -> list[int]:
+        for scope in self._scopes.values():
+            vars(scope).pop("centre", None)
+        return self.index.put_vectors(keys, vectors)
 
     def waiting_keys(self, node_ids: Iterable[str]) -> list[int]:
         """The passages of these nodes that have no vector yet."""

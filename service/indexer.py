@@ -12,6 +12,7 @@ from itertools import islice
 import numpy as np
 
 from treering.embeddings import chunking
+from treering.embeddings.calibration import subject_axis
 from treering.embeddings.encoder import Encoder, Vectors
 from treering.embeddings.lance import VectorStore
 from treering.graph.store import Store
@@ -38,16 +39,18 @@ class Indexer:
         self.stopping = threading.Event()
         self.encoder: Encoder | None = None
         self.vectors: VectorStore | None = None
+        self.axis: Vectors | None = None
         self.fault = ""  # why embedding does not work at present
 
     def attach(self, encoder: Encoder, vectors: VectorStore) -> None:
         unused: list[int] = []
         for keys, batch in vectors.load_quickly():
             with self._store.lock:
-                self._index.put_vectors(keys.tolist(), batch)
+                self._catalog.put_vectors(keys.tolist(), batch)
                 unused += self._index.unused(keys.tolist())
         if unused:
             vectors.remove(np.array(unused, np.int64))
+        self.axis = subject_axis(encoder.encode)
         self.vectors, self.encoder, self.fault = vectors, encoder, ""
 
     def encode_query(self, text: str) -> Vectors | None:
@@ -115,7 +118,7 @@ class Indexer:
             return False
         with self._store.lock:
             # A passage that was forgotten meanwhile is no longer waiting, so its vector is never stored.
-            if taken := self._index.put_vectors(list(texts), vectors):
+            if taken := self._catalog.put_vectors(list(texts), vectors):
                 self.vectors.add(np.array(list(texts), np.int64)[taken], vectors[taken])
         return True
 

@@ -31,7 +31,8 @@ _FILLER = re.compile(
     r"|[零一二两三四五六七八九十百千万\d]+"
 )
 _NUMBERED_THING = re.compile(
-    r"(?:#|\b(?:number|no\.|step|item|note|fact|memory|ticket|issue|case|row|line|shard|node|worker|phase|pr)[ -]?)\d|第\d",
+    r"(?:#|\b(?:number|no\.|step|item|note|fact|memory|ticket|issue|case|row|line|shard|node|worker|phase|pr)"
+    r"[ -]?)\d|第\d",
     re.IGNORECASE,
 )
 

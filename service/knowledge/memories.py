@@ -139,7 +139,7 @@ def confirm(core: Treering, name: str, project: str | None = None) -> MemoryView
 
 
 def restore(core: Treering, name: str, project: str | None = None) -> MemoryView:
-    """Brings back an archived memory, or one whose successors have all been forgotten."""
+    """Brings back a memory that was archived, or removed from its file, or whose successors have all been forgotten."""
     _catch_up(core)
     with core.store.transaction("restore") as tx:
         memory = lookup.memory(tx.state, name, project)
@@ -150,6 +150,7 @@ def restore(core: Treering, name: str, project: str | None = None) -> MemoryView
         if edge := tx.state.supersession(memory.id):
             tx.unlink("supersedes", edge.source, memory.id)
         core.usage.restore(tx, memory)
+        tx.memory(memory.id, retracted=memory.retracted and memory.event is not None)
     return get(core, memory.id)
 
 

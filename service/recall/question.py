@@ -33,6 +33,7 @@ class Question:
     is_cjk: bool
     vector: Vectors | None
     calibration: Calibration | None
+    axis: Vectors | None  # from everyday life towards software
     # In the order named. True for a speaker who is clearly meant, False for a word that may be just a word.
     authors: dict[str, bool] = field(default_factory=dict)
     periods: list[Period] = field(default_factory=list)
@@ -87,6 +88,7 @@ def _question(
         is_cjk(text[: chunking.PASSAGE_SIZE]),
         vector,
         encoder.calibration if encoder and vector is not None else None,
+        core.indexer.axis,
         authors or {},
         days or [],
         asks_when,

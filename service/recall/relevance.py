@@ -16,10 +16,14 @@ COVERAGE_WEIGHT = 0.5
 _KEYWORDS_ONLY_WEIGHT = 1.5
 # The bar that the best hit must clear. The best chance match grows with the store, and some questions are a little
 # like everything. Raw turns range over more subjects than kept knowledge does, so they must show more.
-PER_LOG_SIZE = 0.08
-LOWEST_BAR, HIGHEST_BAR = 0.32, 0.52
+PER_LOG_SIZE = 0.085
+LOWEST_BAR, HIGHEST_BAR = 0.35, 0.53
 BACKGROUND_WEIGHT = 0.6
 TURN_HANDICAP = 0.1
+# A question on cooking must show more to a store on software, and one on software a little less.
+WORLD_WEIGHT = 0.85
+OTHER_WORLD, SAME_WORLD = -0.2, 0.07
+_CLEAR_LEAN, _USUAL_AGREEMENT = 0.3, 0.1
 # Once one hit is relevant, another may lie this far under the bar, if it has this share of the best one's evidence.
 SLACK = 0.12
 SHARE_OF_BEST, _BEST_COUNTS_TO = 0.45, 1.2
@@ -63,4 +67,16 @@ def bar(ranking: Ranking) -> float:
     size = ranking.scope.selection.rows.count
     # In a small store the average is no background: all of it may be relevant.
     background = min(max(ranking.background, -0.15), 0.2) * size / (size + _SMALL_STORE)
-    return min(max(PER_LOG_SIZE * math.log(size), LOWEST_BAR), HIGHEST_BAR) + BACKGROUND_WEIGHT * background
+    by_size = min(max(PER_LOG_SIZE * math.log(size), LOWEST_BAR), HIGHEST_BAR)
+    return by_size + BACKGROUND_WEIGHT * background - _same_world(ranking) * size / (size + _SMALL_STORE / 5)
+
+
+def _same_world(ranking: Ranking) -> float:
+    """Above zero if the question and the store both lean towards software, or both towards everyday life."""
+    question, centre = ranking.question, ranking.scope.centre
+    if question.vector is None or question.axis is None or question.calibration is None or centre is None:
+        return 0.0
+    unit = question.calibration.paraphrase - question.calibration.unrelated
+    lean = min(max(float(centre @ question.axis) / unit / _CLEAR_LEAN, -1), 1)
+    agreement = WORLD_WEIGHT * lean * float(question.vector @ question.axis) / unit - _USUAL_AGREEMENT * abs(lean)
+    return min(max(agreement, OTHER_WORLD), SAME_WORLD)

@@ -30,7 +30,8 @@ def varied(ranking: Ranking, candidates: list[Candidate]) -> tuple[list[Candidat
         return candidates, {}
     # Where everything is alike, as in one long conversation, it takes more to be a repeat.
     size = ranking.scope.selection.rows.count
-    usual = max(ranking.scope.typical_cosine - calibration.unrelated, 0) * size / (size + _SMALL_STORE)
+    typical = 0.0 if (centre := ranking.scope.centre) is None else float(centre @ centre)
+    usual = max(typical - calibration.unrelated, 0) * size / (size + _SMALL_STORE)
     meaning = calibration.scale(vectors @ vectors.T - np.float32(usual / 2))
     if np.count_nonzero(meaning > MEANING[0]) <= len(rows):
         return candidates, {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -131,6 +132,15 @@ class Catalog:
                 self._scopes.clear()
             self._scopes[project, scope] = Scope(self, self.index.select(self._mask(project, scope)))
         return self._scopes[project, scope]
+
+    def only(self, node_ids: Iterable[str]) -> Catalog:
+        """A view in which no other node is in any scope. Good until the next write."""
+        view = copy.copy(self)
+        view._scopes, view.project = {}, Column(np.int32, length=len(self.project))
+        slots = [self.slots[node_id] for node_id in node_ids if node_id in self.slots]
+        view.project.values[:] = NONE
+        view.project.values[slots] = self.project.values[slots]
+        return view
 
     def put_vectors(self, keys: Sequence[int], vectors: Vectors) -> list[int]:
         for scope in self._scopes.values():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from typing import Annotated, Any
 
 from dateutil import parser as dates
@@ -64,6 +64,12 @@ def parse_time(value: Any) -> Any:
     return one
 
 
+def _day_end(value: Any) -> Any:
+    moment = parse_time(value)
+    is_a_day = isinstance(value, str) and ":" not in value and moment.time() == time.min
+    return datetime.combine(moment.date(), time.max, moment.tzinfo) if is_a_day else moment
+
+
 def _aware(moment: datetime) -> datetime:
     if not 1000 <= moment.year <= 9000:
         raise ValueError(f"the year {moment.year} is out of range")
@@ -115,6 +121,7 @@ Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS), Many]
 Titles = Annotated[list[Title], Field(max_length=limits.LIST_ITEMS), Many]
 Names = Annotated[list[Name], Field(max_length=limits.LIST_ITEMS), Many]
 Time = Annotated[datetime, BeforeValidator(parse_time), AfterValidator(_aware)]
+Until = Annotated[datetime, BeforeValidator(_day_end), AfterValidator(_aware)]
 Urgency = Annotated[int, Field(ge=0, le=4), BeforeValidator(_urgency)]
 Budget = Annotated[int, Field(ge=1, le=limits.BUDGET_TOKENS)]
 PageSize = Annotated[int, Field(ge=1, le=limits.PAGE_ITEMS)]

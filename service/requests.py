@@ -25,6 +25,7 @@ from treering.service.fields import (
     Time,
     Title,
     Titles,
+    Until,
     Urgency,
 )
 
@@ -227,7 +228,7 @@ class MemoryFilter(Read):
     author: Name | None = None
     thread: Name | None = None
     since: Time | None = None
-    until: Time | None = None
+    until: Until | None = None
 
 
 class MemoryQuery(Page, MemoryFilter):
@@ -256,6 +257,8 @@ class SearchQuery(ScopedRead, MemoryFilter):
 class RecallQuery(ScopedRead):
     task: Question
     """An event's id or title, or free text. It may be left out if `file` is given."""
+    as_of: Until | None = None
+    """What was known then. A day means its end."""
     file: Title | None = None
     """What is known of this file or folder comes first."""
     root: Title | None = None

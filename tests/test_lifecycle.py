@@ -64,7 +64,8 @@ def test_a_withered_memory_leaves_packs_is_found_by_its_essence_and_comes_back_w
     assert standing(api, memory) == (0.3, "fading")
     work(api, clock, 1)
     assert standing(api, memory)[1] == "soil"
-    assert api.recall("where is the icon font hosted")["items"] == []
+    pack = api.recall("where is the icon font hosted")
+    assert pack["items"] == [] and f"{memory}, is archived" in pack["warnings"][0]
     (hit,) = api.get("/search", q="icon font", project=api.project)["hits"]
     assert (hit["archived"], hit["text"]) == (True, "The icon font is self-hosted on the asset server.")
     assert api.post(f"/memories/{memory}/restore")["confidence"] == 0.7

@@ -33,7 +33,12 @@ FLOORS = {
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     out = tmp_path_factory.mktemp("results")
-    assert main(["--data", str(tmp_path_factory.mktemp("empty")), "--no-baselines", "--out", str(out)]) == 0
+    assert (
+        main(
+            ["--data", str(tmp_path_factory.mktemp("empty")), "--suite", "bundled", "--no-baselines", "--out", str(out)]
+        )
+        == 0
+    )
     return out
 
 

@@ -19,6 +19,7 @@ from treering.eval.suites import (
     off_topic,
     projects,
     staleness,
+    year,
 )
 
 
@@ -45,6 +46,7 @@ SUITES = {
     "projects": Suite(projects.measure, _LOCOMO),
     "off-topic": Suite(off_topic.measure, _LOCOMO + _BEADS + _PEPS + _CMRC),
     "context": Suite(context.measure),
+    "year": Suite(year.measure),
     "distillation": Suite(distillation.measure),
     "compression": Suite(compression.measure, ("transcripts/*.jsonl",)),
 }

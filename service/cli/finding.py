@@ -36,6 +36,7 @@ _FILTERS = ("type", "kind", "certainty", "priority", "tag", "author", "thread", 
     *_SCOPE,
     PEEK,
     argument("--file", metavar="PATH", help="what is known about this file or folder; TASK may then be left out"),
+    argument("--as-of", metavar="DATE", help="what was known at that time, or at the end of that day"),
     flag("--explain", help="also say why each item is there, and what was left out"),
 )
 def recall(context: Context, args: Namespace) -> None:
@@ -49,6 +50,7 @@ def recall(context: Context, args: Namespace) -> None:
         "/recall",
         task=task,
         file=file,
+        as_of=args.as_of,
         root=None if context.named_project else root,
         project=context.project,
         budget=args.budget,

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Literal
 
+from treering.graph.model import Memory
 from treering.service.catalog import body
 from treering.service.recall.excerpts import opening
 from treering.service.recall.ranking import Candidate, Ranking
+from treering.service.recall.relevance import relevant
 from treering.service.recall.sections import Sections
 from treering.service.recall.wording import Entry
 from treering.service.replies import LeftOut
@@ -47,3 +49,11 @@ def left_out(
         for node_id, reason in islice(misses, _LISTED[cause])
         if (node := state.node(node_id))
     ]
+
+
+def archived_answer(ranking: Ranking) -> list[str]:
+    """An archived memory is in no pack, so say so when it is the best answer that there is."""
+    best = next(ranking.candidates(4), None)
+    if best and isinstance(best.node, Memory) and best.node.archived and relevant(ranking, [best]).candidates:
+        return [f"The best match, {best.node.id}, is archived. A search shows it, and `treering restore` revives it."]
+    return []

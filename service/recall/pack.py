@@ -9,7 +9,7 @@ from treering.graph.model import GLOBAL, Event, Memory
 from treering.service.core import Treering
 from treering.service.knowledge import files
 from treering.service.lifecycle.usage import LEADING_HITS
-from treering.service.recall import explanation, vicinity
+from treering.service.recall import explanation, past, vicinity
 from treering.service.recall.focus import focused
 from treering.service.recall.packing import Packer
 from treering.service.recall.relevance import relevant
@@ -32,6 +32,9 @@ def recall(
     shown: Container[str] | None = None,
 ) -> Pack:
     """Hits that `skip` accepts give way to others. Items in `shown` are taken out, and leave their room empty."""
+    if query.as_of:
+        with past.as_of(core, query.as_of) as then:
+            return recall(then, query.model_copy(update={"as_of": None, "peek": True}), skip=skip, shown=shown)
     state = core.store.state
     wanted = min(max(query.budget // _TOKENS_PER_HIT, _FEWEST_HITS), _MOST_HITS)
     with focused(core, query.task, query, wanted, guess=True) as focus:
@@ -78,7 +81,7 @@ def recall(
         if not query.peek:
             leading = (*sections.direct, *sections.related[:LEADING_HITS])
             core.usage.hit([entry.node.id for entry in leading if entry.node and entry.detail is not None])
-        warnings = core.indexer.warnings()
+        warnings = core.indexer.warnings() + explanation.archived_answer(ranking)
         if query.project and query.project not in state.projects:
             warnings.append(f"Nothing has been written to the project {query.project!r} yet.")
         return Pack.model_validate(

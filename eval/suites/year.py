@@ -1,0 +1,101 @@
+"""A simulated year of use on an injected clock, with and without the lifecycle. The notes are model-written."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from random import Random
+
+from treering.eval import datasets
+from treering.eval.bench import corpus
+from treering.eval.run import Run
+from treering.eval.variants import OURS, Variant
+from treering.service.core import Treering
+from treering.service.home import Home
+from treering.service.knowledge import memories
+from treering.service.recall.pack import recall
+from treering.service.recall.search import search
+from treering.service.requests import NewMemory, RecallQuery, SearchQuery
+
+_NO_LIFECYCLE = Variant("no lifecycle")
+_PROJECT = "year"
+_DAYS, _HOLIDAY = 365, range(200, 228)
+_NOTES_A_DAY, _QUESTIONS_A_DAY = 4, 3
+_BUDGET = 500
+_REPORTED_USE = 0.5
+
+
+@dataclass
+class _Fact:
+    question: str
+    text: str
+    id: str = ""
+
+
+@dataclass
+class _Clock:
+    now: datetime = datetime(2026, 1, 5, 9, tzinfo=UTC)
+
+    def __call__(self) -> datetime:
+        return self.now
+
+
+def measure(run: Run) -> None:
+    for variant in (OURS, _NO_LIFECYCLE):
+        with tempfile.TemporaryDirectory() as folder:
+            home, clock = Home(Path(folder)), _Clock()
+            home.config.write_text("" if variant is OURS else "decay_p1 = 0\ndecay_p2 = 0\n")
+            with closing(Treering(home, clock)) as core:
+                core.start()
+                core.ready.wait()
+                _year(run, variant, core, clock)
+
+
+def _year(run: Run, variant: Variant, core: Treering, clock: _Clock) -> None:
+    chance, passing, facts = Random("year"), corpus.new_texts(), list(_facts())
+    in_use, rare, pinned = facts[0::2], [f for f in facts[1::2] if f not in facts[1::12]], facts[1::12]
+    for fact in facts:
+        new = NewMemory(project=_PROJECT, text=fact.text, priority="P0" if fact in pinned else "P1")
+        fact.id = memories.remember(core, new).id
+    for fact in rare:
+        memories.confirm(core, fact.id)
+
+    for day in range(_DAYS):
+        run.progress(f"year: {variant.name}", day, _DAYS)
+        clock.now += timedelta(days=1)
+        if clock.now.weekday() < 5 and day not in _HOLIDAY:
+            priorities = chance.choices(("P1", "P2"), k=_NOTES_A_DAY)
+            notes = [{"project": _PROJECT, "text": next(passing), "priority": priority} for priority in priorities]
+            memories.remember_all(core, [NewMemory.model_validate(note) for note in notes])
+            for fact in chance.sample(in_use, _QUESTIONS_A_DAY):
+                reports = chance.random() < _REPORTED_USE
+                if _in_pack(core, fact, peek=False) and reports:
+                    memories.use(core, fact.id)
+
+    for name, group in {"facts in use": in_use, "rare facts, confirmed": rare, "rare facts, P0": pinned}.items():
+        for fact in group:
+            hits = search(core, SearchQuery(q=fact.question, project=_PROJECT, peek=True)).hits
+            run.note(f"recall in {_BUDGET} tokens: {name}", _in_pack(core, fact, peek=True), variant)
+            run.note(f"recall@10: {name}", fact.id in {hit.id for hit in hits}, variant)
+    with core.store.lock:
+        for memory in core.store.state.memories_in(_PROJECT):
+            run.note("memories still active", not memory.archived, variant)
+
+
+def _facts() -> Iterator[_Fact]:
+    """The bundled notes that a question asks for, each once, and none that is superseded or a turn."""
+    replaced = {link["old"] for link in datasets.bundled().supersessions}
+    rows = datasets.bundled_rows("memories")
+    texts = {row["ref"]: row["text"] for row in rows if row["ref"] not in replaced and not row.get("thread")}
+    for row in datasets.bundled_rows("questions"):
+        if text := texts.pop(row["expected"][0], None):
+            yield _Fact(row["question"], text)
+
+
+def _in_pack(core: Treering, fact: _Fact, *, peek: bool) -> bool:
+    pack = recall(core, RecallQuery(task=fact.question, project=_PROJECT, budget=_BUDGET, peek=peek))
+    return fact.id in {item.id for item in pack.items}

@@ -1,0 +1,41 @@
+"""The state as it was at an earlier time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from treering.graph.journal import Op, Record
+from treering.graph.state import State
+
+
+def state_at(records: Iterable[Record], moment: datetime) -> State:
+    """A node counts from its `created_at` and a result from its `finished_at`, so imported history has a past too.
+
+    Other changes count from when they were written. What was forgotten stays forgotten.
+    """
+    state = State()
+    for record in records:
+        written = datetime.fromisoformat(record["at"])
+        created: set[str] = set()
+        for op in record["ops"]:
+            if op["op"] == "put":
+                dated = op["set"].get("created_at") or op["set"].get("finished_at")
+                known = op["id"] in state.events or op["id"] in state.memories or op["id"] in state.projects
+                if not (known or "created_at" in op["set"]):
+                    continue
+                if not known:
+                    created.add(op["id"])
+                in_time = datetime.fromisoformat(dated) <= moment if dated else op["id"] in created or written <= moment
+                if in_time or op["set"].get("forgotten") or (op["type"] == "project" and not known):
+                    state.apply(op)
+            elif _can_apply(state, op) and (written <= moment or not created.isdisjoint((op["source"], op["target"]))):
+                state.apply(op)
+    return state
+
+
+def _can_apply(state: State, op: Op) -> bool:
+    if op["op"] == "unlink":
+        return op["target"] in state.targets(op["relation"], op["source"])
+    ends = all(end in state.events or end in state.memories for end in (op["source"], op["target"]))
+    return ends and op["target"] not in state.targets(op["relation"], op["source"])

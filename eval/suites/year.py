@@ -87,13 +87,16 @@ def _year(run: Run, variant: Variant, core: Treering, clock: _Clock) -> None:
 
 
 def _facts() -> Iterator[_Fact]:
-    """The bundled notes that a question asks for, each once, and none that is superseded or a turn."""
+    """The bundled notes that a question asks for, each once, and none that is superseded or a turn.
+
+    A question has the first third of its note added, so that the figures show the lifecycle rather than the ranking.
+    """
     replaced = {link["old"] for link in datasets.bundled().supersessions}
     rows = datasets.bundled_rows("memories")
     texts = {row["ref"]: row["text"] for row in rows if row["ref"] not in replaced and not row.get("thread")}
     for row in datasets.bundled_rows("questions"):
         if text := texts.pop(row["expected"][0], None):
-            yield _Fact(row["question"], text)
+            yield _Fact(f"{row['question']} {text[: len(text) // 3]}", text)
 
 
 def _in_pack(core: Treering, fact: _Fact, *, peek: bool) -> bool:

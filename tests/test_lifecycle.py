@@ -105,6 +105,7 @@ def test_a_project_left_alone_for_a_year_does_not_come_back_empty(api, clock):
 
 def test_being_returned_is_not_enough_to_live_for_ever(tmp_path, clock, monkeypatch):
     monkeypatch.setenv("TREERING_HITS_COUNT_FOR_DAYS", "10")
+    monkeypatch.setenv("TREERING_SPARE_WANTED_DAYS", "5")
     monkeypatch.setenv("TREERING_DECAY_P1", "0.02")
     with running(tmp_path / "data", clock=clock) as api:
         memory = api.remember("The icon font is self-hosted")
@@ -135,3 +136,14 @@ def test_confidence_breaks_a_tie_but_buries_no_answer(api, clock):
     assert api.search("receipts", peek=True)[0] == second
     api.post(f"/memories/{first}/confirm")
     assert api.search("receipts", peek=True)[0] == first
+
+
+def test_what_is_wanted_now_and_then_or_was_confirmed_is_spared(api, clock):
+    monthly = api.remember("Invoices are numbered per country", priority="P2")
+    vouched = api.remember("The vault key is in the safe", priority="P2", certainty="confirmed")
+    for _ in range(4):
+        work(api, clock, 40)
+        assert api.recall("invoice numbers")["items"][0]["id"] == monthly
+    assert standing(api, vouched) == (0.3, "fading")
+    work(api, clock, 61)
+    assert standing(api, monthly)[1] == "soil"

@@ -49,7 +49,18 @@ class Aging:
         if memory.used_at or memory.hit_at:
             since = max(day_of(moment) for moment in (memory.used_at, memory.hit_at) if moment)
         active = len(self._state.active_days(memory.project))
-        return self._decayed(memory.confidence, self.rate(memory), memory.project, since, today, active)
+        found = self._decayed(memory.confidence, self.rate(memory), memory.project, since, today, active)
+        return WITHERED if found < WITHERED and today <= self.spared_until(memory) else found
+
+    def spared_until(self, memory: Memory) -> int:
+        """The rates alone would archive a fact that is needed once a month, or that a person vouched for."""
+        wanted = [
+            day_of(moment) + self._config.spare_wanted_days for moment in (memory.used_at, memory.hit_at) if moment
+        ]
+        if memory.certainty == "confirmed":
+            vouched = day_of(memory.used_at or memory.stored_at or memory.created_at)
+            wanted.append(vouched + self._config.spare_confirmed_days)
+        return max(wanted, default=0)
 
     def stage(self, memory: Memory, today: int) -> Stage:
         if memory.archived:

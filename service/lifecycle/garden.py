@@ -65,6 +65,7 @@ def garden(core: Treering, query: GardenQuery) -> Garden:
                 soil.append(memory)
             elif (rate := usage.aging.rate(memory)) and memory.id not in protected:
                 left = math.floor(round((usage.aging.confidence(memory, today) - WITHERED) / rate, 6)) + 1
+                left = max(left, usage.aging.spared_until(memory) - today + 1)
                 falling += [(left, memory)] if left <= query.days else []
 
         def leaf(memory: Memory, left: int | None) -> Leaf:

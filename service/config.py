@@ -29,7 +29,7 @@ class Config(BaseModel):
     decay_p1: Share = 0.004
     decay_p2: Share = 0.008
     hits_count_for_days: NonNegativeInt = 365
-    spare_wanted_days: NonNegativeInt = 60
+    spare_wanted_days: NonNegativeInt = 90
     spare_confirmed_days: NonNegativeInt = 730
     absence_days: NonNegativeInt = 30
     absence_floor: Share = 0.4

@@ -145,5 +145,5 @@ def test_what_is_wanted_now_and_then_or_was_confirmed_is_spared(api, clock):
         work(api, clock, 40)
         assert api.recall("invoice numbers")["items"][0]["id"] == monthly
     assert standing(api, vouched) == (0.3, "fading")
-    work(api, clock, 61)
+    work(api, clock, 91)
     assert standing(api, monthly)[1] == "soil"

@@ -5,24 +5,20 @@ from __future__ import annotations
 import os
 import time
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from treering.errors import InvalidInput, LimitExceeded
-from treering.service import limits
 from treering.service.cli import views
 from treering.service.cli.command import Context, argument, command, flag
 from treering.service.cli.parsing import path_argument
+from treering.service.client import importing
 from treering.service.client.decoding import Decoded
-from treering.service.client.sources import find_sources, read_file
 from treering.service.client.transport import Json
 
 _POLL_SECONDS = 0.2
 _STALL_SECONDS = 120
 _PROBLEMS_SHOWN = 50
 _BAR_CELLS = 20
-# Written as JSON, a character takes up to six bytes.
-_REQUEST_CHARS = limits.BODY_BYTES // 6
-_COUNTS = ("created", "updated", "unchanged", "skipped", "edges")
+_FIRST_STEPS = {"transcripts": "`treering handoff`", "beads": "`treering list`, `treering next`"}
 
 
 @command(
@@ -30,11 +26,13 @@ _COUNTS = ("created", "updated", "unchanged", "skipped", "edges")
     flag("--no-wait", help="return once it is stored, and let the indexing go on"),
 )
 def import_(context: Context, args: Namespace) -> None:
-    """Import a beads task graph, or transcripts of Claude Code, Codex or pi: files, or folders of them.
+    """Import rules files, decision records, other Markdown, a beads task graph, transcripts or an export.
 
+    PATH is a file, a folder or a whole repository, and the format is recognised.
     Importing again changes only what has changed. Bad lines are reported and the rest is kept.
     """
-    report = _send(context, _read(context, [os.fsdecode(path) for path in args.paths]))
+    sources = _read(context, [os.fsdecode(path) for path in args.paths])
+    report = importing.send(context.session, context.project, sources, wait=False, progress=context.terminal.progress)
     if not args.no_wait:
         _follow_indexing(context)
     if not context.terminal.as_json:
@@ -42,61 +40,13 @@ def import_(context: Context, args: Namespace) -> None:
             context.terminal.warn(warning)
     context.reply(report, [_summary(report)])
     if report["created"]:
-        first = "`treering handoff`" if report["format"] == "transcripts" else "`treering list`, `treering next`"
+        first = _FIRST_STEPS.get(report["format"], "`treering search WORDS`")
         context.terminal.hint(f"Try {first} or `treering recall TASK`.")
 
 
 def _read(context: Context, paths: list[str]) -> Iterator[Decoded]:
-    """One bad file in a folder does not keep the others out."""
     for path in paths:
-        if path == "-":
-            yield Decoded("stdin", context.stdin())
-            continue
-        files = find_sources(path)
-        for file in files:
-            try:
-                yield read_file(file)
-            except (InvalidInput, LimitExceeded) as error:
-                if len(files) == 1:
-                    raise
-                context.terminal.warn(error.cause)
-
-
-def _batches(sources: Iterable[Decoded]) -> Iterator[list[Decoded]]:
-    batch: list[Decoded] = []
-    for source in sources:
-        size = sum(len(each.text) for each in (*batch, source))
-        if batch and (size > _REQUEST_CHARS or len(batch) == limits.LIST_ITEMS):
-            yield batch
-            batch = []
-        batch.append(source)
-    if batch:
-        yield batch
-
-
-def _send(context: Context, sources: Iterable[Decoded]) -> Json:
-    """Months of transcripts are more than one request may hold."""
-    reports: list[Json] = []
-    refusals: list[InvalidInput | LimitExceeded] = []
-    warnings: list[str] = []
-    for batch in _batches(sources):
-        files = [{"name": source.name, "text": source.text} for source in batch]
-        warnings += [source.warning for source in batch if source.warning]
-        context.terminal.progress(f"Importing {batch[0].name}")
-        try:
-            reports.append(context.session.post("/import", project=context.project, files=files, wait=False))
-        except (InvalidInput, LimitExceeded) as error:
-            refusals.append(error)
-    context.terminal.progress("")
-    if not reports:
-        raise refusals[0] if refusals else InvalidInput("No file could be read.", "See the warnings above.")
-    return {
-        "format": ", ".join(dict.fromkeys(name for report in reports for name in report["format"].split(", "))),
-        "project": reports[0]["project"],
-        **{key: sum(report[key] for report in reports) for key in _COUNTS},
-        "problems": [problem for report in reports for problem in report["problems"]],
-        "warnings": [*(w for report in reports for w in report["warnings"]), *warnings, *(e.cause for e in refusals)],
-    }
+        yield from [Decoded("stdin", context.stdin())] if path == "-" else importing.read(path, context.terminal.warn)
 
 
 def _follow_indexing(context: Context) -> None:

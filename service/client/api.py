@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 from urllib.parse import quote
 
-from treering.graph.model import Certainty, Kind, Priority, Status
+from treering.graph.model import Certainty, Kind, Priority, Stage, Status
+from treering.service.client import importing
+from treering.service.client.results import CaptureReport, Context, Garden, Handoff, Review
 from treering.service.client.session import NodeType, Session, given
 from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS
 from treering.service.replies import (
@@ -51,6 +53,8 @@ class MemoryFields(VersionFields, total=False):
     about: Sequence[str]
     links: Sequence[str]
     files: Sequence[str]
+    root: str
+    heading: str
 
 
 class MemoryDraft(MemoryFields):
@@ -85,6 +89,22 @@ class PartDraft(EventFields):
 class EventChanges(EventFields, total=False):
     title: str
     parent: str | None
+
+
+class EventDraft(PartDraft, total=False):
+    project: str
+    parent: str
+    created_at: datetime | str
+
+
+class ContextOptions(TypedDict, total=False):
+    project: str
+    budget: int
+    session: str
+    capture: bool
+    agent: str
+    line: str
+    peek: bool
 
 
 class RejectedOption(TypedDict):
@@ -127,17 +147,19 @@ class Client:
 
     def recall(
         self,
-        task: str,
+        task: str | None = None,
         *,
+        file: str | None = None,
+        root: str | None = None,
         budget: int | None = None,
         project: str | None = None,
         scope: Scope = "project",
         peek: bool = False,
         explain: bool = False,
     ) -> Pack:
-        """What must be known for a task (an event or free text), in at most `budget` tokens."""
+        """What must be known for a task (an event or free text) or of a `file`, in at most `budget` tokens."""
         fields = {"budget": budget, "project": project or self.project, "scope": scope, "peek": peek}
-        return Pack(**self._session.post("/recall", task=task, explain=explain, **fields))
+        return Pack(**self._session.post("/recall", task=task, file=file, root=root, explain=explain, **fields))
 
     def search(
         self,
@@ -180,12 +202,13 @@ class Client:
         *,
         project: str | None = None,
         ref: str | None = None,
+        stage: Stage | None = None,
         limit: int | None = None,
         cursor: str | None = None,
         **filters: Unpack[MemoryFilters],
     ) -> MemoryList:
         """One page; `iter_memories` walks them all."""
-        query = given(project=project or self.project, ref=ref, limit=limit, cursor=cursor, **filters)
+        query = given(project=project or self.project, ref=ref, stage=stage, limit=limit, cursor=cursor, **filters)
         return MemoryList(**self._session.get("/memories", **query))
 
     def iter_memories(self, *, project: str | None = None, **filters: Unpack[MemoryFilters]) -> Iterator[MemoryView]:
@@ -233,6 +256,11 @@ class Client:
     ) -> EventView:
         body = given(title=title, parent=parent, project=project or self.project, created_at=created_at, **fields)
         return EventView(**self._session.post("/events", **body))
+
+    def add_events(self, events: Sequence[str | EventDraft]) -> list[EventView]:
+        """Adds all of them, in order, or none. One may name an earlier one by its title."""
+        drafts = [self._in_project({"title": item} if isinstance(item, str) else item) for item in events]
+        return EventList(**self._session.post("/events/batch", events=drafts)).events
 
     def event(self, event: str) -> EventView:
         return EventView(**self._session.get(self._session.path(event, "event")))
@@ -298,14 +326,59 @@ class Client:
     def import_path(
         self, path: str | os.PathLike[str], *, project: str | None = None, wait: bool = True
     ) -> ImportReport:
-        """Imports a file, or the task graph in a folder. With `wait=False` the indexing goes on after the reply."""
-        from treering.service.client.sources import read_sources
-
-        sources = read_sources(path)
-        files = [{"name": source.name, "text": source.text} for source in sources]
-        report = ImportReport(**self._session.post("/import", project=project or self.project, files=files, wait=wait))
-        report.warnings += [source.warning for source in sources if source.warning]
+        """Imports a file, a folder or a repository. With `wait=False` the indexing goes on after the reply."""
+        unread: list[str] = []
+        sources = importing.read(path, unread.append)
+        report = ImportReport(**importing.send(self._session, project or self.project, sources, wait=wait))
+        report.warnings += unread
         return report
+
+    def garden(self, *, days: int | None = None, project: str | None = None) -> Garden:
+        """How many memories are at each stage, and what will be archived within `days` of use."""
+        return Garden(**self._session.get("/garden", days=days, project=project or self.project))
+
+    def review(self, *, project: str | None = None) -> Review:
+        """Possible conflicts, and lessons that several projects share."""
+        return Review(**self._session.get("/review", project=project or self.project))
+
+    def settle(self, keep: str, other: str | None = None, *, both: bool = False, reason: str = "") -> MemoryView:
+        """`keep` supersedes `other`, by default all that it conflicts with. With `both`, they all stay."""
+        ids = {"keep": self.resolve(keep, type="memory"), "other": other and self.resolve(other, type="memory")}
+        return MemoryView(**self._session.post("/review", both=both, reason=reason, **ids))
+
+    def promote(self, memory: str) -> MemoryView:
+        """Returns the new memory, in `global`."""
+        return self._on_memory(memory, "promote")
+
+    def add_messages(
+        self,
+        session: str,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        project: str | None = None,
+        agent: str | None = None,
+        line: str | None = None,
+        wait: bool = True,
+    ) -> CaptureReport:
+        """Distils a session's new turns into memories. Sending a turn again changes nothing."""
+        body = given(messages=messages, project=project or self.project, agent=agent, line=line, wait=wait)
+        return CaptureReport(**self._session.post(f"/sessions/{quote(session, safe='')}/messages", **body))
+
+    def handoff(
+        self,
+        *,
+        session: str | None = None,
+        line: str | None = None,
+        budget: int | None = None,
+        project: str | None = None,
+    ) -> Handoff:
+        """Where the work was left: by that session, else on that line of work, else in the project."""
+        query = given(session=session, line=line, budget=budget, project=project or self.project)
+        return Handoff(**self._session.get("/handoff", **query))
+
+    def context(self, messages: Sequence[Mapping[str, Any]], **options: Unpack[ContextOptions]) -> Context:
+        """What to send to a model in place of a whole history."""
+        return Context(**self._session.post("/context", messages=messages, **self._in_project(options)))
 
     def set_project(self, name: str | None = None, *, goal: str | None = None) -> ProjectView:
         """Creates a project, or changes its goal."""

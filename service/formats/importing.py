@@ -13,10 +13,13 @@ from treering.service.capture.model import Turn
 from treering.service.capture.sessions import Origin, Sessions
 from treering.service.core import Treering
 from treering.service.fields import clean
-from treering.service.formats import beads
+from treering.service.formats import beads, documents
 from treering.service.formats.tasks import TaskMerge
+from treering.service.formats.weaver import Weaver
+from treering.service.knowledge import weaving
 from treering.service.replies import ImportProblem, ImportReport
 from treering.service.requests import Import, ImportFile
+from treering.service.sharing import archive
 
 
 class Format(NamedTuple):
@@ -37,14 +40,21 @@ def import_files(core: Treering, request: Import) -> ImportReport:
             report.problems.append(ImportProblem(file=file.name, line=None, message=_unrecognised(file).cause))
     if not groups:
         raise _unrecognised(request.files[0])
-    report.format = ", ".join(each.name for each in groups)
-    written = [node_id for each, files in groups.items() for node_id in each.load(core, files, report)]
+    # Markdown has several formats, which its loader names.
+    report.format = ", ".join(each.name for each in groups if each.load is not documents.load)
+    written = {each.name: each.load(core, files, report) for each, files in groups.items()}
+    report.format = report.format or "markdown"
     if report.problems and not (report.created or report.updated or report.unchanged or report.skipped):
         first = report.problems[0]
         line = f"Line {first.line}: " if first.line else ""
         raise InvalidInput(f"Nothing in {first.file} could be imported. {line}{first.message.rstrip('.')}.")
     if request.wait:
-        report.warnings += core.indexer.settle(written)
+        report.warnings += core.indexer.settle([node_id for ids in written.values() for node_id in ids])
+    # Conflicts are found by comparing vectors, so a caller that does not wait leaves that to a thread.
+    if (entries := written.get("markdown")) and request.wait:
+        weaving.settle(core, entries)
+    elif entries:
+        core.part(Weaver).add(entries)
     return report
 
 
@@ -95,6 +105,8 @@ def _load_transcripts(core: Treering, files: Sequence[ImportFile], report: Impor
 
 # The first that recognises a file takes it.
 FORMATS = (
+    Format("treering", "what `treering export` writes", archive.recognises, archive.load),
+    Format("markdown", "Markdown, such as rules files and decision records", documents.recognises, documents.load),
     Format(
         "transcripts",
         "a transcript of Claude Code, Codex or pi, or a JSON list of messages",

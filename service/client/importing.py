@@ -1,0 +1,76 @@
+"""Sends files to be imported, in as many requests as they need, and adds up the reports."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+
+from treering.errors import InvalidInput, LimitExceeded
+from treering.service import limits
+from treering.service.client.decoding import Decoded
+from treering.service.client.session import Session
+from treering.service.client.sources import LEDGER, find_sources, is_markdown, read_file
+from treering.service.client.transport import Json
+
+# Written as JSON, a character takes up to six bytes.
+_REQUEST_CHARS = limits.BODY_BYTES // 6
+_COUNTS = ("created", "updated", "unchanged", "skipped", "edges")
+
+
+def read(path: str | os.PathLike[str], warn: Callable[[str], object]) -> Iterator[Decoded]:
+    """One bad file in a folder does not keep the others out."""
+    files = find_sources(path)
+    for file in files:
+        try:
+            source = read_file(file)
+        except (InvalidInput, LimitExceeded) as error:
+            if len(files) == 1:
+                raise
+            warn(error.cause)
+            continue
+        # A document is known by where it lies; a link such as CLAUDE.md → AGENTS.md is the file that it points to.
+        if is_markdown(file.name) or file.name == LEDGER:
+            real = os.path.realpath(file)
+            whole = real if is_markdown(real) else os.path.abspath(file)
+            source = source._replace(name=os.fsencode(whole).decode(errors="replace"))
+        yield source
+
+
+def send(
+    session: Session, project: str, sources: Iterable[Decoded], *, wait: bool, progress: Callable[[str], object] = str
+) -> Json:
+    """Months of transcripts are more than one request may hold."""
+    reports: list[Json] = []
+    refusals: list[InvalidInput | LimitExceeded] = []
+    warnings: list[str] = []
+    for batch in _batches(sources):
+        files = [{"name": source.name, "text": source.text} for source in batch]
+        warnings += [source.warning for source in batch if source.warning]
+        progress(f"Importing {os.path.basename(batch[0].name)}")
+        try:
+            reports.append(session.post("/import", project=project, files=files, wait=wait))
+        except (InvalidInput, LimitExceeded) as error:
+            refusals.append(error)
+    progress("")
+    if not reports:
+        raise refusals[0] if refusals else InvalidInput("No file could be read.", "Check that they are text files.")
+    return {
+        "format": ", ".join(dict.fromkeys(name for report in reports for name in report["format"].split(", "))),
+        "project": reports[0]["project"],
+        **{key: sum(report[key] for report in reports) for key in _COUNTS},
+        "problems": [problem for report in reports for problem in report["problems"]],
+        "warnings": [*(w for report in reports for w in report["warnings"]), *warnings, *(e.cause for e in refusals)],
+    }
+
+
+def _batches(sources: Iterable[Decoded]) -> Iterator[list[Decoded]]:
+    batch: list[Decoded] = []
+    size = 0
+    for source in sources:
+        if batch and (size + len(source.text) > _REQUEST_CHARS or len(batch) == limits.LIST_ITEMS):
+            yield batch
+            batch, size = [], 0
+        batch.append(source)
+        size += len(source.text)
+    if batch:
+        yield batch

@@ -1,0 +1,143 @@
+"""Markdown of any kind: tells which kind each file is, and makes the store agree with it."""
+
+from __future__ import annotations
+
+import posixpath
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from treering.graph.model import new_id
+from treering.service import limits
+from treering.service.client.sources import LEDGER, is_markdown
+from treering.service.core import Treering
+from treering.service.fields import clean
+from treering.service.formats import decisions, journals, rules_files
+from treering.service.formats.entries import Entry
+from treering.service.formats.outline import Outline, outline
+from treering.service.formats.places import Place, Places
+from treering.service.formats.reconciling import Reconciler
+from treering.service.formats.succession import Succession
+from treering.service.knowledge import weaving
+from treering.service.replies import ImportProblem, ImportReport
+from treering.service.requests import ImportFile
+
+MOST_CHARS = 2_000_000
+_PIPED = "stdin"
+
+
+def recognises(file: ImportFile) -> bool:
+    piped = file.name == _PIPED and file.text.lstrip("\ufeff \r\n").startswith(("#", "- ", "* ", "---"))
+    return piped or (bool(file.text.strip()) and (is_markdown(file.name) or file.name.endswith(LEDGER)))
+
+
+def merge(
+    core: Treering, project: str, files: Sequence[ImportFile], *, root: str = "", complete: bool = False
+) -> ImportReport:
+    """Names are paths relative to `root`. With `complete`, any other file under `root` has gone."""
+    report = ImportReport(format="", project=project)
+    report.warnings += weaving.settle(core, _store(core, files, report, root, complete))
+    return report
+
+
+def load(core: Treering, files: Sequence[ImportFile], report: ImportReport) -> list[str]:
+    """Files that are named by whole paths are taken to be under the folder that they share."""
+    folders = [posixpath.dirname(file.name) for file in files if posixpath.isabs(file.name)]
+    return _store(core, files, report, posixpath.commonpath(folders) if folders else "", False)
+
+
+def _store(core: Treering, files: Sequence[ImportFile], report: ImportReport, root: str, complete: bool) -> list[str]:
+    places = Places(root)
+    placed = {_place(places, file): file.text for file in files}
+    read = list(_read(placed, report))
+    with core.store.transaction("import") as tx:
+        reconciler = Reconciler(tx, report, places)
+        reconciler.run(read)
+        for key in reconciler.held.keys() - {place.key for place in placed} if complete else ():
+            for memory_id in reconciler.held[key] if places.is_under_root(key) else ():
+                reconciler.release(key, memory_id)
+        mark = len(tx.ops)
+        if reconciler.arrived:
+            report.problems += Succession(tx, report.project).link(set(reconciler.arrived))
+        report.edges += sum(op["op"] == "link" for op in tx.ops[mark:])
+    if reconciler.removed:
+        report.updated += reconciler.removed
+        report.warnings.append(f"No longer in their files, and so no longer current: {reconciler.removed:,} memories.")
+    return reconciler.arrived
+
+
+def _place(places: Places, file: ImportFile) -> Place:
+    """What is piped in has no name by which an edit could be told from another file."""
+    if file.name == _PIPED:
+        return Place(f"{_PIPED}-{new_id('m', _whole(file.text))}", _PIPED, "rules.md")
+    return places.of(file.name)
+
+
+def _whole(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _read(files: dict[Place, str], report: ImportReport) -> Iterator[tuple[Place, list[Entry]]]:
+    records: list[journals.Record] = []
+    documents: dict[Place, Outline] = {}
+    for place, text in files.items():
+        try:
+            if place.path.endswith(LEDGER):
+                records += journals.ledger(text.lstrip("\ufeff"))
+            elif len(text) > MOST_CHARS:
+                raise ValueError(f"it is longer than {MOST_CHARS:,} characters; split it into several files")
+            else:
+                documents[place] = outline(clean(unicodedata.normalize("NFC", _whole(text))))
+        except ValueError as error:
+            report.problems.append(ImportProblem(file=place.name, line=None, message=str(error)))
+    formats = {place: _format(place, document) for place, document in documents.items()}
+    folders = {(posixpath.dirname(place.path), name) for place, name in formats.items()}
+    for place, document in documents.items():
+        name = formats[place]
+        among_records = decisions.in_their_folder(place.path) or (posixpath.dirname(place.path), "adr") in folders
+        generated = posixpath.basename(place.path) == "_index.md" and ("pi" in formats.values() or "[[" in files[place])
+        skipped = generated or (among_records and decisions.is_furniture(place.path))
+        if entries := [] if skipped else [part for e in _entries(name, place, document, records) for part in _fit(e)]:
+            report.format = ", ".join(dict.fromkeys(filter(None, [*report.format.split(", "), name])))
+            yield place, entries
+        else:
+            report.skipped += 1
+
+
+def _format(place: Place, document: Outline) -> str:
+    if journals.is_tree(document):
+        return "memory-tree"
+    if journals.is_pi(place.path, document):
+        return "pi"
+    ruled = rules_files.recognises(place.path)
+    if (not ruled or decisions.number_of(place.path) is not None) and decisions.recognises(place.path, document):
+        return "adr"
+    return "rules" if ruled else "markdown"
+
+
+def _entries(name: str, place: Place, document: Outline, records: list[journals.Record]) -> list[Entry]:
+    if name == "adr":
+        return decisions.read(place.path, document) if any(section.blocks for section in document.sections) else []
+    if name == "rules":
+        return rules_files.read(document, everywhere="/" not in place.name or place.name.startswith("."))
+    if name == "markdown":
+        return list(journals.read_sections(document))
+    return journals.read_entries(place.path, document, records if name == "memory-tree" else ())
+
+
+def _fit(entry: Entry) -> Iterator[Entry]:
+    """Within the limits of a memory. Its text was cleaned with the file, but front matter is unescaped since."""
+    for fields in entry.initial, entry.stated:
+        if "tags" in fields:
+            tags = (_line(tag, limits.NAME_CHARS) for tag in fields["tags"][: limits.LIST_ITEMS])
+            fields["tags"] = list(dict.fromkeys(filter(None, tags)))
+        if "author" in fields:
+            fields["author"] = _line(fields["author"], limits.NAME_CHARS) or None
+    heading, text = _line(entry.heading, limits.TITLE_CHARS), clean(_whole(entry.text))
+    for start in range(0, len(text), limits.TEXT_CHARS):
+        if part := text[start : start + limits.TEXT_CHARS].strip():
+            yield replace(entry, text=part, heading=heading)
+
+
+def _line(text: str, size: int) -> str:
+    return clean(" ".join(_whole(text).split()))[:size].strip()

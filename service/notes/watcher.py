@@ -1,0 +1,124 @@
+"""The thread that keeps the notes folders and the watched paths in step with the store."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from treering.errors import NotFound, StorageError
+from treering.graph.model import Event, Memory
+from treering.graph.store import author
+from treering.service.core import Treering
+from treering.service.notes.edits import SOURCE
+from treering.service.notes.folders import Folders
+from treering.service.notes.layout import folder_of
+from treering.service.notes.ledger import Ledger
+from treering.service.notes.watches import Watches
+from treering.service.parts import Part
+
+log = logging.getLogger("treering")
+
+_LOOK_SECONDS = 0.7
+_QUIET_SECONDS = 0.6
+# A stream of writes that never pauses is still shown this often.
+_LONGEST_LAG_SECONDS = 30.0
+# Long work is done in slices with rests between them, which leaves the interpreter to requests.
+_SLICE_SECONDS = 0.1
+_REST_SECONDS = 0.1
+# Looking for edits takes at most this share of a core, however many files there are.
+_SCAN_SHARE = 0.01
+
+
+class Watcher(Part):
+    def __init__(self, core: Treering) -> None:
+        super().__init__(core)
+        self._ledger = Ledger(core.home.path / "notes.db")
+        self._folders = Folders(core, self._ledger)
+        self._watches = Watches(core, self._ledger)
+        self._lock = threading.RLock()
+        self._opened = False
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._work, name="treering-notes", daemon=True)
+        self._thread.start()
+
+    def step(self) -> None:
+        """One look at the files, and then all that is due is written."""
+        with self._turn():
+            self._look()
+            self._folders.write()
+
+    def folder(self, project: str) -> str:
+        """The project's folder, up to date in both directions."""
+        if project not in self.core.store.state.projects:
+            raise NotFound(f"There is no project {project!r} yet.", "Store something in it, or run `treering init`.")
+        with self._turn():
+            self._folders.read(at_once=True)
+            self._folders.write()
+        if not (folder := folder_of(self.core.home, project)).is_dir():
+            raise StorageError(f"{folder} cannot be written.", "Check the disk and its rights.")
+        return str(folder)
+
+    @contextmanager
+    def watches(self) -> Iterator[Watches]:
+        with self._turn():
+            yield self._watches
+
+    def forget(self, nodes: Sequence[Event | Memory]) -> None:
+        with self._turn():
+            self._folders.forget(nodes)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def close(self) -> None:
+        self.stop()
+        try:
+            self.core.usage.flush()  # or its record would come after the noted position
+            with self._turn():
+                self._folders.write(5 * _SLICE_SECONDS)
+                self._folders.note_position()
+        except (StorageError, OSError) as error:
+            log.warning("The notes will be brought up to date at the next start: %s", error)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock:
+            if not self._opened:
+                self._ledger.load()
+                self._folders.open()
+                self._opened = True
+            token = author.set(SOURCE)
+            try:
+                yield
+            finally:
+                author.reset(token)
+
+    def _look(self) -> None:
+        self._folders.read()
+        self._watches.look()
+
+    def _work(self) -> None:
+        folders, hurried, fault = self._folders, False, ""
+        looked = written = time.monotonic()
+        while not self._stopping.wait(_REST_SECONDS if hurried else _LOOK_SECONDS):
+            if not self.core.ready.is_set():
+                continue
+            try:
+                with self._turn():
+                    scan_seconds = folders.scan_seconds + self._watches.scan_seconds
+                    if time.monotonic() - looked >= max(_LOOK_SECONDS, scan_seconds / _SCAN_SHARE):
+                        looked = time.monotonic()
+                        self._look()
+                    now, hurried = time.monotonic(), False
+                    if now - folders.changed_at >= _QUIET_SECONDS or now - written >= _LONGEST_LAG_SECONDS:
+                        hurried = folders.write(_SLICE_SECONDS)
+                        written = written if hurried else now
+                fault = ""
+            except Exception as error:
+                if repr(error) != fault:
+                    log.exception("The notes could not be kept in step; it will be tried again.")
+                hurried, fault = False, repr(error)

@@ -1,7 +1,8 @@
 """The journal: an append-only file that is the truth. Everything else can be rebuilt from it.
 
 A line is `CRC SP JSON LF`, where CRC is the CRC-32 of the JSON in eight hex digits. The first line is the header;
-each other line is one record, which holds every operation of one write.
+each other line is one record, which holds every operation of one write. The record of an imported export also
+holds its `past`: the other store's records, which are told as history and never carried out.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import os
 import secrets
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
@@ -26,12 +27,21 @@ FORMAT = 1
 Op = dict[str, Any]
 
 
-class Record(TypedDict):
-    seq: int
+class Entry(TypedDict):
     at: str
     action: str
     author: NotRequired[str]
     ops: list[Op]
+
+
+class Record(Entry):
+    seq: int
+    past: NotRequired[list[Entry]]
+
+
+def subject(op: Op) -> tuple[str, ...]:
+    """The node or the edge that an operation changes."""
+    return (op["type"], op["id"]) if op["op"] == "put" else (op["relation"], op["source"], op["target"])
 
 
 class Journal:
@@ -82,18 +92,23 @@ class Journal:
             if not line.endswith(b"\n"):
                 self._write(b"\n")
 
-    def append(self, action: str, author: str | None, at: datetime, ops: list[Op]) -> None:
+    def append(self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[Entry] = ()) -> None:
         """Returns once the record is on disk. If it raises, the journal is as it was."""
-        self._write(self._next_line(action, author, at, ops))
+        self._write(self._next_line(action, author, at, ops, past))
         self.seq += 1
 
-    def mentioning(self, node_id: str) -> Iterator[Record]:
-        """The records in which an id occurs."""
+    def mentioning(self, node_id: str) -> Iterator[Entry]:
+        """The history of the records in which an id occurs."""
         needle = f'"{node_id}"'.encode()
         with self.path.open("rb") as file:
             for line in file:
                 if needle in line and (record := _parse(line)):
-                    yield cast(Record, record)
+                    yield from _told(cast(Record, record))
+
+    def history(self) -> Iterator[Entry]:
+        """All of it, as of this call. The result may be read while writes go on."""
+        lines = self.path.read_bytes().split(b"\n")[1:]
+        return (entry for line in lines if (record := _parse(line)) for entry in _told(cast(Record, record)))
 
     def rewrite(
         self,
@@ -103,16 +118,21 @@ class Journal:
         author: str | None,
         at: datetime,
         ops: list[Op],
+        past: Sequence[Entry] = (),
     ) -> None:
         """In one atomic step, scrubs the operations of the records that name these ids, and adds a record."""
         needles = [f'"{node_id}"'.encode() for node_id in node_ids]
+
+        def scrubbed(record: dict[str, Any]) -> dict[str, Any]:
+            earlier = {"past": [scrubbed(entry) for entry in record["past"]]} if "past" in record else {}
+            return record | earlier | {"ops": [scrub(op) for op in record["ops"]]}
 
         def lines() -> Iterator[bytes]:
             with self.path.open("rb") as file:
                 for line in file:
                     record = _parse(line) if any(needle in line for needle in needles) else None
-                    yield _line(record | {"ops": [scrub(op) for op in record["ops"]]}) if record else line
-            yield self._next_line(action, author, at, ops)
+                    yield _line(scrubbed(record)) if record else line
+            yield self._next_line(action, author, at, ops, past)
 
         try:
             self._replace(lines())
@@ -131,9 +151,10 @@ class Journal:
         os.close(self._fd)
         self._fd = -1
 
-    def _next_line(self, action: str, author: str | None, at: datetime, ops: list[Op]) -> bytes:
+    def _next_line(self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[Entry]) -> bytes:
         signed = {"author": author} if author else {}
-        return _line({"seq": self.seq + 1, "at": at, "action": action, **signed, "ops": ops})
+        earlier = {"past": past} if past else {}
+        return _line({"seq": self.seq + 1, "at": at, "action": action, **signed, "ops": ops, **earlier})
 
     def _check_header(self, header: dict[str, Any] | None) -> None:
         if not header or header.get("journal") != "treering":
@@ -175,6 +196,19 @@ class Journal:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _told(record: Record) -> Iterator[Entry]:
+    """Where the past says how a node or an edge came to be, the operations that copied it add nothing."""
+    past = record.get("past", [])
+    yield from past
+    explained = {subject(op) for entry in past for op in entry["ops"]}
+    entry = Entry(at=record["at"], action=record["action"], ops=record["ops"])
+    if explained:
+        entry["ops"] = [op for op in record["ops"] if subject(op) not in explained]
+    if "author" in record:
+        entry["author"] = record["author"]
+    yield entry
 
 
 def _line(value: dict[str, Any]) -> bytes:

@@ -55,9 +55,11 @@ class Store:
             try:
                 yield tx
                 if tx.erased:
-                    self.journal.rewrite(tx.erased, lambda op: scrub(op, tx.erased), action, tx.author, tx.at, tx.ops)
+                    self.journal.rewrite(
+                        tx.erased, lambda op: scrub(op, tx.erased), action, tx.author, tx.at, tx.ops, tx.past
+                    )
                 elif tx.ops:
-                    self.journal.append(action, tx.author, tx.at, tx.ops)
+                    self.journal.append(action, tx.author, tx.at, tx.ops, tx.past)
             except BaseException:
                 tx.roll_back()
                 raise

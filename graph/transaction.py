@@ -6,7 +6,7 @@ from dataclasses import MISSING, fields
 from datetime import datetime
 from typing import Any, Literal
 
-from treering.graph.journal import Op
+from treering.graph.journal import Entry, Op
 from treering.graph.model import Event, Memory, Project, Relation, new_id
 from treering.graph.state import State, Undo
 
@@ -25,6 +25,7 @@ class Transaction:
         self.at = at
         self.author = author
         self.ops: list[Op] = []
+        self.past: list[Entry] = []  # history that comes with the operations, from another store
         self.erased: set[str] = set()
         self._undo: list[Undo] = []
 

@@ -1,0 +1,139 @@
+"""Taking memory elsewhere: `export` and `sync`."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from treering.errors import InvalidInput, LimitExceeded, StorageError
+from treering.service import limits
+from treering.service.cli.command import Context, argument, command
+from treering.service.cli.parsing import path_argument
+from treering.service.cli.views import count
+from treering.service.client.decoding import decode
+from treering.service.client.identity import project_root
+from treering.service.client.transport import Json
+from treering.service.sharing import layout
+
+_PROBLEMS_SHOWN = 50
+# What an import's request holds besides the file's text.
+_ENVELOPE_BYTES = 2**14
+
+
+@command(argument("file", nargs="?", type=path_argument, metavar="FILE", help="where to write it (default: stdout)"))
+def export(context: Context, args: Namespace) -> None:
+    """Write the whole store, or with --project one project, as JSON Lines that `treering import` reads.
+
+    It holds everything, captured sessions included. To share with a team, use `treering sync`.
+    """
+    reply = context.session.get("/export", project=context.named_project)
+    text = reply.pop("text")
+    if len(json.dumps(text, ensure_ascii=False).encode()) > limits.BODY_BYTES - _ENVELOPE_BYTES:
+        raise LimitExceeded(
+            f"The export is more than the {limits.BODY_BYTES // 2**20} MB that an import takes, so none was written.",
+            "Export each project with --project, or copy journal.jsonl from the data folder: it is the whole store.",
+        )
+    if args.file in (None, b"-"):
+        if context.terminal.as_json:
+            context.terminal.json(reply | {"text": text})
+        else:
+            sys.stdout.buffer.write(text.encode())
+            sys.stdout.buffer.flush()
+        return
+    path = Path(os.fsdecode(args.file)).expanduser()
+    if path.exists() and not path.is_file():
+        path.write_bytes(text.encode())  # a pipe or a device is written to, not replaced
+    else:
+        _write(path.resolve(), text, 0o600)
+    counts = count(reply["projects"], "project"), count(reply["events"], "event")
+    summary = f"Exported {', '.join(counts)} and {count(reply['memories'], 'memory', 'memories')} to {path}."
+    context.reply(reply | {"file": str(path)}, [summary])
+
+
+@command()
+def sync(context: Context, args: Namespace) -> None:
+    """Share the project's memory through its repository: read .treering/, and write what is new here into it.
+
+    It runs no git command. Pull, sync, then commit .treering and push.
+    """
+    folder = Path(project_root()) / layout.FOLDER
+    if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
+        raise InvalidInput(f"{folder} is a link or a file, not a folder.", "Remove it, and sync again.")
+    problems: list[Json] = []
+    files = dict(_read(folder, problems))
+    try:
+        report = context.session.post("/sync", project=context.project, files=files)
+    except LimitExceeded as error:
+        raise LimitExceeded(f"{folder} is too large to sync. {error.cause}", "Nothing was changed.") from None
+    written = []
+    for name, text in report.pop("write").items():
+        path = folder / name
+        if path.parent.is_symlink() or path.parent.is_file() or os.path.lexists(path):
+            problems.append(_problem(name, "Something else is in its place, so it was not written."))
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _write(path, text, 0o666)
+            written.append(name)
+    removed = report.pop("remove")
+    for name in removed:
+        (folder / name).unlink(missing_ok=True)
+    report |= {"written": written, "removed": removed, "problems": problems + report["problems"]}
+    if not context.terminal.as_json:
+        for problem in report["problems"][:_PROBLEMS_SHOWN]:
+            context.terminal.warn(f"{problem['file']}: {problem['message']}")
+        if (more := len(report["problems"]) - _PROBLEMS_SHOWN) > 0:
+            context.terminal.warn(f"{count(more, 'more problem')}; --json lists them all.")
+    if removed:
+        report["warnings"].append("Forgotten text is gone from the files, but git's history has what was committed.")
+    context.reply(report, [_summary(report), *(f"Conflict: {each['message']}" for each in report["conflicts"])])
+    if written or removed:
+        context.terminal.hint(f"Commit {layout.FOLDER}/ to share it.")
+
+
+def _read(folder: Path, problems: list[Json]) -> Iterator[tuple[str, str]]:
+    """Links are not followed: a repository must not make us read outside it."""
+    total = 0
+    shelves = [shelf for shelf in sorted(folder.glob("??")) if shelf.is_dir() and not shelf.is_symlink()]
+    for number, path in enumerate((path for shelf in shelves for path in sorted(shelf.glob("*.json"))), 1):
+        name = os.fsencode(f"{path.parent.name}/{path.name}").decode(errors="replace")
+        try:
+            if path.is_symlink() or not path.is_file():
+                raise InvalidInput("It is not a plain file.")
+            if (size := path.stat().st_size) > layout.FILE_BYTES:
+                raise InvalidInput(f"It is larger than {layout.FILE_BYTES // 2**20} MB.")
+            if (total := total + size) > limits.BODY_BYTES or number > layout.MOST_FILES:
+                most = f"{limits.BODY_BYTES // 2**20} MB or {layout.MOST_FILES:,} files"
+                raise LimitExceeded(f"{folder} holds more than {most}, which is too much to sync.")
+            yield name, decode(path.read_bytes(), "It").text
+        except InvalidInput as error:
+            problems.append(_problem(name, error.cause))
+        except OSError as error:
+            problems.append(_problem(name, f"It cannot be read: {error.strerror}."))
+
+
+def _write(path: Path, text: str, mode: int) -> None:
+    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(text.encode())
+        draft.replace(path)
+    except OSError as error:
+        raise StorageError(f"{path} cannot be written: {error.strerror}.", "Check its folder, and try again.") from None
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()
+
+
+def _problem(name: str, message: str) -> Json:
+    return {"file": f"{layout.FOLDER}/{name}", "line": None, "message": message}
+
+
+def _summary(report: Json) -> str:
+    received = [f"{report[key]:,} {key}" for key in ("created", "updated", "forgotten") if report[key]]
+    sent = [f"{count(len(report[key]), 'file')} {key}" for key in ("written", "removed") if report[key]]
+    here, there = ", ".join(received) or "no record changed", ", ".join(sent) or "no file changed"
+    return f"Synced {report['project']}: {here} here; {there} in {layout.FOLDER}/."

@@ -1,0 +1,126 @@
+"""Reads the lines of an export. A bad line is noted and the rest is kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from treering.errors import InvalidInput
+from treering.graph.journal import Entry, Op
+from treering.graph.model import Edge, Relation
+from treering.service.fields import Name, Prose, Time
+from treering.service.requests import Request
+from treering.service.sharing import records
+from treering.service.sharing.exporting import VERSION
+
+
+class _Put(Request):
+    op: Literal["put"]
+    type: Literal["project", "event", "memory"]
+    id: Name
+    set: dict[str, Any]
+
+
+class _Edge(Request):
+    relation: Relation
+    source: records.NodeId
+    target: records.NodeId
+    at: Time | None = None
+    reason: Prose = ""
+
+
+class _Link(_Edge):
+    op: Literal["link", "unlink"]
+
+
+class _History(Request):
+    at: Time
+    action: Name
+    author: Name | None = None
+    ops: list[Annotated[_Put | _Link, Field(discriminator="op")]]
+
+
+class _Project(records.ProjectFields):
+    id: Name
+    active_days: list[date] = Field(default_factory=list)
+
+
+class _Event(records.EventFields):
+    id: records.EventId
+
+
+class _Memory(records.MemoryFields):
+    id: records.MemoryId
+
+
+_NODES: dict[str, type[Request]] = {"project": _Project, "event": _Event, "memory": _Memory}
+_COUNT: TypeAdapter[int] = TypeAdapter(int)
+
+
+@dataclass
+class Contents:
+    # By type and id: the line's number, and the other fields.
+    nodes: dict[tuple[str, str], tuple[int, dict[str, Any]]] = field(default_factory=dict)
+    edges: dict[Edge, int] = field(default_factory=dict)
+    history: list[Entry] = field(default_factory=list)
+    problems: list[tuple[int | None, str]] = field(default_factory=list)
+
+
+def read(text: str) -> Contents:
+    contents, promised, found = Contents(), 0, 0
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        if not line.strip("\ufeff \t"):
+            continue
+        found += 1
+        try:
+            value = records.parse(line)
+            if "treering" not in value:
+                _take(contents, number, value)
+            elif value.get("version") == VERSION:
+                promised += 1 + _COUNT.validate_python(value.get("records", 0))
+            else:
+                unknown = f"This Treering reads version {VERSION} of the export only. Upgrade Treering."
+                return Contents(problems=[(number, unknown)])
+        except (InvalidInput, ValidationError) as error:
+            contents.problems.append((number, records.fault(error)))
+    if found < promised:
+        contents.problems.append((None, f"It is incomplete: {promised - found} of its lines are missing."))
+    return contents
+
+
+def _take(contents: Contents, number: int, value: dict[str, Any]) -> None:
+    kind = str(value.pop("type", None))
+    if kind == "edge":
+        contents.edges.setdefault(Edge(**_Edge.model_validate(value).model_dump()), number)
+    elif kind == "history":
+        told = _History.model_validate(value)
+        entry = Entry(at=told.model_dump(mode="json", include={"at"})["at"], action=told.action, ops=[])
+        entry["ops"] = [_op(op) for op in told.ops]
+        if told.author:
+            entry["author"] = told.author
+        contents.history.append(entry)
+    elif kind in _NODES:
+        values = _NODES[kind].model_validate(value).model_dump()
+        if values.get("forgotten"):
+            kept = {name: values[name] for name in ("id", "project", "created_at", "forgotten")}
+            values = _NODES[kind].model_validate(kept).model_dump()
+        wording = () if values.get("forgotten") else ("title", "text")
+        for name in ("project", "created_at", *wording):
+            if not values.get(name, True):
+                raise InvalidInput(f"`{name}` is required.")
+        key = kind, values.pop("id")
+        if contents.nodes.setdefault(key, (number, values))[1] != values:
+            raise InvalidInput(f"Line {contents.nodes[key][0]} has this id already.")
+    else:
+        raise InvalidInput("`type` must be project, event, memory, edge or history.")
+
+
+def _op(op: _Put | _Link) -> Op:
+    plain = op.model_dump(mode="json", exclude_unset=True)
+    if isinstance(op, _Put):
+        cleaned = records.FIELDS[op.type].model_validate(op.set).model_dump(mode="json", exclude_unset=True)
+        plain["set"] = {name: cleaned[name] for name in op.set}
+    return plain

@@ -216,5 +216,5 @@ _VALUES = st.recursive(
 @given(st.lists(st.dictionaries(_KEYS, _VALUES), max_size=4))
 def test_any_json_reads_as_storable_text(messages):
     for turn in turns_of(messages):
-        assert turn.prompt or turn.steps
+        assert turn.prompt or turn.steps or turn.late_results
         assert all(finding.text.encode() for finding in distil(turn))

@@ -1,4 +1,4 @@
-"""Distillation without an LLM, on model-labelled transcripts. The targets apply to the half that was held out."""
+"""Distillation without an LLM, on model-labelled transcripts. The targets apply to the set that was held out."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from treering.eval import datasets
 from treering.eval.run import Run
+from treering.service.capture.agreements import agreed
 from treering.service.capture.distillation import distil
+from treering.service.capture.notes import agent_note, last_words
 from treering.service.capture.spool import turns_of
 from treering.service.client.transport import Json
 
-_HALVES = {"transcripts_held_out": "", "transcripts_development": ", development half"}
+_HALVES = {"transcripts_held_out": "", "transcripts_development": ", development set"}
 
 
 def measure(run: Run) -> None:
@@ -22,9 +24,12 @@ def measure(run: Run) -> None:
 
 def judge(transcript: Json) -> Iterator[tuple[str, bool]]:
     """A finding meets a label if it has all of the label's words. A second finding for one label counts as wrong."""
+    last_answer = ""
     for row in transcript["turns"]:
+        (turn,) = turns_of(_messages(row))
+        findings, last_answer = [*agreed(turn, last_answer), *distil(turn)], last_words(agent_note(turn))
         unmet = list(row.get("keep", []))
-        for finding in (finding for turn in turns_of(_messages(row)) for finding in distil(turn)):
+        for finding in findings:
             met = [label for label in unmet if all(word in finding.text.casefold() for word in label["words"])]
             unmet = [label for label in unmet if label not in met]
             yield "precision", bool(met)

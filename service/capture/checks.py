@@ -55,6 +55,13 @@ def covers(later: str, earlier: str) -> bool:
     )
 
 
+def adds_options(later: str, earlier: str) -> bool:
+    """The same command with a further option or variable. For a check, that may only leave out what failed."""
+    if is_check(earlier) or later == earlier or "--help" in later or "--dry-run" in later:
+        return False
+    return later.startswith(f"{earlier} --") or (later.endswith(f" {earlier}") and "=" in later.split()[0])
+
+
 def failed(use: ToolUse) -> bool:
     """A pipe into `tail` hides the exit status, so a check's output counts too."""
     return use.failed or (is_check(action(use)) and bool(_REPORTS_FAILURE.search(use.output)))

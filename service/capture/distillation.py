@@ -53,7 +53,7 @@ def _from_user(prompt: str) -> Iterator[Finding]:
 
 def _continues(sentence: str) -> bool:
     plain = prose.unquoted(sentence)
-    adds = cues.LEANS_BACK.match(plain) or re.match(r"use\b|改?用", plain, re.IGNORECASE)
+    adds = cues.LEANS_BACK.match(plain) or re.match(r"(?:we )?use\b|ever\W*$|改?用", plain, re.IGNORECASE)
     return bool(adds) and not (cues.QUESTION.search(plain) or cues.STANDING.search(plain) or prose.is_chatter(plain))
 
 
@@ -78,11 +78,19 @@ def _label(sentence: str, following: str, lead: str, standing_list: bool) -> tup
         return None
     if cues.PREFERENCE.search(plain):
         return "preference", "P1"
-    if standing_list or any(cues.CORRECTION.search(form) for form in (plain, said, prose.joined(lead, said))):
+    if standing_list or _corrects(plain, said, prose.joined(lead, said)):
         return "constraint", "P1"
     if cues.FIX.search(plain) and prose.size(plain) >= 8:
         return "lesson", "P1"
     return ("fact", "P1") if cues.FACT.search(plain) else None
+
+
+def _corrects(plain: str, said: str, with_lead: str) -> bool:
+    if cues.LOOKS.search(plain) and not cues.REASON.search(plain):
+        return False  # a touch to one thing on the screen
+    if any(cues.CORRECTION.search(form) for form in (plain, said, with_lead)) or cues.CONVENTION.search(plain):
+        return True
+    return prose.size(plain) >= 6 and any(cues.REBUTTAL.match(form) for form in (said, with_lead))
 
 
 def _decides(plain: str, following: str) -> bool:
@@ -127,9 +135,9 @@ def _told(sentence: str, before: str, following: str, files: tuple[str, ...]) ->
         kind = "decision"
     else:
         return None
-    if cues.LEANS_BACK.match(text):
+    if cues.LEANS_BACK.match(text) and (before or not cues.CAUSE.match(text)):
         text = prose.joined(before, text) if before else ""
-    if not text or prose.size(f"{text} {extra}") < 8:
+    if not text or prose.size(f"{text} {extra}") < (5 if cues.FAILED_APPROACH.search(plain) else 8):
         return None
     return Finding(prose.joined(text, extra, closing), kind, "inferred", "agent", files=files if closing else ())
 
@@ -148,12 +156,21 @@ def _repairs(turn: Turn) -> Iterator[Finding]:
             if error := checks.error_of(step):
                 failing.setdefault(action, (at, error))
             continue
+        for earlier in [earlier for earlier in failing if checks.adds_options(action, earlier)]:
+            start, error = failing.pop(earlier)
+            if at - start <= _STEPS_TO_A_FIX:
+                text = f"{_failure(earlier, error)} It ran as `{prose.shortened(action, 160)}`."
+                yield Finding(text, "lesson", "inferred", "agent")
         for earlier in [earlier for earlier in failing if checks.covers(action, earlier)]:
             start, error = failing.pop(earlier)
             if not checks.is_check(action) and at - start > _STEPS_TO_A_FIX:
                 continue
-            if finding := _repair(turn, start, at, f"`{prose.shortened(earlier, 100)}` failed with: {error}"):
+            if finding := _repair(turn, start, at, _failure(earlier, error)):
                 yield finding if checks.is_check(action) else replace(finding, certainty="inferred")
+
+
+def _failure(command: str, error: str) -> str:
+    return f"`{prose.shortened(command, 100)}` failed with: {error.rstrip('.')}."
 
 
 def _repair(turn: Turn, start: int, end: int, failure: str) -> Finding | None:
@@ -171,5 +188,5 @@ def _repair(turn: Turn, start: int, end: int, failure: str) -> Finding | None:
         return None
     explanation = prose.shortened(prose.joined(*(telling[-2:] or sentences[:1])), _EXPLANATION_CHARS)
     done = f"changing {', '.join(files[:4])}" if files else f"running `{prose.shortened(commands[-1], 120)}`"
-    text = prose.joined(f"{failure.rstrip('.')}.", explanation, f"It passed after {done}.")
+    text = prose.joined(failure, explanation, f"It passed after {done}.")
     return Finding(text, "lesson", "confirmed", "agent", files=files[:20])

@@ -6,6 +6,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
@@ -70,6 +71,11 @@ class Ledger(BaseModel):
             offset = found[-1][0] if found else offset
             self.cursor = Cursor(offset=offset, mark=_mark(file, offset))
         return [turn for _, turn in found]
+
+    def before(self, key: str) -> str:
+        """The key of the turn before that one, or ""."""
+        latest_first = (seen.key for seen in reversed(self.seen))
+        return next((earlier for later, earlier in pairwise(latest_first) if later == key), "")
 
     def news(self, read: Sequence[Turn]) -> list[Turn]:
         """The turns that are new or have grown, each under its lasting key. Notes them as seen."""

@@ -16,6 +16,7 @@ class ToolUse:
     changed_files: tuple[str, ...] = ()
     output: str = ""
     failed: bool = False
+    id: str = ""
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Turn:
     prompt: str
     steps: tuple[str | ToolUse, ...]  # the agent's own words and its tool calls, in order
     at: datetime | None = None
+    folder: str = ""  # where the agent worked; paths are relative to it
+    late_results: tuple[ToolUse, ...] = ()  # of calls that were made before these messages begin
 
 
 @dataclass(frozen=True)

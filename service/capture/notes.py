@@ -35,5 +35,10 @@ def agent_note(turn: Turn) -> str:
     return "\n\n".join(filter(None, lines))
 
 
+def last_words(note: str) -> str:
+    """An agent's note without the account of what it did."""
+    return note.partition("\n\nChanged: ")[0].partition("\n\nRan: ")[0]
+
+
 def _fitted(text: str, size: int) -> str:
     return text if len(text) <= size else compress(text, size)[: 2 * size]

@@ -45,6 +45,22 @@ _CHATTER = re.compile(
 )
 
 
+def _slips(word: str) -> list[str]:
+    """With an inner letter left out, or changing places with the next."""
+    inner = range(1, len(word) - 1)
+    return [word[:at] + rest for at in inner for rest in (word[at + 1 :], word[at + 1] + word[at] + word[at + 2 :])]
+
+
+_WORD = re.compile(r"(?<![\w'./-])[A-Za-z]+(?![\w'/-])")
+_TELLING = ("always", "never", "remember", "because", "instead", "prefer", "decided", "should", "please", "before")
+_SPELLINGS = (
+    {slip: word for word in _TELLING for slip in _slips(word)}
+    | {f"{verb}nt": f"{verb}n't" for verb in ("do", "does", "did", "is", "was", "wo", "ca", "should", "must")}
+    | {"u": "you", "ur": "your", "pls": "please", "plz": "please", "im": "i'm", "ive": "i've", "thats": "that's"}
+    | {"lets": "let's", "bc": "because", "cuz": "because", "coz": "because", "allways": "always"}
+)
+
+
 def is_chatter(text: str) -> bool:
     return len(text) < 300 and not _CHATTER.sub("", text.replace("’", "'"))
 
@@ -64,8 +80,9 @@ def paragraphs(text: str, *, may_paste: bool = False) -> list[list[str]]:
 
 
 def unquoted(sentence: str) -> str:
-    """With a stand-in for each quotation, so that no cue is found inside one."""
-    return _QUOTED.sub("X", sentence).replace("’", "'")
+    """As cues read it: with a stand-in for each quotation, and with shorthand and slips of the keys put right."""
+    plain = _QUOTED.sub("X", sentence).replace("’", "'")
+    return _WORD.sub(lambda word: _SPELLINGS.get(word[0].lower(), word[0]), plain)
 
 
 def size(text: str) -> float:

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from treering.embeddings.terms import terms
 from treering.graph.model import Memory
-from treering.service.capture import cues
+from treering.service.capture import agreements, cues
 from treering.service.core import Treering
 from treering.service.particulars import particulars
 
@@ -32,11 +32,16 @@ _EDITING = re.compile(
     r"\b(?:modify(?:ing)?|chang(?:e|ing)|touch(?:ing)?|edit(?:ing)?)\b|修改|改动?|编辑", re.IGNORECASE
 )
 _CLAUSE_END = re.compile(r"[,;:，；。：—]|\.\s")
+# What differs between two runs into the same error: line numbers, addresses, the time that the run took.
+_INCIDENTAL = re.compile(r"(?<=\.\w\w)\w{0,2}(?::\d+)+|\bline \d+|\b0x[0-9a-f]{6,}|\bin \d+\.\d+s\b")
 _OPPOSITES = (("before", "after"), ("enable", "disable"), ("之前", "之后"), ("中文", "英文"))
 
 
 def repeated(core: Treering, text: str, known: Sequence[Memory]) -> Memory | None:
     """Encodes, so it is called without the store's lock."""
+    bare = _bare(text)
+    if same := next((memory for memory in known if _bare(memory.text) == bare), None):
+        return same
     words = _gist(text)
     ranked = sorted(((_overlap(words, _gist(m.text)), m) for m in known), key=lambda pair: -pair[0])[:_CANDIDATES]
     near = [memory for _, memory in ranked if not _differ(text, memory.text)]
@@ -52,13 +57,18 @@ def repeated(core: Treering, text: str, known: Sequence[Memory]) -> Memory | Non
     return None
 
 
-def _terms(text: str) -> list[str]:
+@lru_cache(maxsize=16_384)
+def _bare(text: str) -> str:
+    return _INCIDENTAL.sub("", (agreements.proposal_in(text) or text).casefold()).rstrip(".。!！")
+
+
+def content_terms(text: str) -> list[str]:
     return terms(_FRAME.sub(" ", _NEGATION.sub(" ", _EDITING.sub(" edit ", text))))
 
 
 @lru_cache(maxsize=16_384)
 def _gist(text: str) -> frozenset[str]:
-    return frozenset(_terms(cues.REASON.split(text[:_READ_CHARS])[0]) or _terms(text[:_READ_CHARS]))
+    return frozenset(content_terms(cues.REASON.split(text[:_READ_CHARS])[0]) or content_terms(text[:_READ_CHARS]))
 
 
 def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
@@ -72,15 +82,15 @@ def _differ(one: str, other: str) -> bool:
         return True
     if any((x in one) != (x in other) and (y in one) != (y in other) for x, y in _OPPOSITES):
         return True
-    banned = [{clause[0] for clause in _negated(text) if clause} for text in (one, other)]
-    if banned[0] - set(_terms(other)) and banned[1] - set(_terms(one)):
+    banned = [{clause[0] for clause in negated(text) if clause} for text in (one, other)]
+    if banned[0] - set(content_terms(other)) and banned[1] - set(content_terms(one)):
         return True
     return _swapped(one, other) or _forbids(one, other) or _forbids(other, one)
 
 
 def _swapped(one: str, other: str) -> bool:
     """The same words in the same order, but for one short stretch."""
-    a, b = _terms(one), _terms(other)
+    a, b = content_terms(one), content_terms(other)
     only_a, only_b = [t for t in a if t not in b], [t for t in b if t not in a]
     most = 1 if (one + other).isascii() else 5
     in_order = [t for t in a if t in b] == [t for t in b if t in a]
@@ -89,9 +99,10 @@ def _swapped(one: str, other: str) -> bool:
 
 def _forbids(one: str, other: str) -> bool:
     """Whether `one` rules out something that `other` asks for."""
-    wanted = set(_terms(other)).difference(*_negated(other))
-    return any(clause[0] in wanted for clause in _negated(one) if clause)
+    wanted = set(content_terms(other)).difference(*negated(other))
+    return any(clause[0] in wanted for clause in negated(one) if clause)
 
 
-def _negated(text: str) -> list[list[str]]:
-    return [_terms(_CLAUSE_END.split(text[found.end() :])[0]) for found in _NEGATION.finditer(text)]
+def negated(text: str) -> list[list[str]]:
+    """The terms of each thing that a text rules out."""
+    return [content_terms(_CLAUSE_END.split(text[found.end() :])[0]) for found in _NEGATION.finditer(text)]

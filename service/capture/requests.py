@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from treering.service.capture.batons import DEFAULT_BUDGET
-from treering.service.fields import Budget, Name
+from treering.service.fields import Budget, Name, Title
 from treering.service.replies import Reply
 from treering.service.requests import Request
 
@@ -23,6 +23,8 @@ class NewMessages(Request):
     agent: _MaybeName = None
     line: _MaybeName = None
     """The line of work, such as a worktree and its branch."""
+    cwd: Title | None = None
+    """The folder that the agent works in, to which the files of its findings are relative."""
     wait: bool = True
     """With false the reply comes once the messages are queued on disk."""
 

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from treering.graph.erasure import erase
 from treering.graph.model import GLOBAL, Event, Memory, new_id
 from treering.graph.transaction import Transaction
-from treering.service.capture import prose
+from treering.service.capture import agreements, prose
 from treering.service.capture.batons import Batons, Item
 from treering.service.core import Treering
 
@@ -29,14 +29,16 @@ def _scrub_project(core: Treering, project: str, gone: Memory) -> None:
     captured = _is_captured(gone)
     whole = [gone.text.rstrip(".。")] if prose.size(gone.text) >= _FEWEST_WORDS else []
     sentences = [s for line in prose.paragraphs(gone.text) for s in line if prose.size(s) >= _FEWEST_WORDS]
+    # What the user agreed to was said in the turn before.
+    agreed = bool(agreements.proposal_in(gone.text))
     sources = {gone.source} if captured else set()
     with core.store.transaction("forget") as tx:
         for memory in filter(_is_captured, tx.state.memories_in(project)):
             same_turn = captured and memory.source == gone.source
             if memory.thread:
-                if _cut_from_note(tx, memory, [gone.text, *sentences] if same_turn else whole):
+                if _cut_from_note(tx, memory, [gone.text, *sentences] if same_turn or agreed else whole):
                     sources.add(memory.source)
-            elif same_turn and gone.thread and memory.author == gone.author:
+            elif gone.thread and ((same_turn and memory.author == gone.author) or _agrees_to(memory, gone)):
                 erase(tx, memory)  # it was distilled from the note that is gone
 
     def unwanted(item: Item) -> bool:
@@ -44,6 +46,11 @@ def _scrub_project(core: Treering, project: str, gone: Memory) -> None:
         return not item.memory and (item.source in sources or quotes)
 
     core.part(Batons).drop(project, unwanted)
+
+
+def _agrees_to(memory: Memory, note: Memory) -> bool:
+    proposed = [sentence for line in prose.paragraphs(agreements.proposal_in(memory.text)) for sentence in line]
+    return any(sentence in note.text.replace("**", "") for sentence in proposed)
 
 
 def _is_captured(memory: Memory) -> bool:

@@ -20,6 +20,7 @@ from treering.service.capture.model import Turn
 from treering.service.capture.requests import Spooled
 from treering.service.capture.sessions import Origin, Sessions
 from treering.service.core import Treering
+from treering.service.knowledge import weaving
 from treering.service.parts import Part
 
 log = logging.getLogger("treering")
@@ -96,13 +97,13 @@ class Spool(Part):
             return written
 
         def from_hook(ledger: Ledger) -> list[Turn]:
-            if told:
-                return [*told[:-1], _ended(told[-1], ending)]
+            if whole := self._sessions.last_turns.join(job.project, job.session, told):
+                return [*whole[:-1], _ended(whole[-1], ending)]
             return [] if written else ending
 
         origin = Origin(job.project, job.session, job.agent or "", job.line or "")
         done = self._sessions.capture(origin, from_transcript, from_hook)
-        self.core.indexer.settle(done.created + done.updated)
+        weaving.settle(self.core, done.created + done.updated)
 
 
 def _read(job: Spooled, ledger: Ledger) -> list[Turn]:

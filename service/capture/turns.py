@@ -53,8 +53,8 @@ def assemble(entries: Iterable[tuple[int, Entry]], folder: str = "") -> list[tup
     drafts: list[_Draft] = []
     for place, entry in entries:
         if isinstance(entry, Result):
-            if drafts:
-                drafts[-1].results[entry.id] = entry
+            drafts = drafts or [_Draft(place, Said("user", ""))]
+            drafts[-1].results[entry.id] = entry
         elif isinstance(entry, Said) and entry.role == "user":
             if prompt := _prompt(entry.text):
                 drafts.append(_Draft(place, Said("user", prompt, entry.at)))
@@ -72,7 +72,10 @@ def is_open(turn: Turn) -> bool:
 
 def _turn(draft: _Draft, folder: str) -> Turn:
     steps = [s if isinstance(s, str) else _tool_use(s, draft.results.get(s.id), folder) for s in draft.steps]
-    return Turn(digest(draft.opening.text), draft.opening.text, tuple(steps), draft.opening.at)
+    called = {step.id for step in draft.steps if isinstance(step, Call)}
+    late = [_tool_use(Call(key, "", {}), result, folder) for key, result in draft.results.items() if key not in called]
+    prompt = draft.opening.text
+    return Turn(digest(prompt), prompt, tuple(steps), draft.opening.at, _safe(folder), () if prompt else tuple(late))
 
 
 def _prompt(text: str) -> str:
@@ -107,4 +110,5 @@ def _tool_use(call: Call, result: Result | None, folder: str) -> ToolUse:
         changed_files=() if failed else tuple(_safe(file.removeprefix(inside), _COMMAND_CHARS) for file in files),
         output=_safe(result.output if result else "").replace(inside, "") or ("(no output)" if result else ""),
         failed=failed,
+        id=_safe(call.id, 100),
     )

@@ -1,0 +1,53 @@
+"""Whether the user's new word goes against an earlier one, and whether it plainly takes its place."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from treering.service.capture import cues
+from treering.service.capture.repeats import content_terms, negated
+from treering.service.knowledge.contradiction import LONGEST, contradicts
+
+_CHANGE_OF_MIND = cues.any_of(
+    r"\b(?:i(?:'ve)? changed my mind|change of plans?|scratch that|on second thoughts?|after all|instead(?! of))\b",
+    r"改主意了|还是|改回",
+)
+_FRAME = cues.any_of(
+    _CHANGE_OF_MIND.pattern,
+    r"\b(?:from now on|going forward|always|please|actually|now|let's|we)\b|以后|今后|从现在开始|一律|都|请|[,:，：吧]",
+)
+
+
+class _Stance(NamedTuple):
+    wanted: set[str]
+    banned: list[set[str]]
+
+    @property
+    def terms(self) -> set[str]:
+        return self.wanted.union(*self.banned)
+
+    def forbids(self, other: _Stance) -> bool:
+        return any(ban <= other.wanted for ban in self.banned)
+
+    def keeps_to(self, other: _Stance) -> bool:
+        """Whether it names nothing more than the other does, unless that is what to use in place of what it bans."""
+        more = self.terms - other.terms
+        return not more or (len(more) == 1 and more == self.wanted and bool(self.banned))
+
+
+def against(old: str, new: str) -> Literal["reverses", "conflicts"] | None:
+    """A word of narrower or wider scope may be an exception, so it only conflicts."""
+    if max(len(old), len(new)) > LONGEST:
+        return None
+    cores = [" ".join(_FRAME.sub(" ", cues.REASON.split(text)[0]).split()) for text in (old, new)]
+    before, after = (_stance(_FRAME.sub(",", cues.REASON.split(text)[0])) for text in (old, new))
+    if after.forbids(before) or before.forbids(after):
+        return "reverses" if after.keeps_to(before) and before.keeps_to(after) else "conflicts"
+    if contradicts(*cores):
+        return "reverses" if _CHANGE_OF_MIND.search(new) else "conflicts"
+    return None
+
+
+def _stance(text: str) -> _Stance:
+    banned = [set(clause) for clause in negated(text) if clause]
+    return _Stance(set(content_terms(text)).difference(*banned), banned)

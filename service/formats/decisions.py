@@ -21,17 +21,17 @@ _CONTEXT = re.compile(r"context|背景|上下文", re.IGNORECASE)
 _DECISIONS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        r"[\W\d]*(?:decision outcome|决策结果)",
+        r"[\W\d]*(?:decision outcome|决策结果)\W*$",
         r"[\W\d]*(?:(?:final )?decisions?|决[定策])\W*$",
         r"[\W\d]*(?:decisions?\b(?! drivers)|proposal|(?:proposed )?solution|conclusion|结论)",
     )
 ]
 _FIELD = re.compile(r"^[-*| ]{0,6}(status|date|状态|日期)[* ]{0,3}[:：|][* ]{0,6}(.+)", re.IGNORECASE | re.MULTILINE)
-_COMMENT = re.compile(r"^<!--[^\n]{0,300}-->$", re.MULTILINE)
+_TEMPLATE_HINT = re.compile(r"^<!-- This is an optional element[^\n]{0,100}-->$", re.MULTILINE)
 _STANDINGS = {
     "superseded": r"^\W*(?:super[sc]eded|replaced|overridden)|^\W*已?被?(?:取代|替代)|^\W*已?被.{1,80}(?:取代|替代)",
     "rejected": r"^\W*(?:rejected|declined|withdrawn|abandoned|已?(?:拒绝|否决|撤回))",
-    "deprecated": r"(?:^\W*|[&,] |and |now )(?:deprecated|obsoleted?|removed|retired|reverted|已?(?:废弃|弃用|过时))"
+    "deprecated": r"(?:^\W*|[&,] |and |now )(?:deprecated|obsoleted?|retired|reverted|已?(?:废弃|弃用|过时))"
     r"(?= ?(?:$|[^\w ]|by|in|on|as|since|\d))",
     "proposed": r"\A\W*(?:proposed|draft|in.progress|experimental|提议|草[案稿])",
     "accepted": r"^\W*(?:accepted|approved|adopted|implemented|已?(?:接受|采纳|通过|批准))",
@@ -55,14 +55,14 @@ def is_furniture(path: str) -> bool:
 
 
 def recognises(path: str, document: Outline) -> bool:
-    signs = (
+    numbered, filed, has_status, decides, _ = signs = (
         number_of(path) is not None,
         in_their_folder(path),
         bool(_status(document)),
         _decision(document) is not None,
         any(_CONTEXT.match(section.title) for section in document.sections),
     )
-    return sum(signs) >= 3 or (signs[0] and any(signs[1:4])) or (signs[2] and signs[3])
+    return sum(signs) >= 3 or (numbered and (filed or has_status)) or (has_status and decides)
 
 
 def read(path: str, document: Outline) -> list[Entry]:
@@ -76,7 +76,8 @@ def read(path: str, document: Outline) -> list[Entry]:
     decision, rest, closing = [], [], [f"Title: {title}", document.front_lines("title", "slug")]
     for section in document.sections:
         if section is chosen:
-            decision.append(section.body)
+            plain = any(cue.match(section.title[:200]) for cue in _DECISIONS[:2])
+            decision.append(section.body if plain else f"{section.title}: {section.body}")
         elif chosen and section.path[: len(chosen.path)] == chosen.path:
             decision.append(section.whole)
         elif _STATUS.fullmatch(section.title):
@@ -87,7 +88,7 @@ def read(path: str, document: Outline) -> list[Entry]:
                 (closing if _FIELD.search(block.text) or len(block.text) < 200 else rest).append(block.text)
         else:
             rest.append(section.whole)
-    body = _COMMENT.sub("", "\n\n".join(filter(None, (*decision, *rest)))).strip() or title
+    body = _TEMPLATE_HINT.sub("", "\n\n".join(filter(None, (*decision, *rest)))).strip() or title
     label = f"({standing.capitalize()}) " if standing in ("proposed", "rejected", "deprecated") else ""
     dates = (front.get("date", ""), _field(document, "date", "日期"), name[:10])
     initial = {

@@ -54,7 +54,7 @@ def _store(core: Treering, files: Sequence[ImportFile], report: ImportReport, ro
         reconciler = Reconciler(tx, report, places)
         reconciler.run(read)
         for key in reconciler.held.keys() - {place.key for place in placed} if complete else ():
-            for memory_id in reconciler.held[key] if places.is_under_root(key) else ():
+            for memory_id in reconciler.held[key] if places.is_under_root(key) and places.has_gone(key) else ():
                 reconciler.release(key, memory_id)
         mark = len(tx.ops)
         if reconciler.arrived:
@@ -93,8 +93,9 @@ def _read(files: dict[Place, str], report: ImportReport) -> Iterator[tuple[Place
     formats = {place: _format(place, document) for place, document in documents.items()}
     folders = {(posixpath.dirname(place.path), name) for place, name in formats.items()}
     for place, document in documents.items():
-        name = formats[place]
         among_records = decisions.in_their_folder(place.path) or (posixpath.dirname(place.path), "adr") in folders
+        numbered = decisions.number_of(place.path) is not None
+        name = "adr" if among_records and numbered and formats[place] != "pi" else formats[place]
         generated = posixpath.basename(place.path) == "_index.md" and ("pi" in formats.values() or "[[" in files[place])
         skipped = generated or (among_records and decisions.is_furniture(place.path))
         if entries := [] if skipped else [part for e in _entries(name, place, document, records) for part in _fit(e)]:

@@ -19,7 +19,8 @@ _KINDS: tuple[tuple[Kind, str], ...] = (
     ),
     (
         "constraint",
-        r"\b(?:never|must|always|do not|don['’]t|forbidden|avoid|required)\b|^\W*no\b|必须|禁止|严禁|不[要能得许]|务必|一定要",
+        r"\b(?:never|must|always|do not|don['’]t|forbidden|avoid|required)\b"
+        r"|^\W*no\b|必须|禁止|严禁|不[要能得许]|务必|一定要",
     ),
     ("preference", r"\b(?:prefer(?:s|red|ences?)?|style|conventions?|instead of)\b|偏好|喜欢|优先|风格|习惯"),
     ("decision", r"\b(?:decisions?|decided|chose|chosen)\b|决[定策]|选用|改用"),

@@ -101,7 +101,8 @@ def _entry(path: str, title: str, body: str, document: Outline) -> Entry:
         stated["priority"], title = priority[1].upper(), title[priority.end() :]
     tags += [f"ttl:{ttl.lower()}" for ttl in _TTL.findall(title)]
     title = _TTL.sub("", title).strip()
-    kept, closing, lapsed, fenced = [], [], False, False
+    kept: list[str] = []
+    closing, lapsed, fenced = [], False, False
     for line in body.split("\n"):
         fenced ^= line.lstrip().startswith(("```", "~~~"))
         found = None if fenced else _FIELD.match(line)

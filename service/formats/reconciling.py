@@ -127,7 +127,7 @@ class Reconciler:
         if old is None:
             return
         # A link that a file stated is made again from the new text. A correction made in Treering stays beside it.
-        if (edge := state.supersession(old.id)) and state.memories[edge.source].ref:
+        if (edge := state.supersession(old.id)) and holders(state.newest(old.id) or state.memories[edge.source]):
             tx.unlink("supersedes", edge.source, old.id)
         if not state.supersession(old.id):
             rules.supersede(tx, old, memory, f"{place.name} was edited")

@@ -10,7 +10,8 @@ from treering.service.formats.entries import Entry, kind_of, tags_in
 from treering.service.formats.outline import Block, Outline, Section
 
 _PATH = re.compile(
-    r"(?:^|[/._ -])(?:claude|agents?|gemini|qwen|memory|conventions|rules|instructions)(?:[._ -][^/]{0,40})?\.md$"
+    r"(?:^|[/.])(?:claude|agents?|gemini|qwen|memory|conventions|rules|(?:copilot-)?instructions)(?:\.\w{1,20})?\.md$"
+    r"|(?-i:CLAUDE|AGENTS|GEMINI|MEMORY)[^/]{0,40}\.md$"
     r"|\.mdc$|\.\w{1,20}rules(?:$|/)|/(?:rules|steering)/[^/]{1,255}$",
     re.IGNORECASE,
 )
@@ -42,10 +43,10 @@ def read(document: Outline, *, everywhere: bool) -> list[Entry]:
         entries.append(Entry(about, titled=False, initial={"kind": "note", "priority": "P2"}))
     room = _MOST_P0 if everywhere and not scope and front.get("alwaysapply", "").lower() != "false" else 0
     for section in document.sections:
-        path = " > ".join(title for title in section.path if title and not _EMPTY_TITLE.fullmatch(title))
+        path = " > ".join(filter(None, section.path[bool(section.path and _EMPTY_TITLE.fullmatch(section.path[0])) :]))
         heading = f"{path} (for {scope})".strip() if scope else path
         for text in _rules(section):
-            initial = {"kind": kind_of(text, section.title), "tags": tags}
+            initial: dict[str, object] = {"kind": kind_of(text, section.title), "tags": tags}
             if _INCLUDES.fullmatch(text):
                 initial |= {"kind": "note", "priority": "P2"}
             elif room and len(text) <= _P0_CHARS and _SHOUTED.match(text):

@@ -1,0 +1,126 @@
+"""Decision records, and the folders of the Pi Memory System and Memory-Like-A-Tree."""
+
+import json
+
+import pytest
+from importing_files import current, everything, load, write
+
+from treering.service.capture import requests
+from treering.service.client import results
+from treering.service.compression import context
+from treering.service.knowledge import review
+from treering.service.lifecycle import garden
+
+
+def record(folder, name, status="Accepted", decision="We store orders in it."):
+    title = name.partition("-")[2]
+    text = f"# {title}\n\nDate: 2024-03-0{name[3]}\n\n## Status\n\n{status}\n\n## Context\n\nOrders pile up.\n\n"
+    return write(folder / f"{name}.md", f"{text}## Decision\n\n{decision}\n")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("old", "new", "decision"),
+    [
+        ("Accepted\n\nSuperceded by [2. Postgres](0002-postgres.md)", "Accepted", ""),
+        ("Superseded (as never built) by [ADR 2](/adr/2) and [ADR 9](/adr/9)", "Accepted", ""),
+        ("Overridden by ADR-0002", "Accepted", ""),
+        ("已被 ADR-2 取代", "已接受", ""),
+        ("Accepted", "Accepted\n\nSupersedes [1. MySQL](./0001-mysql.md)", ""),
+        ("Accepted", "Accepted", "- We supersede [ADR 1](/adr/1) with this one."),
+    ],
+)
+def test_a_supersede_link_is_made_whichever_record_comes_first(api, tmp_path, order, old, new, decision):
+    files = record(tmp_path, "0001-mysql", old), record(tmp_path, "0002-postgres", new, f"Postgres.\n\n{decision}")
+    for file in files[::order]:
+        load(api, file)
+    (standing,) = current(api)
+    assert (standing["ref"], standing["created_at"][:10]) == ("0002-postgres.md", "2024-03-02")
+    assert len(standing["supersedes"]) == 1
+    assert load(api, tmp_path)["unchanged"] == 2
+
+
+@pytest.mark.parametrize(
+    ("status", "decision"),
+    [
+        ("Accepted", "This does not supersede [ADR 1](/adr/1)."),
+        ("Accepted. Partially supersedes ADR 1", "Both."),
+        ("Proposed\n\nSupersedes ADR 1", "Perhaps."),
+    ],
+)
+def test_a_mention_supersedes_nothing(api, tmp_path, status, decision):
+    record(tmp_path, "0001-mysql")
+    record(tmp_path, "0002-postgres", status, decision)
+    load(api, tmp_path)
+    assert len(current(api)) == 2
+
+
+def test_templates_are_skipped_and_rejected_records_are_not_current(api, tmp_path):
+    record(tmp_path, "0001-mongo", "Rejected (no joins)")
+    record(tmp_path, "0002-oracle", "Deprecated")
+    madr = "---\nstatus: {accepted}\ndate: 2024-5-7\ndeciders: mei\n---\n# Mail\n\n## Context\n\nPigeons are slow.\n\n"
+    write(tmp_path / "0003-mail-template.md", f"{madr}## Decision Outcome\n\nChosen option: Jinja.\n")
+    write(tmp_path / "adr-template.md", madr)
+    write(tmp_path / "README.md", "# Records\n\nCopy the template.\n")
+    assert load(api, tmp_path)["skipped"] == 2
+    (mail,) = current(api)
+    assert api.search("pigeons") == [mail["id"]]
+    assert api.recall("Mail")["items"][0]["text"].startswith("Mail: Chosen option: Jinja.")
+
+
+def test_editing_either_record_keeps_the_chain(api, tmp_path):
+    for old, new in ("One.", "Two."), ("One, edited.", "Two."), ("One, edited.", "Two, edited."), ("One!", "Two!"):
+        record(tmp_path, "0001-mysql", "Accepted", old)
+        record(tmp_path, "0002-postgres", "Accepted\n\nSupersedes ADR 1", new)
+        load(api, tmp_path)
+        assert [m["text"].partition("\n")[0] for m in current(api)] == [new]
+    assert len(api.get(f"/history/{current(api)[0]['id']}")["versions"]) == 6
+
+
+def test_a_cycle_is_reported(api, tmp_path):
+    record(tmp_path, "0001-mysql", "Accepted\n\nSupersedes ADR 2")
+    record(tmp_path, "0002-postgres", "Accepted\n\nSupersedes ADR 1")
+    assert "cycle" in load(api, tmp_path)["problems"][0]["message"]
+    assert len(current(api)) == 1
+
+
+def test_a_pi_folder(api, tmp_path):
+    write(tmp_path / "_index.md", "# Index\n\n- [[facts.md#机房]]\n")
+    write(tmp_path / "facts.md", "---\ntype: facts\n---\n# Facts\n\n## 机房\n- **置信度**: `[intuition]`\n\n在杭州。\n")
+    write(
+        tmp_path / "decisions/queue.md",
+        "## 用 Redis\n↗ **Superseded by** [[decisions/queue.md#改用 Kafka]] (2026-03-02) — 消息会丢\n"
+        "- Date: 2026-02-11\n\n简单。\n\n## 用文件\nsuperseded: true\n\n最早的做法。\n\n"
+        "## 改用 Kafka\n- **置信度**: `[confirmed]`\n- tags: [queue, 消息]\n- Date: 2026-03-02\n\n要持久化。\n\n"
+        "### Rejected Alternatives\n- NATS\n\nRelated: [[facts.md#机房]]\n",
+    )
+    assert load(api, tmp_path)["format"] == "pi"
+    kafka, site = current(api)
+    assert (kafka["kind"], kafka["certainty"], kafka["tags"]) == ("decision", "confirmed", ["queue", "消息"])
+    assert (kafka["ref"], kafka["created_at"][:10]) == ("decisions/queue.md#改用 Kafka", "2026-03-02")
+    assert (kafka["supersedes"][0]["reason"], kafka["links"]) == ("消息会丢", [site["id"]])
+    assert "NATS" in kafka["text"]
+    assert (site["kind"], site["certainty"], len(everything(api))) == ("fact", "intuition", 4)
+
+
+def test_a_memory_tree_folder(api, tmp_path):
+    write(tmp_path / "ops/MEMORY.md", "## [P0] Owner\n<!-- TTL: never -->\nMei.\n\n## [P2] Port\n\nIt is 8080.\n")
+    write(tmp_path / "web/MEMORY.md", "## [P1] Port <!-- TTL: 90d -->\nIt is 443.\n")
+    known = {"ops:Port": {"ttl": "30d", "confidence": 0.55}, "web:Port": {"confidence": 0.9}, "bad": 1}
+    write(tmp_path / "confidence-db.json", json.dumps({"version": 1, "memories": known}))
+    load(api, tmp_path)
+    assert [(m["heading"], m["priority"], m["tags"], m["confidence"]) for m in current(api)] == [
+        ("Owner", "P0", ["ttl:never"], 0.7),
+        ("Port", "P2", ["ttl:30d"], 0.55),
+        ("Port", "P1", ["ttl:90d"], 0.9),
+    ]
+    write(tmp_path / "confidence-db.json", "[")
+    assert load(api, tmp_path)["problems"][0]["file"] == "confidence-db.json"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [garden.Garden, garden.Leaf, review.Review, requests.CaptureReport, requests.Handoff, context.Context],
+)
+def test_the_client_has_the_fields_of_the_services_replies(model):
+    assert getattr(results, model.__name__).model_fields.keys() == model.model_fields.keys()

@@ -235,6 +235,25 @@ def test_only_what_changed_is_rendered_even_after_a_restart(tmp_path, monkeypatc
         assert set(rendered) == {"facts/facts-2.md", "_index.md"}
 
 
+def test_a_damaged_ledger_doubles_nothing(tmp_path):
+    with stepped(tmp_path) as api:
+        api.remember_all(THREE)
+        api.done(api.add("Ship it", api.add("Build it")), "It is out.")
+        root = folder(api)
+    pages = set(root.rglob("*.md"))
+    (tmp_path / "notes.db").write_bytes(b"damaged" * 100)
+    with stepped(tmp_path) as api:
+        settle(api)
+        assert (api.get("/events")["total"], stored(api)) == (2, 4)
+    assert set(root.rglob("*.md")) == pages
+
+
+def test_a_new_project_has_pages_to_type_into(api):
+    save(page := folder(api) / "preferences.md", page.read_text() + "Short commits.\n")
+    settle(api, 2)
+    assert current(api) == ["Short commits."]
+
+
 def test_the_folder_follows_by_itself(fresh):
     def eventually(check):
         deadline = time.monotonic() + 30

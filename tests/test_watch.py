@@ -17,7 +17,11 @@ def api(service, request):
 
 
 def watch(api, path):
-    return api.post("/watches", project=api.project, path=str(path))
+    return api.ok("POST", "/watches", {"project": api.project, "path": str(path)})
+
+
+def unwatch(api, path):
+    return api.http.delete("/watches", params={"project": api.project, "path": str(path)}).status_code
 
 
 def knows(api, words):
@@ -33,7 +37,7 @@ def test_a_file_is_followed_across_restarts_until_it_is_removed(tmp_path):
         settle(api, 2)
         assert (knows(api, "SQLite"), knows(api, "Postgres")) == (True, False)
         assert [each["path"] for each in api.get("/watches")["watches"]] == [str(file)]
-        api.ok("DELETE", "/watches", project=api.project, path=str(file))
+        assert unwatch(api, file) == 200
         change(file, "SQLite", "DuckDB")
         settle(api)
         assert knows(api, "SQLite")
@@ -78,5 +82,5 @@ def test_bad_paths_are_refused(api, tmp_path):
         (422, tmp_path / "image.md"),
     ):
         api.refused(status, "POST", "/watches", {"project": api.project, "path": str(path)})
-    api.refused(404, "DELETE", "/watches", project=api.project, path=str(tmp_path))
+    assert unwatch(api, tmp_path) == 404
     assert api.get("/watches", project=api.project)["watches"] == []

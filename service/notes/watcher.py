@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from treering.errors import NotFound, StorageError
+from treering.errors import StorageError
 from treering.graph.model import Event, Memory
 from treering.graph.store import author
 from treering.service.core import Treering
@@ -51,9 +51,9 @@ class Watcher(Part):
             self._folders.write()
 
     def folder(self, project: str) -> str:
-        """The project's folder, up to date in both directions."""
-        if project not in self.core.store.state.projects:
-            raise NotFound(f"There is no project {project!r} yet.", "Store something in it, or run `treering init`.")
+        """The project's folder, up to date in both directions. A new project gets empty pages to type into."""
+        with self.core.store.transaction("project") as tx:
+            tx.project(project)
         with self._turn():
             self._folders.read(at_once=True)
             self._folders.write()
@@ -76,6 +76,8 @@ class Watcher(Part):
 
     def close(self) -> None:
         self.stop()
+        if not self._opened:
+            return
         try:
             self.core.usage.flush()  # or its record would come after the noted position
             with self._turn():
@@ -87,12 +89,14 @@ class Watcher(Part):
     @contextmanager
     def _turn(self) -> Iterator[None]:
         with self._lock:
-            if not self._opened:
-                self._ledger.load()
-                self._folders.open()
-                self._opened = True
             token = author.set(SOURCE)
             try:
+                if not self._opened:
+                    self._ledger.load()
+                    self._folders.open()
+                    self._opened = True
+                    # Before anything is placed, so that pages which the ledger lacks are adopted and not doubled.
+                    self._folders.read(at_once=True)
                 yield
             finally:
                 author.reset(token)

@@ -88,6 +88,7 @@ def test_a_reversed_rule_is_superseded_and_can_be_reversed_again(api):
     for session, said in enumerate(["Always use pnpm, never npm.", "Use npm, not pnpm.", "Use pnpm, not npm."]):
         say(api, user(said), session=str(session))
         assert [(m.text, m.priority) for m in current(api)] == [(said, "P0")]
+        assert [m.text for m in stored(api, kind="note") if api.core.store.state.is_current(m.id)] == [said]
 
 
 def test_older_history_only_conflicts_with_a_newer_rule(api):

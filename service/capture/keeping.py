@@ -20,6 +20,7 @@ from treering.service.requests import NewMemory
 
 _SESSION_CHARS = 400
 _MOST_CONFLICTS = 3
+_REVERSED = "the user later said otherwise"
 _DIRECTIVES = ("constraint", "preference", "decision")
 
 
@@ -106,11 +107,23 @@ def _overrule(tx: Transaction, memory: Memory, opposed: list[tuple[Memory, bool]
             continue
         # Old history may be imported after the newer word, and what a file says is changed in that file.
         if plainly and not (turn.at and turn.at < old.created_at) and not (old.ref or old.heading):
-            rules.supersede(tx, old, memory, "The user later said otherwise.")
+            rules.supersede(tx, old, memory, _REVERSED)
+            # A turn that says little more than the old rule would bring it back into packs.
+            said, unsaid = _prompt_of(tx, old), _prompt_of(tx, memory)
+            if said and unsaid and said != unsaid and 2 * len(old.text) > len(said.text):
+                rules.supersede(tx, said, unsaid, _REVERSED)
             memory = tx.memory(memory.id, priority=min(memory.priority, old.priority))
         elif memory.id not in tx.state.targets("conflicts_with", old.id):
             tx.link("conflicts_with", memory.id, old.id)
     return memory
+
+
+def _prompt_of(tx: Transaction, memory: Memory) -> Memory | None:
+    """The note of the user's words that it was distilled from, while that is current."""
+    session, _, key = (memory.source or "").removeprefix("session:").rpartition("#")
+    note_id = Origin(memory.project, session).id(key, "user")
+    note = tx.state.memories.get(note_id)
+    return note if note and tx.state.is_current(note_id) else None
 
 
 def _keep_note(tx: Transaction, origin: Origin, turn: Turn, role: str, text: str, done: Captured) -> None:

@@ -24,6 +24,14 @@ GROUPS = {
         "next": ("working:next_", "pick the ready event that unblocks the most, with its pack"),
         "report": ("working:report", "mark an event doing, done or abandoned, or reopen it"),
     },
+    "Run the plan": {
+        "plan": ("outlining:plan", "turn a Markdown outline or a goal into events"),
+        "run": ("running:run", "hand ready events to an executor until nothing is ready"),
+        "inbox": ("inbox:inbox", "list the questions for a person, and answer them"),
+        "lint": ("linting:lint", "find what is untidy in the plan"),
+        "graph": ("drawing:graph", "print the events as Mermaid or DOT"),
+        "ui": ("ui:ui", "open the web page"),
+    },
     "Knowledge": {
         "remember": ("knowledge:remember", "store a fact, decision, rule or lesson"),
         "supersede": ("knowledge:supersede", "replace a memory with a newer version, and say why"),

@@ -16,9 +16,12 @@ from treering.service.http import (
     note_routes,
     problems,
     recall_routes,
+    run_routes,
     session_routes,
     sharing_routes,
     store_routes,
+    tidy_routes,
+    web_routes,
 )
 from treering.service.http.gate import Gate
 
@@ -44,6 +47,9 @@ def create_app(core: Treering) -> FastAPI:
         garden_routes,
         note_routes,
         sharing_routes,
+        run_routes,
+        tidy_routes,
+        web_routes,
         store_routes,
         mcp_route,
     ):

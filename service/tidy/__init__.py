@@ -1,0 +1,1 @@
+"""Keeping a plan tidy: repeated events, and the lint."""

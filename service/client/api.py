@@ -151,6 +151,7 @@ class Client:
         *,
         file: str | None = None,
         root: str | None = None,
+        as_of: datetime | str | None = None,
         budget: int | None = None,
         project: str | None = None,
         scope: Scope = "project",
@@ -159,7 +160,9 @@ class Client:
     ) -> Pack:
         """What must be known for a task (an event or free text) or of a `file`, in at most `budget` tokens."""
         fields = {"budget": budget, "project": project or self.project, "scope": scope, "peek": peek}
-        return Pack(**self._session.post("/recall", task=task, file=file, root=root, explain=explain, **fields))
+        return Pack(
+            **self._session.post("/recall", task=task, file=file, root=root, as_of=as_of, explain=explain, **fields)
+        )
 
     def search(
         self,

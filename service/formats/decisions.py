@@ -29,12 +29,12 @@ _DECISIONS = [
 _FIELD = re.compile(r"^[-*| ]{0,6}(status|date|状态|日期)[* ]{0,3}[:：|][* ]{0,6}(.+)", re.IGNORECASE | re.MULTILINE)
 _TEMPLATE_HINT = re.compile(r"^<!-- This is an optional element[^\n]{0,100}-->$", re.MULTILINE)
 _STANDINGS = {
-    "superseded": r"^\W*(?:super[sc]eded|replaced|overridden)|^\W*已?被?(?:取代|替代)|^\W*已?被.{1,80}(?:取代|替代)",
-    "rejected": r"^\W*(?:rejected|declined|withdrawn|abandoned|已?(?:拒绝|否决|撤回))",
-    "deprecated": r"(?:^\W*|[&,] |and |now )(?:deprecated|obsoleted?|retired|reverted|已?(?:废弃|弃用|过时))"
+    "superseded": r"^\W{0,8}(?:super[sc]eded|replaced|overridden)|^\W{0,8}已?被?(?:取代|替代)|^\W{0,8}已?被.{1,80}(?:取代|替代)",
+    "rejected": r"^\W{0,8}(?:rejected|declined|withdrawn|abandoned|已?(?:拒绝|否决|撤回))",
+    "deprecated": r"(?:^\W{0,8}|[&,] |and |now )(?:deprecated|obsoleted?|retired|reverted|已?(?:废弃|弃用|过时))"
     r"(?= ?(?:$|[^\w ]|by|in|on|as|since|\d))",
-    "proposed": r"\A\W*(?:proposed|draft|in.progress|experimental|提议|草[案稿])",
-    "accepted": r"^\W*(?:accepted|approved|adopted|implemented|已?(?:接受|采纳|通过|批准))",
+    "proposed": r"\A\W{0,8}(?:proposed|draft|in.progress|experimental|提议|草[案稿])",
+    "accepted": r"^\W{0,8}(?:accepted|approved|adopted|implemented|已?(?:接受|采纳|通过|批准))",
 }
 _STANDING_CUES = {name: re.compile(cue, re.IGNORECASE | re.MULTILINE) for name, cue in _STANDINGS.items()}
 
@@ -73,7 +73,7 @@ def read(path: str, document: Outline) -> list[Entry]:
     status, chosen = _status(document), _decision(document)
     said = "\n".join((status, *tags_in(front.get("tags", ""))))[:5_000].strip()
     standing = next((name for name, cue in _STANDING_CUES.items() if cue.search(said)), "")
-    decision, rest, closing = [], [], [f"Title: {title}", document.front_lines("title", "slug")]
+    decision, rest, closing = [], [], [f"Title: {title}", document.front_lines("title", "slug", "tags")]
     for section in document.sections:
         if section is chosen:
             plain = any(cue.match(section.title[:200]) for cue in _DECISIONS[:2])

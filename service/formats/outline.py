@@ -10,6 +10,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 _FRONT_LINE = re.compile(r"([\w-]{1,60}) ?[:：](.*)")
+# Pasted text has no-break spaces where Markdown needs plain ones.
+_LINE_START = re.compile(r"^[ \xa0]*(?:(?:#{1,6}|[-*+]|\d{1,9}\.)\xa0)?", re.MULTILINE)
 _FRONT_CHARS = 20_000
 _PARSER = MarkdownIt("commonmark").enable("table").disable("inline")
 
@@ -49,6 +51,7 @@ class Outline(NamedTuple):
 
 
 def outline(text: str) -> Outline:
+    text = _LINE_START.sub(lambda start: start[0].replace("\xa0", " "), text)
     front, lines = _front_matter([line.rstrip() for line in text.split("\n")])
     tokens = _PARSER.parse("\n".join(lines))
     sections = [Section(0, ())]

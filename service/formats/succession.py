@@ -79,7 +79,7 @@ class Succession:
                     self._tx.link("links_to", edge.source, new.id)
             else:
                 try:
-                    rules.supersede(self._tx, old, new, reason or f"{_file(memory)} says so")
+                    rules.supersede(self._tx, old, new, reason or f"{posixpath.basename(_file(memory))} says so")
                     self._tx.memory(old.id, retracted=False)
                 except Conflict:
                     message = f"its supersede link to {other.ref} would close a cycle"
@@ -88,7 +88,7 @@ class Succession:
 
     def _claims(self, memory: Memory) -> Iterator[Claim]:
         if decisions.TAG in memory.tags:
-            body, _, status = memory.text.rpartition(decisions.STATUS_MARK)
+            body, _, status = memory.text.replace("\xa0", " ").rpartition(decisions.STATUS_MARK)
             for text, cue in (status, _IN_STATUS), (body, _IN_BODY):
                 for found in cue.finditer(text):
                     role = None if _HEDGED.search(text[max(found.start() - 30, 0) : found.start()]) else found.lastgroup

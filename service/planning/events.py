@@ -33,6 +33,11 @@ def create_all(core: Treering, batch: list[NewEvent]) -> EventList:
     return EventList(events=[written(core, event_id) for event_id in ids], total=len(ids))
 
 
+def find_or_add(core: Treering, tx: Transaction, part: Part, project: str, parent: Event | None) -> tuple[Event, bool]:
+    """The event, and whether it was there already."""
+    return add(tx, part, project, parent), False
+
+
 def add(tx: Transaction, part: Part, project: str, parent: Event | None) -> Event:
     dependencies = [lookup.event(tx.state, name, project) for name in part.depends_on]
     event = tx.event(None, project=project, **part.model_dump(include=set(Part.model_fields) - {"depends_on"}))

@@ -29,7 +29,8 @@ _DECISIONS = [
 _FIELD = re.compile(r"^[-*| ]{0,6}(status|date|状态|日期)[* ]{0,3}[:：|][* ]{0,6}(.+)", re.IGNORECASE | re.MULTILINE)
 _TEMPLATE_HINT = re.compile(r"^<!-- This is an optional element[^\n]{0,100}-->$", re.MULTILINE)
 _STANDINGS = {
-    "superseded": r"^\W{0,8}(?:super[sc]eded|replaced|overridden)|^\W{0,8}已?被?(?:取代|替代)|^\W{0,8}已?被.{1,80}(?:取代|替代)",
+    "superseded": r"^\W{0,8}(?:super[sc]eded|replaced|overridden)"
+    r"|^\W{0,8}已?被?(?:取代|替代)|^\W{0,8}已?被.{1,80}(?:取代|替代)",
     "rejected": r"^\W{0,8}(?:rejected|declined|withdrawn|abandoned|已?(?:拒绝|否决|撤回))",
     "deprecated": r"(?:^\W{0,8}|[&,] |and |now )(?:deprecated|obsoleted?|retired|reverted|已?(?:废弃|弃用|过时))"
     r"(?= ?(?:$|[^\w ]|by|in|on|as|since|\d))",

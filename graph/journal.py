@@ -2,7 +2,7 @@
 
 A line is `CRC SP JSON LF`, where CRC is the CRC-32 of the JSON in eight hex digits. The first line is the header;
 each other line is one record, which holds every operation of one write. The record of an imported export also
-holds its `past`: the other store's records, which are told as history and never carried out.
+holds its `past`: the other store's records, which are told as history and do not change the state.
 """
 
 from __future__ import annotations

@@ -18,14 +18,15 @@ from treering.service.sharing import edges, reading
 from treering.service.sharing.records import PROGRESS
 
 _HEADER = re.compile(r'(?<!\\)"treering"\s*:\s*"export"')
+_HEADER_CHARS = 400
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 Times = dict[tuple[str, ...], datetime]
 
 
 def recognises(file: ImportFile) -> bool:
-    first = file.text[:4096].lstrip("\ufeff \t\r\n").partition("\n")[0]
-    return first.startswith("{") and bool(_HEADER.search(first))
+    """Also below a stray first line, or its events would be taken for another tool's tasks."""
+    return not file.name.lower().endswith(".md") and bool(_HEADER.search(file.text[:_HEADER_CHARS]))
 
 
 def load(core: Treering, files: Sequence[ImportFile], report: ImportReport) -> list[str]:
@@ -58,6 +59,7 @@ class _Merge:
         self._tx, self._state, self._contents = tx, tx.state, contents
         self._ours, self._theirs = _last_changes(own_history), _last_changes(contents.history)
         self._known = {(entry["at"], subject(op)) for entry in own_history for op in entry["ops"]}
+        self._refused: set[tuple[str, ...]] = set()
         self.taken: set[tuple[str, ...]] = set()
         self.created: set[tuple[str, ...]] = set()
         self.erased: list[Event | Memory] = []
@@ -121,6 +123,7 @@ class _Merge:
                 self._tx.unlink(cast(Relation, relation), source, target)
         for edge, cause in edges.add_all(self._tx, list(filter(self._is_wanted, self._contents.edges))).items():
             self._contents.problems.append((self._contents.edges[edge], cause))
+            self._refused.add((edge.relation, edge.source, edge.target))
 
     def _is_wanted(self, edge: Edge) -> bool:
         key = edge.relation, edge.source, edge.target
@@ -141,7 +144,7 @@ class _Merge:
     def _is_news(self, entry: Entry, op: Op) -> bool:
         key = subject(op)
         ends = [key] if op["op"] == "put" else [("event" if end[0] == "e" else "memory", end) for end in key[1:]]
-        return self.taken.issuperset(ends) and (entry["at"], key) not in self._known
+        return self.taken.issuperset(ends) and key not in self._refused and (entry["at"], key) not in self._known
 
 
 def _grouped(key: tuple[str, ...]) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from typing import Any, get_args
 from pydantic_core import to_json
 
 from treering.errors import NotFound
+from treering.graph.erasure import scrub
 from treering.graph.journal import Op, subject
 from treering.graph.model import Edge, Event, Memory, Project, Relation
 from treering.graph.state import State
@@ -40,6 +41,7 @@ def export(core: Treering, project: str | None) -> Export:
         projects = [each for each in state.projects.values() if project in (None, each.id) or each.id in names]
         days = {each.id: [date.fromordinal(day) for day in state.active_days(each.id)] for each in projects}
         ids = {event.id for event in events} | {memory.id for memory in memories}
+        forgotten = {key for key in ids if not state.node(key)}
         edges = [edge for edge in _edges(state) if edge.source in ids and edge.target in ids]
         entries = core.store.journal.history()
 
@@ -48,7 +50,9 @@ def export(core: Treering, project: str | None) -> Export:
         return ends[0] in days if kind == "project" else ids.issuperset(ends)
 
     history: list[dict[str, Any]] = [
-        {**entry, "ops": ops} for entry in entries if (ops := list(filter(belongs, entry["ops"])))
+        {**entry, "ops": ops}
+        for entry in entries
+        if (ops := [scrub(op, forgotten) for op in entry["ops"] if belongs(op)])
     ]
     # Parts and dependencies are shown in the order in which they were added.
     order = {subject(op): place for place, op in enumerate(op for entry in history for op in entry["ops"])}

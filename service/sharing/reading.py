@@ -79,7 +79,7 @@ def read(text: str) -> Contents:
             value = records.parse(line)
             if "treering" not in value:
                 _take(contents, number, value)
-            elif value.get("version") == VERSION:
+            elif str(value.get("version")) == str(VERSION):
                 promised += 1 + _COUNT.validate_python(value.get("records", 0))
             else:
                 unknown = f"This Treering reads version {VERSION} of the export only. Upgrade Treering."
@@ -119,8 +119,11 @@ def _take(contents: Contents, number: int, value: dict[str, Any]) -> None:
 
 
 def _op(op: _Put | _Link) -> Op:
-    plain = op.model_dump(mode="json", exclude_unset=True)
+    plain: Op = {"op": op.op} | op.model_dump(mode="json", exclude_unset=True)
     if isinstance(op, _Put):
         cleaned = records.FIELDS[op.type].model_validate(op.set).model_dump(mode="json", exclude_unset=True)
+        required = {"created_at"} if op.type == "project" else {"created_at", "project"}
+        if required & cleaned.keys() and not all(map(cleaned.get, required)):
+            raise InvalidInput(f"The first change of {op.id} needs {' and '.join(sorted(required))}.")
         plain["set"] = {name: cleaned[name] for name in op.set}
     return plain

@@ -143,7 +143,10 @@ def _apply_nodes(
         values |= values.pop("progress", {})
         if old is None:
             values["project"] = project
-            created += [] if node.forgotten else [key]
+            if not node.forgotten:
+                created.append(key)
+            elif isinstance(node, Memory):
+                values["stored_at"] = None
         elif isinstance(old, Memory):
             values |= _local_side(old, values)
         if values:

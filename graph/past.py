@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from datetime import datetime
 
-from treering.graph.journal import Op, Record
+from treering.graph.journal import Entry, Op
 from treering.graph.state import State
 
 
-def state_at(records: Iterable[Record], moment: datetime) -> State:
+def state_at(records: Iterable[Entry], moment: datetime) -> State:
     """A node counts from its `created_at` and a result from its `finished_at`, so imported history has a past too.
 
     Other changes count from when they were written. What was forgotten stays forgotten.
@@ -31,6 +31,12 @@ def state_at(records: Iterable[Record], moment: datetime) -> State:
                     state.apply(op)
             elif _can_apply(state, op) and (written <= moment or not created.isdisjoint((op["source"], op["target"]))):
                 state.apply(op)
+    for event in list(state.events.values()):
+        if event.result_id and event.result_id not in state.memories:
+            state.apply({"op": "put", "type": "event", "id": event.id, "set": {"result_id": None}})
+    for memory in list(state.memories.values()):
+        if memory.event and memory.event not in state.events:
+            state.apply({"op": "put", "type": "memory", "id": memory.id, "set": {"event": None, "role": None}})
     return state
 
 
@@ -38,4 +44,12 @@ def _can_apply(state: State, op: Op) -> bool:
     if op["op"] == "unlink":
         return op["target"] in state.targets(op["relation"], op["source"])
     ends = all(end in state.events or end in state.memories for end in (op["source"], op["target"]))
-    return ends and op["target"] not in state.targets(op["relation"], op["source"])
+    return ends and op["target"] not in state.targets(op["relation"], op["source"]) and not _closes_a_cycle(state, op)
+
+
+def _closes_a_cycle(state: State, op: Op) -> bool:
+    """Dates can bring together edges that never held at one time. These two kinds are followed without a guard."""
+    reached = [op["target"]] if op["relation"] in ("part_of", "supersedes") else []
+    for node in reached:
+        reached += [other for other in state.targets(op["relation"], node) if other not in reached]
+    return op["source"] in reached

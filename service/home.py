@@ -24,6 +24,7 @@ class Home:
         self.sessions = self.path / "sessions"
         self.originals = self.path / "originals"
         self.notes = self.path / "notes"
+        self.notes_ledger = self.path / "notes.db"
         self.log = self.path / "service.log"
 
 

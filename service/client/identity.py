@@ -28,12 +28,12 @@ def current_project(folder: str | os.PathLike[str] | None = None) -> str:
     """The project that `TREERING_PROJECT` names, or else that of the folder."""
     if named := os.environ.get("TREERING_PROJECT", "").strip():
         return named
-    root, common = _locate(folder)
+    root, common = locate(folder)
     if common is None:
         return _read(root / MARKER) or _label(root.name, str(root))
     if noted := _read(common / NOTE):
         return noted
-    name = _read(root / MARKER) or _derive(common)
+    name = _read(root / MARKER) or derive(common)
     with suppress(OSError):  # a read-only checkout derives it each time
         _write(common / NOTE, name)
     return name
@@ -41,12 +41,12 @@ def current_project(folder: str | os.PathLike[str] | None = None) -> str:
 
 def project_root(folder: str | os.PathLike[str] | None = None) -> str:
     """The top of the working tree, or outside git the project's folder."""
-    return str(_locate(folder)[0])
+    return str(locate(folder)[0])
 
 
 def name_project(name: str, folder: str | os.PathLike[str] | None = None) -> None:
     """From now on the repository, or outside git the folder and all below it, belongs to this project."""
-    root, common = _locate(folder)
+    root, common = locate(folder)
     path = common / NOTE if common else _resolved(folder) / MARKER
     try:
         _write(path, name)
@@ -63,7 +63,7 @@ def _resolved(folder: str | os.PathLike[str] | None) -> Path:
         raise InvalidInput("The working folder no longer exists.", "Move to another, or name the project.") from None
 
 
-def _locate(folder: str | os.PathLike[str] | None) -> tuple[Path, Path | None]:
+def locate(folder: str | os.PathLike[str] | None) -> tuple[Path, Path | None]:
     """The project's top folder, and git's common folder if it is a repository."""
     start = _resolved(folder)
     for candidate in (start, *start.parents):
@@ -83,7 +83,7 @@ def _common_folder(root: Path) -> Path | None:
     return (git / _read(git / "commondir")).resolve()
 
 
-def _derive(common: Path, hops: int = 8) -> str:
+def derive(common: Path, hops: int = 8) -> str:
     root = common.parent if common.name in (".git", ".bare") else common
     remotes = dict(_REMOTE.findall(_read(common / "config")))
     url = (remotes.get("origin") or next(iter(remotes.values()), "")).strip().strip('"')
@@ -95,7 +95,7 @@ def _derive(common: Path, hops: int = 8) -> str:
         return _label(place.rpartition("/")[2], place)
     source = (root / url.removeprefix("file://")).resolve()
     origin = _common_folder(source) or source
-    return _read(origin / NOTE) or _derive(origin, hops - 1)
+    return _read(origin / NOTE) or derive(origin, hops - 1)
 
 
 def _label(name: str, key: str) -> str:

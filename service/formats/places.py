@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from treering.graph.model import Memory
 from treering.service import limits
-from treering.service.client.identity import _derive, _locate
+from treering.service.client.identity import derive, locate
 from treering.service.fields import clean
 
 # A memory's `source` lists the files that hold it now, so that one file cannot retract what another still says.
@@ -70,8 +70,8 @@ def source_for(keys: Iterable[str]) -> str | None:
 
 def _repository(folder: str) -> tuple[str, str] | None:
     """Its label and its top folder. The project's name will not do, because several repositories may share one."""
-    top, common = _locate(folder)
-    return None if common is None else (_derive(common), str(top))
+    top, common = locate(folder)
+    return None if common is None else (derive(common), str(top))
 
 
 def _key(path: str) -> str:

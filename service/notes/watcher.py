@@ -35,7 +35,7 @@ _SCAN_SHARE = 0.01
 class Watcher(Part):
     def __init__(self, core: Treering) -> None:
         super().__init__(core)
-        self._ledger = Ledger(core.home.path / "notes.db")
+        self._ledger = Ledger(core.home.notes_ledger)
         self._folders = Folders(core, self._ledger)
         self._watches = Watches(core, self._ledger)
         self._lock = threading.RLock()

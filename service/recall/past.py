@@ -22,7 +22,7 @@ def as_of(core: Treering, moment: datetime) -> Iterator[Treering]:
     with core.store.lock, tempfile.TemporaryDirectory(prefix="treering-past-") as folder:
         then = copy.copy(core)
         then.store = copy.copy(core.store)
-        then.store.state = state = state_at(core.store.journal.mentioning("seq"), moment)
+        then.store.state = state = state_at(core.store.journal.history(), moment)
         then.store.walks = KuzuStore(Path(folder, "kuzu"), state)
         then.store.walks.open(("past", 0))
         then.catalog = core.catalog.only(node for node in (*state.events, *state.memories) if state.node(node))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import secrets
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from typing import Literal
 
@@ -18,7 +19,9 @@ Certainty = Literal["confirmed", "inferred", "intuition"]
 Priority = Literal["P0", "P1", "P2"]
 Stage = Literal["sprout", "green", "yellow", "fading", "withered", "soil"]
 # What a memory is to the event that produced it.
-Role = Literal["outcome", "constraint", "rejected", "abandonment"]
+Role = Literal["outcome", "constraint", "rejected", "abandonment", "lesson", "answer"]
+# Why a person is asked: an executor wants to know, its attempts have run out, or it has challenged a decision.
+QuestionKind = Literal["question", "attempts", "review"]
 Relation = Literal[
     "depends_on", "part_of", "about", "supersedes", "links_to", "follows", "related_to", "conflicts_with"
 ]
@@ -33,6 +36,14 @@ class Project:
     goal: str = ""
     root: str = ""  # its folder on this machine
     active_on: date | None = None  # the last day on which it was used
+
+
+@dataclass(frozen=True, slots=True, config=_STRICT)
+class Question:
+    kind: QuestionKind
+    text: str  # of a review, why the decision is challenged
+    at: datetime
+    decision: str | None = None  # the memory under review
 
 
 @dataclass(frozen=True, slots=True, config=_STRICT)
@@ -52,12 +63,21 @@ class Event:
     result_id: str | None = None  # the memory with its outcome, or with the reason it was abandoned
     split: bool = False  # it finishes by itself with its last part
     reopened_because: str = ""
+    lease: str = ""  # the token of a claim that ends unless it is renewed
+    lease_seconds: float = 0
+    attempts: int = 0  # that have failed since a person last stepped in
+    failure: str = ""  # why the last one did
+    question: Question | None = None
     imported: dict[str, str] | None = None  # a digest of each field as the last import saw it
     forgotten: bool = False
 
     @property
     def open(self) -> bool:
         return self.status in ("todo", "doing")
+
+    def unleased(self) -> Event:
+        """As another store should see it, since only this one can end the lease."""
+        return replace(self, status="todo", agent=None, lease="", lease_seconds=0) if self.lease else self
 
 
 @dataclass(frozen=True, slots=True, config=_STRICT)

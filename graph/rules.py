@@ -39,7 +39,13 @@ def open_parts(state: State, event_id: str) -> list[str]:
 
 
 def is_ready(state: State, event: Event) -> bool:
-    return event.status == "todo" and not open_parts(state, event.id) and not blockers(state, event)
+    if event.status != "todo" or waits_for_person(state, event):
+        return False
+    return not open_parts(state, event.id) and not blockers(state, event)
+
+
+def waits_for_person(state: State, event: Event) -> bool:
+    return state.asks(event) or event.id in state.held()
 
 
 def add_dependency(tx: Transaction, event: Event, other: Event, *, history: bool = False) -> None:

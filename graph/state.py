@@ -45,6 +45,8 @@ class State:
         self._active_days: defaultdict[str, list[int]] = defaultdict(list)
         # By a hash of project and text, the memories that have had it. Built when it is first needed.
         self._by_text: dict[int, tuple[str, ...]] | None = None
+        # What `held` has worked out, until the next change.
+        self._held: dict[str, str] | None = None
 
     def apply(self, op: Op) -> Undo:
         """Carries out one journal operation, and returns what takes it back."""
@@ -52,6 +54,9 @@ class State:
             make, table = self._tables[op["type"]]
             old = table.get(op["id"])
             new = replace(old, **op["set"]) if old else make(id=op["id"], **op["set"])
+            if isinstance(old, Event) and old.lease and op["set"].keys() & {"status", "agent"}:
+                # Whoever changes the status or the holder ends the lease: a report, an import or a sync.
+                new = replace(old, **{"lease": "", "lease_seconds": 0} | op["set"])
             self._swap(table, op["id"], new)
             return lambda: self._swap(table, op["id"], old)
         key = op["relation"], op["source"], op["target"]
@@ -113,6 +118,47 @@ class State:
     def produced_by(self, event_id: str) -> list[Memory]:
         return [self.memories[member] for member in self._members.get(("produced", event_id), ())]
 
+    def leased(self) -> list[Event]:
+        return [self.events[member] for member in self._members.get("leased", ())]
+
+    def asks(self, event: Event) -> bool:
+        """A review lapses when its decision is superseded, retracted or forgotten."""
+        if not (event.open and event.question):
+            return False
+        decision = event.question.decision
+        return decision is None or (decision in self.memories and self.is_current(decision))
+
+    def asking(self) -> list[Event]:
+        """The events with a question for a person, the longest waiting first."""
+        events = (self.events[member] for member in self._members.get("asking", ()))
+        asked = sorted((event.question.at, event.id) for event in events if event.question and self.asks(event))
+        return [self.events[event_id] for _, event_id in asked]
+
+    def challengers(self, memory_id: str) -> list[Event]:
+        return [event for event in self.asking() if event.question and event.question.decision == memory_id]
+
+    def held(self) -> dict[str, str]:
+        """For each open event that rests on a challenged decision, the event whose question it waits for."""
+        if self._held is None:
+            self._held = {}
+            for asker in self.asking():
+                if asker.question and asker.question.decision:
+                    for event_id in self._resting_on(self.memories[asker.question.decision], asker.project):
+                        self._held.setdefault(event_id, asker.id)
+        return self._held
+
+    def _resting_on(self, decision: Memory, project: str) -> list[str]:
+        sources = [decision.event] if decision.event else []
+        queue = list(dict.fromkeys([*sources, *self.targets("about", decision.id)]))
+        seen = set(queue)
+        for event_id in queue:
+            steps = [*self.sources("depends_on", event_id), *self.sources("part_of", event_id)]
+            # What waits for a whole rests on the decisions of its parts, but the whole's other parts do not.
+            steps += [other for whole in self.ancestors(event_id) for other in self.sources("depends_on", whole)]
+            queue += [step for step in dict.fromkeys(steps) if step not in seen]
+            seen.update(steps)
+        return [key for key in queue if key in self.events and (e := self.events[key]).open and e.project == project]
+
     def last_in_thread(self, project: str, thread: str) -> str | None:
         return next(reversed(self._members.get(("thread", project, thread), {})), None)
 
@@ -164,7 +210,7 @@ class State:
         return self.newest(event.result_id) if event.result_id else None
 
     def _swap(self, table: dict[str, Any], node_id: str, new: Node | None) -> None:
-        old = table.get(node_id)
+        old, self._held = table.get(node_id), None
         if isinstance(new, Memory) and (old is None or old.text != new.text):
             self._note_text(new)
         elif isinstance(new, Project) and new.active_on:
@@ -188,12 +234,14 @@ class State:
             self._by_text[key] = (*self._by_text.get(key, ())[-20:], memory.id)
 
     def _link(self, relation: Relation, source: str, target: str, at: datetime | None, reason: str) -> None:
+        self._held = None
         self._targets[relation].setdefault(source, []).append(target)
         self._sources[relation].setdefault(target, []).append(source)
         if relation == "supersedes":
             self._supersessions[source, target] = Edge(relation, source, target, at, reason)
 
     def _unlink(self, relation: Relation, source: str, target: str) -> None:
+        self._held = None
         for ends, near, far in (self._targets[relation], source, target), (self._sources[relation], target, source):
             ends[near].remove(far)
             if not ends[near]:
@@ -207,6 +255,7 @@ def _groups(node: Node | None) -> set[Hashable]:
         return set()
     groups: set[Hashable] = {("ref", node.ref)} if node.ref else set()
     if isinstance(node, Event):
+        groups |= {name for name, member in (("leased", node.lease), ("asking", node.question)) if member}
         return groups | {("events", node.project), ("title", title_key(node.title))}
     groups.add(("memories", node.project))
     if node.priority == "P0":

@@ -72,6 +72,8 @@ class EventBrief(Reply):
     status: Status
     blocked: bool
     ref: str | None
+    needs_person: bool = False
+    """It has a question, or is held for the review of a decision."""
 
 
 class MemoryBrief(Reply):
@@ -97,6 +99,16 @@ class StaleBasis(Reply):
     text: str
     superseded_by: str | None
     reason: str
+
+
+class Challenge(Reply):
+    """A decision that an executor found not to hold, and that waits for a person's review."""
+
+    decision: str
+    text: str
+    reason: str
+    event: str
+    """The event with the question."""
 
 
 class MemoryView(Reply):
@@ -139,6 +151,7 @@ class MemoryView(Reply):
     supersedes: list[Replaced]
     built_on_it: list[EventBrief] = []
     """Events built on this memory if it is superseded, or on the ones it replaced. Not filled in lists."""
+    challenge: Challenge | None = None
     indexed: bool = True
     """False while it is stored and found by keyword, but has no vector yet."""
     forgotten: bool = False
@@ -161,7 +174,21 @@ class EventView(Reply):
     status: Status
     blocked: bool
     ready: bool
-    """To do, not blocked, and without open parts."""
+    """To do, not blocked, without open parts, and not waiting for a person."""
+    needs_person: bool = False
+    """It has a question, or is held for the review of a decision."""
+    question: str | None = None
+    held_for: Challenge | None = None
+    """The challenged decision that it rests on."""
+    challenged: list[Challenge] = []
+    """Those of its own decisions that are under review."""
+    attempts: int = 0
+    """Those that have failed since a person last stepped in."""
+    failure: str | None = None
+    """Why the last attempt failed."""
+    answers: list[str] = []
+    duplicate: bool = False
+    """In the reply to a write: it was there already."""
     agent: str | None
     ref: str | None
     tags: list[str]

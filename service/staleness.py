@@ -10,8 +10,8 @@ from treering.graph.store import Store
 
 
 def decisions_of(state: State, event_id: str) -> list[Memory]:
-    """Every version of what an event decided, and of the decisions and constraints recorded about it."""
-    produced = [m for m in state.produced_by(event_id) if m.role in ("outcome", "constraint")]
+    """Every version of what an event decided or a person answered, and of the decisions and constraints about it."""
+    produced = [m for m in state.produced_by(event_id) if m.role in ("outcome", "constraint", "answer")]
     about = (state.memories[memory_id] for memory_id in state.sources("about", event_id))
     return produced + [m for m in about if m.event is None and m.kind in ("decision", "constraint")]
 

@@ -13,7 +13,8 @@ from treering.graph.store import Store
 from treering.service import staleness
 from treering.service.core import Treering
 from treering.service.knowledge import files
-from treering.service.replies import EventBrief, EventView, MemoryBrief, MemoryView, Replaced, StaleBasis
+from treering.service.recall.excerpts import opening
+from treering.service.replies import Challenge, EventBrief, EventView, MemoryBrief, MemoryView, Replaced, StaleBasis
 from treering.service.requests import Page
 
 N = TypeVar("N", Event, Memory)
@@ -40,8 +41,39 @@ def _moment(node: Event | Memory) -> int:
 
 
 def brief(state: State, event: Event) -> EventBrief:
-    blocked = bool(rules.blockers(state, event))
-    return EventBrief(id=event.id, title=event.title, status=event.status, blocked=blocked, ref=event.ref)
+    return EventBrief(
+        id=event.id,
+        title=event.title,
+        status=event.status,
+        blocked=bool(rules.blockers(state, event)),
+        ref=event.ref,
+        needs_person=rules.waits_for_person(state, event),
+    )
+
+
+def challenge(state: State, memory_id: str | None) -> Challenge | None:
+    askers = state.challengers(memory_id) if memory_id else []
+    if not (memory_id and askers):
+        return None
+    reason = "; ".join(dict.fromkeys(event.question.text for event in askers if event.question))
+    return Challenge(decision=memory_id, text=state.memories[memory_id].text, reason=reason, event=askers[0].id)
+
+
+def held_for(state: State, event: Event) -> Challenge | None:
+    asked = state.events[state.held().get(event.id, event.id)].question
+    return challenge(state, asked.decision) if asked and event.open else None
+
+
+def question(state: State, event: Event) -> str | None:
+    """Put together when it is read, so that a decision which is forgotten leaves no copy in it."""
+    if not (event.question and state.asks(event)):
+        return None
+    if found := challenge(state, event.question.decision):
+        decision = f'{found.decision} "{opening(found.text, 300)}"'
+        return f"Keep or replace the decision {decision}? It is challenged: {found.reason}"
+    if event.question.kind == "attempts" and event.failure:
+        return f"{event.question.text} The last one: {event.failure}"
+    return event.question.text
 
 
 def replaced(state: State, old_ids: Sequence[str]) -> list[Replaced]:
@@ -87,6 +119,7 @@ def memory_view(core: Treering, memory: Memory, *, deep: bool = False) -> Memory
         superseded_by=edge.source if edge else None,
         supersedes=replaced(state, state.targets("supersedes", memory.id)),
         built_on_it=[brief(state, event) for event in staleness.built_on(store, memory)] if deep else [],
+        challenge=challenge(state, memory.id),
         forgotten=memory.forgotten,
     )
 
@@ -101,7 +134,7 @@ def abandonment(state: State, event: Event) -> Memory | None:
 
 
 def standing(state: State, event_id: str, role: Role) -> list[Memory]:
-    """The newest versions of an event's constraints or rejected options."""
+    """The newest versions of an event's constraints, rejected options, lessons or answers."""
     versions = (state.newest(memory.id) for memory in state.produced_by(event_id) if memory.role == role)
     return list({memory.id: memory for memory in versions if memory}.values())
 
@@ -121,6 +154,13 @@ def event_view(store: Store, event: Event, *, deep: bool = False) -> EventView:
         status=event.status,
         blocked=bool(blockers),
         ready=rules.is_ready(state, event),
+        needs_person=rules.waits_for_person(state, event),
+        question=question(state, event),
+        held_for=held_for(state, event),
+        challenged=[found for m in staleness.decisions_of(state, event.id) if (found := challenge(state, m.id))],
+        attempts=event.attempts,
+        failure=event.failure or None,
+        answers=[memory.text for memory in standing(state, event.id, "answer")],
         agent=event.agent,
         ref=event.ref,
         tags=list(event.tags),

@@ -10,6 +10,7 @@ from treering.service.client.transport import Json
 _MARKS: dict[str, tuple[str, Style]] = {
     "todo": ("[ ]", "bold"),
     "blocked": ("[!]", "yellow"),
+    "needs you": ("[?]", "yellow"),
     "doing": ("[>]", "cyan"),
     "done": ("[x]", "green"),
     "abandoned": ("[-]", "dim"),
@@ -30,6 +31,8 @@ def count(number: int, one: str, many: str = "") -> str:
 
 
 def state_of(event: Json) -> str:
+    if event["status"] == "todo" and event.get("needs_person"):
+        return "needs you"
     return "blocked" if event["status"] == "todo" and event.get("blocked") else str(event["status"])
 
 
@@ -57,6 +60,10 @@ def tree(events: list[Json]) -> Iterator[str]:
         waits = event["blocked_by"] if state_of(event) == "blocked" else []
         more = f" and {len(waits) - 2} more" if len(waits) > 2 else ""
         aside = paint(f"  waits for {', '.join(waits[:2])}{more}", "dim") if waits else ""
+        if event.get("question"):
+            aside = paint("  waits for a person: see `treering inbox`", "yellow")
+        elif event.get("held_for"):
+            aside = paint(f"  held until a person has reviewed {event['held_for']['decision']}", "yellow")
         yield "    " * min(depth, _TREE_DEPTH) + event_line(event) + aside
         stack += [(part, depth + 1) for part in reversed(children.get(event["id"], []))]
 
@@ -70,6 +77,12 @@ def event_details(event: Json) -> Iterator[str]:
     yield event_line(event | {"title": ""}).rstrip()
     yield paint(event["title"], "bold")
     yield from field("Status", "ready" if event["ready"] else state_of(event))
+    if event["question"]:
+        yield from field("Question", event["question"], f'Answer with `treering inbox answer {event["id"]} "TEXT"`.')
+    elif held := event["held_for"]:
+        yield from field("Held", f"until a person has reviewed {held['decision']}: see `treering inbox`")
+    yield from field("Attempts", f"{event['attempts']} failed" if event["attempts"] else None)
+    yield from field("Last failure", None if event["question"] else event["failure"])
     yield from field("Project", event["project"])
     yield from field("Priority", str(event["priority"]))
     yield from field("Tags", ", ".join(event["tags"]))
@@ -87,6 +100,8 @@ def event_details(event: Json) -> Iterator[str]:
     yield from field("Reason", event["reason"])
     yield from field("Constraints", *(f"- {item}" for item in event["constraints"]))
     yield from field("Rejected", *(f"- {item}" for item in event["rejected"]))
+    yield from field("Answers", *event["answers"])
+    yield from field("Challenged", *map(_challenge, event["challenged"]))
     for stale in event["built_on_superseded"]:
         yield paint("Built on a superseded decision:", "yellow")
         yield from field("Was", f"{stale['id']}  {gist(stale['text'], 200)}")
@@ -98,6 +113,7 @@ def event_details(event: Json) -> Iterator[str]:
 def memory_details(memory: Json) -> Iterator[str]:
     yield f"{paint(memory['id'], 'cyan')}  {paint(_standing(memory), 'yellow')}".rstrip()
     yield from field("Text", memory["text"])
+    yield from field("Challenged", memory["challenge"] and _challenge(memory["challenge"]))
     yield from field("Kind", f"{memory['kind']}, {memory['certainty']}, {memory['priority']}")
     yield from field("Confidence", f"{memory['confidence']:.2f} ({memory['stage']})")
     yield from field("Created", memory["created_at"][:10])
@@ -139,7 +155,13 @@ def pack_lines(pack: Json) -> Iterator[str]:
         yield paint(line, "bold") if line.startswith("#") else line
 
 
+def _challenge(challenge: Json) -> str:
+    return f"{challenge['decision']} by {challenge['event']}: {challenge['reason']}"
+
+
 def _standing(memory: Json) -> str:
+    if memory.get("challenge"):
+        return "challenged"
     if memory["superseded_by"]:
         return f"superseded by {memory['superseded_by']}"
     if memory["stage"] == "soil":

@@ -12,6 +12,7 @@ from treering.service import views
 from treering.service.core import Treering
 from treering.service.llm.failure import LlmFailure
 from treering.service.llm.ranking import Ranker
+from treering.service.planning.leases import Leases
 from treering.service.recall.pack import recall
 from treering.service.replies import Alternative, Next
 from treering.service.requests import NextQuery, RecallQuery
@@ -22,6 +23,7 @@ _ALTERNATIVES = 10
 def next_event(core: Treering, query: NextQuery) -> Next:
     """Ties go to the more urgent event, then to the older. An LLM, if asked for, reorders the leading events."""
     store = core.store
+    core.part(Leases).expire()
     places, note = _llm_places(core, query.project)
     with store.lock:
         # Read after the LLM has answered, since events may have been claimed meanwhile.
@@ -30,11 +32,15 @@ def next_event(core: Treering, query: NextQuery) -> Next:
             unfinished = [event for event in store.state.events_in(query.project) if event.open]
             doing = sum(event.status == "doing" for event in unfinished)
             note = f"Nothing is ready: {doing} in progress, {len(unfinished) - doing} waiting."
+            if people := sum(rules.waits_for_person(store.state, event) for event in unfinished):
+                note += f" {people} {'needs' if people == 1 else 'need'} a person: see `treering inbox`."
             return Next(
                 event=None, pack=None, alternatives=[], note=note if unfinished else "There are no open events."
             )
         best, *others = sorted(ready, key=lambda event: places.get(event.id, len(places)))
         view = views.event_view(store, best, deep=True)
+        if any(query.project in (None, event.project) for event in store.state.asking()):
+            note = f"{note} Other work waits for a person: see `treering inbox`.".lstrip()
         alternatives = [
             Alternative(**views.brief(store.state, event).model_dump(), unblocks=unblocks[event.id])
             for event in others[:_ALTERNATIVES]

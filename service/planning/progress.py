@@ -11,6 +11,7 @@ from treering.graph.model import Event, Kind, Memory, Role
 from treering.graph.transaction import Transaction
 from treering.service.core import Treering
 from treering.service.planning.events import written
+from treering.service.planning.leases import Leases
 from treering.service.replies import EventView
 from treering.service.requests import Abandonment, Claim, Completion, Rejection, Reopening
 
@@ -22,14 +23,18 @@ _KINDS: dict[Role, Kind] = {
     "constraint": "constraint",
     "rejected": "decision",
     "abandonment": "decision",
+    "lesson": "lesson",
+    "answer": "decision",
 }
+UNTRIED: dict[str, Any] = {"attempts": 0, "question": None}
 
 
 def claim(core: Treering, name: str, request: Claim) -> EventView:
     """Atomic: of several agents one wins. Claiming again what one holds changes nothing."""
+    core.part(Leases).expire()
     with core.store.transaction("claim", request.agent) as tx:
         event = lookup.event(tx.state, name, request.project)
-        _check_reportable(event, request.agent)
+        check_reportable(event, request.agent)
         blockers = rules.blockers(tx.state, event)
         if blockers and event.status == "todo":
             names = ", ".join(f'{other} "{tx.state.events[other].title[:60]}"' for other in blockers[:10])
@@ -46,27 +51,35 @@ def complete(core: Treering, name: str, report: Completion) -> EventView:
     with core.store.transaction("done", report.agent) as tx:
         event = lookup.event(tx.state, name, report.project)
         if _source(tx, event) != FROM_PARTS:
-            _check_reportable(event, report.agent)
-        finish(tx, event, "done", report.outcome, certainty=report.certainty)
-        for text in report.constraints:
-            produce(tx, event, "constraint", text, certainty=report.certainty)
-        for option in report.rejected:
-            produce(tx, event, "rejected", _rejection(option), certainty=report.certainty)
-        _finish_split_parents(tx, event)
+            check_reportable(event, report.agent)
+        record_completion(tx, event, report)
     return _written(core, event, tx)
+
+
+def record_completion(tx: Transaction, event: Event, report: Completion) -> None:
+    finish(tx, event, "done", report.outcome, certainty=report.certainty)
+    for text in report.constraints:
+        produce(tx, event, "constraint", text, certainty=report.certainty)
+    for option in report.rejected:
+        produce(tx, event, "rejected", _rejection(option), certainty=report.certainty)
+    _finish_split_parents(tx, event)
 
 
 def abandon(core: Treering, name: str, report: Abandonment) -> EventView:
-    """Its open parts are abandoned with it."""
     with core.store.transaction("abandon", report.agent) as tx:
         event = lookup.event(tx.state, name, report.project)
-        _check_reportable(event, report.agent)
-        finish(tx, event, "abandoned", report.reason)
-        for part in (tx.state.events[part_id] for part_id in tx.state.descendants(event.id)):
-            if part.open:
-                finish(tx, part, "abandoned", f"Abandoned with {event.id}, which it is part of.", source=FROM_PARENT)
-        _finish_split_parents(tx, event)
+        check_reportable(event, report.agent)
+        record_abandonment(tx, event, report.reason)
     return _written(core, event, tx)
+
+
+def record_abandonment(tx: Transaction, event: Event, reason: str) -> None:
+    """Its open parts are abandoned with it."""
+    finish(tx, event, "abandoned", reason)
+    for part in (tx.state.events[part_id] for part_id in tx.state.descendants(event.id)):
+        if part.open:
+            finish(tx, part, "abandoned", f"Abandoned with {event.id}, which it is part of.", source=FROM_PARENT)
+    _finish_split_parents(tx, event)
 
 
 def reopen(core: Treering, name: str, request: Reopening) -> EventView:
@@ -101,14 +114,17 @@ def finish(
         if not tx.state.supersession(old.id):
             rules.supersede(tx, old, result, event.reopened_because or "the event was reported again")
     tx.event(event.id, status=status, finished_at=at or tx.at, result_id=result.id, reopened_because="")
+    tx.event(event.id, failure="", question=None)
     return result
 
 
 def unfinish(tx: Transaction, event: Event, reason: str = "") -> None:
     for memory in tx.state.produced_by(event.id):
-        tx.memory(memory.id, retracted=True)
+        # What a person said, and what was learnt, outlast the attempt.
+        if memory.role not in ("answer", "lesson"):
+            tx.memory(memory.id, retracted=True)
     because = reason or event.reopened_because
-    tx.event(event.id, status="todo", agent=None, finished_at=None, result_id=None, reopened_because=because)
+    tx.event(event.id, status="todo", agent=None, finished_at=None, result_id=None, reopened_because=because, **UNTRIED)
 
 
 def produce(
@@ -137,7 +153,7 @@ def _source(tx: Transaction, event: Event) -> str | None:
     return result.source if result else None
 
 
-def _check_reportable(event: Event, agent: str | None) -> None:
+def check_reportable(event: Event, agent: str | None) -> None:
     if not event.open:
         raise Conflict(
             f"{event.id} is already {event.status}.", "Reopen it first, or supersede its outcome to correct that."

@@ -74,6 +74,9 @@ class Sections:
 
         distances = self._surroundings(event, ancestors)
         order = self._causal_order(distances)
+        # However many decisions compete for the room, what a person said to this task comes first.
+        for answer in reversed(views.standing(state, event.id, "answer")):
+            self._add(self.direct, Entry(answer, "decisions", order[event.id], "a person's answer for this task"))
         for source in sorted(distances, key=lambda e: (distances[e][0], -self._relevance(e), order[e])):
             distance, why = distances[source]
             for memory in staleness.decisions_of(state, source):
@@ -81,6 +84,9 @@ class Sections:
                 if newest:
                     into = self.direct if distance <= 1 else self.further
                     self._add(into, Entry(newest, "decisions", order[source], why, matched=memory.id))
+            if distance <= 1:
+                for lesson in views.standing(state, source, "lesson"):
+                    self._add(self.further, Entry(lesson, "decisions", order[source], why))
             if distance <= _NEAR:
                 self._add_rejections(state.events[source], why)
         for relative in self._relatives(event, ancestors):

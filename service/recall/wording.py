@@ -29,6 +29,7 @@ _HEADING = (60, 120, 2_000)
 _ASIDE = (30, 110, 400)
 _GOAL = (100, 300, 2_000)
 _NAMED = (1, 3, 8)
+_FAILURE = (200, 700, 4_100)
 _CHANGES = {"changed": "has changed since", "gone": "is gone"}
 
 
@@ -72,8 +73,12 @@ class Wording:
             text = opening(self._goal, _GOAL[detail])
             return f"Goal: {text}\n", text, False
         if isinstance(node, Memory):
+            challenge = views.challenge(self._state, node.id)
             day, standing, text = node.created_at, str(node.certainty), self._memory(node, entry, detail)
             whole = "…" not in text and not self._state.targets("supersedes", node.id)
+            if challenge:
+                standing, whole = "challenged", False
+                text += f" ⚠ challenged, and under review: {opening(challenge.reason, _ASIDE[detail])}"
         else:
             day, text, whole = node.finished_at or node.created_at, self._event(node, entry, detail), False
             standing = "blocked" if node.status == "todo" and rules.blockers(self._state, node) else node.status
@@ -86,6 +91,10 @@ class Wording:
             title = opening(self._state.events[memory.event].title, _HEADING[detail])
             if memory.role == "constraint":
                 text = f"Constraint from {title}: {text}"
+            elif memory.role == "answer":
+                text = f"A person's answer for {title}: {text}"
+            elif memory.role == "lesson":
+                text = f"Lesson from {title}: {text}"
             else:
                 text = f"{text} (rejected in: {title})" if memory.role == "rejected" else f"{title} → {text}"
         elif memory.heading and memory.heading not in memory.text[: len(memory.heading) + 10]:
@@ -124,6 +133,12 @@ class Wording:
             text += f" | Done when: {opening('; '.join(event.acceptance), 2 * _BODY[detail])}"
         if detail and event.reopened_because:
             text += f" | Reopened because: {opening(event.reopened_because, _BODY[detail])}"
+        if event.failure and event.open:
+            text += f" | The last attempt failed: {_ends(event.failure, _FAILURE[detail])}"
+        if challenge := views.held_for(self._state, event):
+            text += f" ⚠ held until a person has reviewed {challenge.decision}"
+        elif event.question and self._state.asks(event):
+            text += f" ⚠ waits for a person: {opening(event.question.text, _BODY[detail])}"
         if self._stale is None:
             self._stale = staleness.superseded_basis(self._store, event)
         if self._stale:
@@ -164,6 +179,14 @@ class Wording:
         if len(events) > len(named):
             named.append(f"{len(events) - len(named)} more")
         return f" ⚠ built on the superseded one: {', '.join(named)}" if named else ""
+
+
+def _ends(text: str, size: int) -> str:
+    """The start, which names what failed, and the end, where a log has the error."""
+    if not (whole := opening(text, size)).endswith("…"):
+        return whole
+    tail = opening(text[::-1], 2 * size // 3).removesuffix("…")[::-1]
+    return f"{opening(text, size // 3)} {tail}"
 
 
 @lru_cache(maxsize=4096)

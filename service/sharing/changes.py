@@ -28,7 +28,7 @@ SESSION = "session:"
 # By a key's first letter. Anything else stays on its machine, and so will a field that is added later.
 SHARED = {
     "p": ("goal",),
-    "e": ("created_at", "title", "description", "acceptance", "priority", "ref", "tags", "split"),
+    "e": ("created_at", "title", "description", "acceptance", "priority", "ref", "tags", "split", "question"),
     "m": (
         *("created_at", "text", "heading", "kind", "certainty", "priority", "tags", "author", "source", "thread"),
         *("ref", "files", "file_hashes", "event", "role", "retracted"),

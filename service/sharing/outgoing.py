@@ -105,7 +105,7 @@ def _fields(state: State, node: Event | Memory) -> Values:
     values = {name: getattr(node, name) for name in SHARED[node.id[0]]}
     values |= {name: None for name in ("source", "ref", "thread") if changes.is_private(values.get(name))}
     if isinstance(node, Event):
-        progress = {name: getattr(node, name) for name in records.PROGRESS}
+        progress = {name: getattr(node.unleased(), name) for name in records.PROGRESS}
         return values | {"progress": progress, "parent": state.parent(node.id)}
     files = [path for path in node.files if not changes.is_machine_path(path)]
     hashes = {path: known for path, known in (node.file_hashes or {}).items() if path in files}

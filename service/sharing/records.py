@@ -9,7 +9,7 @@ from pydantic import Field, StringConstraints, ValidationError
 from pydantic_core import from_json
 
 from treering.errors import InvalidInput, TreeringError
-from treering.graph.model import Role, Status
+from treering.graph.model import QuestionKind, Role, Status
 from treering.service import limits
 from treering.service.fields import (
     Certainty,
@@ -18,6 +18,7 @@ from treering.service.fields import (
     Names,
     Priority,
     Prose,
+    Text,
     Texts,
     Time,
     Title,
@@ -54,6 +55,13 @@ class _NodeFields(Request):
     forgotten: bool = False
 
 
+class _Question(Request):
+    kind: QuestionKind
+    text: Text
+    at: Time
+    decision: MemoryId | None = None
+
+
 class EventFields(_NodeFields):
     title: _Line = ""
     description: Prose = ""
@@ -65,6 +73,9 @@ class EventFields(_NodeFields):
     result_id: MemoryId | None = None
     split: bool = False
     reopened_because: Prose = ""
+    attempts: Annotated[int, Field(ge=0)] = 0
+    failure: Prose = ""
+    question: _Question | None = None
     imported: _Digests | None = None
 
 

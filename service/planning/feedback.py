@@ -1,0 +1,197 @@
+"""An executor's feedback becomes a change of the graph: all of it, or a failed attempt with the reason."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from treering.errors import Conflict, InvalidInput, NotFound, TreeringError
+from treering.graph import lookup, rules
+from treering.graph.model import Event, Memory, Question
+from treering.graph.state import State, text_key
+from treering.graph.transaction import Transaction
+from treering.service import views
+from treering.service.core import Treering
+from treering.service.fields import Name, Title, clean
+from treering.service.knowledge import weaving
+from treering.service.planning import events, leases, progress, schema
+from treering.service.planning.growth import Growth
+from treering.service.planning.runs import Reports
+from treering.service.planning.schema import Feedback
+from treering.service.replies import EventView, Reply
+from treering.service.requests import Completion, InProject
+
+_FAILURE_CHARS = 4_000
+
+
+class _Offered(InProject):
+    feedback: Any
+    """As `GET /feedback-schema` describes it. Anything else counts as a failed attempt."""
+    max_new_events: Annotated[int, Field(ge=0)] = 50
+
+
+class FeedbackReport(_Offered):
+    lease: Name | None = None
+    agent: Name | None = None
+    max_attempts: Annotated[int, Field(ge=1)] = 3
+    """After so many failed attempts the event goes to a person."""
+
+
+class FeedbackCheck(_Offered):
+    event: Title | None = None
+    """With it, the feedback is also tried against the graph."""
+
+
+class Verdict(Reply):
+    event: EventView
+    accepted: bool
+    """False if it counted as a failed attempt."""
+    reason: str
+    created: list[str]
+
+
+class Finding(Reply):
+    problem: str
+    """Empty if the feedback would not be refused."""
+
+
+def submit(core: Treering, name: str, report: FeedbackReport) -> Verdict:
+    feedback, reason = _read(report.feedback)
+    reports = core.part(Reports)
+    core.part(leases.Leases).expire()
+    with core.store.lock:
+        with core.store.transaction("feedback", report.agent) as tx:
+            event = lookup.event(tx.state, name, report.project)
+            _check_entitled(tx.state, event, report)
+            tx.author = report.agent or event.agent or tx.author
+            created: list[str] = []
+            if feedback:
+                created, reason = _try(core, tx, event, feedback, report.max_new_events)
+            refused = bool(reason)
+            if feedback and feedback.result == "failed" and not refused:
+                reason = feedback.reason or "The executor gave no reason."
+            if reason:
+                reason = _count_attempt(tx, event, reason, report.max_attempts)
+        if feedback and not refused:
+            reports.note(event, feedback.result, reason or _gist(feedback))
+        else:
+            reports.note(event, "refused", reason)
+    touched = [op["id"] for op in tx.ops if op["op"] == "put"]
+    weaving.settle(core, [key for key in touched if (m := tx.state.memories.get(key)) and m.role == "lesson"])
+    return Verdict(event=events.written(core, event.id, *touched), accepted=not reason, reason=reason, created=created)
+
+
+def check(core: Treering, request: FeedbackCheck) -> Finding:
+    feedback, problem = _read(request.feedback)
+    if feedback and request.event:
+        with core.store.transaction("check") as tx:
+            event = lookup.event(tx.state, request.event, request.project)
+            _, problem = _try(core, tx, event, feedback, request.max_new_events)
+            tx.roll_back()
+    return Finding(problem=problem)
+
+
+def _read(given: object) -> tuple[Feedback | None, str]:
+    try:
+        return schema.read(given), ""
+    except InvalidInput as error:
+        return None, clean(str(error))
+
+
+def _check_entitled(state: State, event: Event, report: FeedbackReport) -> None:
+    if report.lease:
+        leases.check_held(event, report.lease)
+        return
+    progress.check_reportable(event, report.agent)
+    if state.asks(event):
+        raise Conflict(f"{event.id} waits for a person.", "Answer its question first: see `treering inbox`.")
+
+
+def _count_attempt(tx: Transaction, event: Event, reason: str, limit: int) -> str:
+    if len(reason) > _FAILURE_CHARS:  # a check's output says what ran at its start, and what failed at its end
+        reason = f"{reason[: _FAILURE_CHARS // 4]}\n…\n{reason[-3 * _FAILURE_CHARS // 4 :]}"
+    attempts = event.attempts + 1
+    tx.event(event.id, status="todo", agent=None, attempts=attempts, failure=reason)
+    if attempts >= limit:
+        text = f"How should this go on? {attempts} {'attempt has' if attempts == 1 else 'attempts have'} failed."
+        tx.event(event.id, question=Question("attempts", text, tx.at))
+    return reason
+
+
+def _try(core: Treering, tx: Transaction, event: Event, feedback: Feedback, room: int) -> tuple[list[str], str]:
+    """The new events, or why nothing was changed."""
+    try:
+        return _apply(core, tx, event, feedback, room), ""
+    except TreeringError as error:
+        tx.roll_back()
+        # The fix of a look-up or a cycle is advice for a person at a terminal.
+        return [], clean(error.cause if isinstance(error, NotFound | Conflict) else str(error))
+
+
+def _apply(core: Treering, tx: Transaction, event: Event, feedback: Feedback, room: int) -> list[str]:
+    state, result = tx.state, feedback.result
+    growth = Growth(core, tx, event, room)
+    tx.event(event.id, status="todo", agent=None)
+    if result == "split":
+        growth.split(feedback.into)
+    parent = state.parent(event.id)
+    others = growth.add(feedback.events, state.events[parent] if parent else None)
+    growth.join()
+    known = {text_key(memory.text) for memory in views.standing(state, event.id, "lesson")}
+    for key, lesson in {text_key(lesson): lesson for lesson in feedback.lessons}.items():
+        if key not in known:
+            progress.produce(tx, event, "lesson", lesson)
+
+    if result == "done":
+        _complete(tx, event, feedback, [other for other in others if other.id in growth.created])
+    elif result == "blocked":
+        _wait(tx, event, others + [lookup.event(state, name, event.project) for name in feedback.depends_on])
+    elif result == "abandon":
+        progress.record_abandonment(tx, event, feedback.reason)
+    elif result == "challenge":
+        decision = _decision(state, event, str(feedback.decision))
+        tx.event(event.id, question=Question("review", feedback.reason, tx.at, decision.id))
+    elif result == "question":
+        tx.event(event.id, question=Question("question", feedback.question, tx.at))
+    if result in ("done", "abandon"):
+        tx.event(event.id, agent=event.agent or tx.author)
+    return growth.created
+
+
+def _complete(tx: Transaction, event: Event, feedback: Feedback, follow_ups: list[Event]) -> None:
+    if text_key(feedback.outcome) == text_key(event.title):
+        raise InvalidInput("The outcome only repeats the title.", "Say what was chosen, and why.")
+    for other in follow_ups:
+        rules.add_dependency(tx, other, event)
+    given = {name: getattr(feedback, name) for name in ("outcome", "constraints", "rejected")}
+    progress.record_completion(tx, event, Completion.model_construct(**given))
+
+
+def _wait(tx: Transaction, event: Event, others: list[Event]) -> None:
+    if not any(other.open for other in others):
+        reason = views.abandonment(tx.state, others[0])
+        why = f" (see {reason.id})" if reason else ""
+        raise InvalidInput(
+            f"There is nothing to wait for: {others[0].id} is already {others[0].status}{why}.",
+            "Do the work, or ask a `question`.",
+        )
+    for other in others:
+        rules.add_dependency(tx, event, other)
+
+
+def _decision(state: State, event: Event, name: str) -> Memory:
+    named = lookup.resolve(state, name, event.project, partial=True)
+    decision = state.result(named) if isinstance(named, Event) else named
+    if decision is None or named.project != event.project:
+        raise InvalidInput(f"{named.id} holds no decision of this project.", "Give the id of one in the pack.")
+    if not state.is_current(decision.id):
+        newest = state.newest(decision.id)
+        raise InvalidInput(f"{decision.id} no longer holds.", f"Build on {newest.id} instead." if newest else "")
+    return decision
+
+
+def _gist(feedback: Feedback) -> str:
+    named = [each.title for each in (*feedback.into, *feedback.events)] + feedback.depends_on
+    own = {"done": feedback.outcome, "question": feedback.question, "split": "", "blocked": ""}
+    return own.get(feedback.result, feedback.reason) or "; ".join(named)

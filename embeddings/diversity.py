@@ -11,16 +11,18 @@ from treering.embeddings.encoder import Vectors
 
 # Where likeness in meaning (on the calibrated scale) and in words begins to count, and where it is complete.
 # Either alone misleads: turns of one conversation are all close in meaning, and opposites share their words.
-MEANING = (0.6, 0.85)
-WORDS = (0.2, 0.5)
+MEANING = (0.55, 0.75)
+WORDS = (0.2, 0.42)
+# The sameness from which an item may be dropped, and not only moved down.
+REPEAT = 1.5
 
 
 def sameness(meaning: Vectors, words: Vectors) -> Vectors:
-    """0 for texts that are at most on one topic, 1 for two that seem to say the same."""
+    """0 for texts that are at most on one topic, 1 and more for two that seem to say the same."""
     ramps = [
         (values - low) * np.float32(1 / (high - low)) for values, (low, high) in ((meaning, MEANING), (words, WORDS))
     ]
-    same: Vectors = np.minimum(*ramps).clip(0, 1)
+    same: Vectors = np.minimum(*ramps).clip(0, None)
     np.fill_diagonal(same, 0)
     return same
 
@@ -45,12 +47,14 @@ def diversify(
         queued, item = heappop(queue)
         if has_like[item]:
             like = likest.item(item)
-            if (score := penalty * like**2 - relevance[item]) > queued:
+            if (score := penalty * min(like, 1) ** 2 - relevance[item]) > queued:
                 heappush(queue, (score, item))
                 continue
-            if like == 1 and repeats(twin := order[same[order, item].argmax()], item):
-                dropped[item] = twin
-                continue
+            seen = [*order, *dropped] if like >= REPEAT else []
+            # A dropped wording still stands for its fact, and may be the one that a later wording is most like.
             np.maximum(likest, same[item], out=likest)
+            if seen and repeats(shown := dropped.get(twin := seen[same[seen, item].argmax()], twin), item):
+                dropped[item] = shown
+                continue
         order.append(item)
     return order, dropped

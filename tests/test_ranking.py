@@ -117,3 +117,28 @@ def test_explain_says_what_was_left_out_and_why(api):
     assert list(causes.values()).count("budget") == pack["omitted"]["related"]
     assert not causes.keys() & {item["id"] for item in pack["items"]}
     assert api.recall("API rate limit", budget=150)["left_out"] == []
+
+
+@pytest.mark.parametrize(
+    ("question", "wordings", "distinct"),
+    [
+        (
+            "access token expiry",
+            "Access tokens expire after 15 minutes.|An access token is valid for fifteen minutes.|"
+            "After a quarter of an hour, access tokens stop working.|We set access token TTL to 15 min.|"
+            "Token expiry for access tokens: 15 minutes.|Access JWTs become invalid 15 minutes after being issued.",
+            "Refresh tokens are rotated on every use.|Tokens are signed with RS256 and the key is in Vault.|"
+            "Revoked tokens are kept in a Redis deny list.",
+        ),
+        (
+            "部署要注意什么",
+            "部署必须先在预发环境验证。|每次部署前都要在预发环境跑一遍。|部署前需要通过预发环境的验证。|"
+            "预发环境验证通过后才可以部署。|要部署，先上预发环境验证。|预发验证是部署的前提。",
+            "周五下午禁止部署。|部署失败时用 helm rollback 回滚。|部署完成后要在群里通知运维。",
+        ),
+    ],
+    ids=["English", "Chinese"],
+)
+def test_loose_paraphrases_leave_room_for_distinct_facts(api, question, wordings, distinct):
+    api.remember_all(wordings.split("|"))
+    assert set(api.remember_all(distinct.split("|"))) <= set(section(api.recall(question), "related")[:5])

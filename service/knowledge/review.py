@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from treering.embeddings.diversity import MEANING
 from treering.errors import Conflict
 from treering.graph import lookup, rules
 from treering.graph.model import GLOBAL, Memory
@@ -17,6 +16,7 @@ from treering.service.replies import MemoryBrief, MemoryView, Reply
 from treering.service.requests import InProject
 
 _NEWEST_LESSONS = 4_000
+_SAME_LESSON = 0.85  # on the calibrated scale
 _LISTED = 200
 
 
@@ -108,7 +108,7 @@ def _shared_lessons(core: Treering) -> list[list[Memory]]:
     groups, grouped = [], set()
     for first, lesson in enumerate(lessons):
         if first not in grouped:
-            alike = np.flatnonzero(encoder.calibration.scale(vectors[first:] @ vectors[first]) >= MEANING[1]) + first
+            alike = np.flatnonzero(encoder.calibration.scale(vectors[first:] @ vectors[first]) >= _SAME_LESSON) + first
             same = [at for at in alike.tolist() if at not in grouped and _agree(lesson.text, lessons[at].text)]
             if len({lessons[at].project for at in same}) > 1:
                 groups.append([lessons[at] for at in same])

@@ -29,7 +29,7 @@ NEWS = 0.6
 ALONE = 0.6
 
 # Evidence of relevance, on the scale of calibrated similarity.
-NAMED_SPEAKER_EVIDENCE = 0.35
+NAMED_SPEAKER_EVIDENCE = 0.5
 NAMED_DAY_EVIDENCE = 0.2
 NEIGHBOUR_EVIDENCE = 0.6  # the share of a neighbour's lead
 WINDOW_EVIDENCE = 0.25

@@ -26,7 +26,8 @@ OTHER_WORLD, SAME_WORLD = -0.2, 0.07
 _CLEAR_LEAN, _USUAL_AGREEMENT = 0.3, 0.1
 # Once one hit is relevant, another may lie this far under the bar, if it has this share of the best one's evidence.
 SLACK = 0.12
-SHARE_OF_BEST, _BEST_COUNTS_TO = 0.45, 1.2
+SHARE_OF_BEST, _BEST_COUNTS_TO = 0.4, 1.2
+LEAST_WITH_A_WORD = 0.1
 # Two texts on one project are closer than a question and its answer, so there the bar is raised, up to this.
 BESIDE_A_TASK = 0.55
 WEAK_MARGIN = 0.08
@@ -53,12 +54,15 @@ def relevant(ranking: Ranking, candidates: list[Candidate], *, beside_a_task: bo
     slots = np.array([candidate.slot for candidate in candidates])
     own = evidence(ranking, slots) + ranking.named[slots]
     needed = bar(ranking)
-    least, weak = min(needed + WEAK_MARGIN, BESIDE_A_TASK), False
+    least, weak = np.full(len(slots), min(needed + WEAK_MARGIN, BESIDE_A_TASK)), False
     if not beside_a_task:
         best = float((own - TURN_HANDICAP * (ranking.catalog.thread.values[slots] != NONE)).max())
         if best < needed:
             return Relevant([], weak=False)
-        least, weak = max(needed - SLACK, SHARE_OF_BEST * min(best, _BEST_COUNTS_TO)), best < needed + WEAK_MARGIN
+        least[:], weak = max(needed - SLACK, SHARE_OF_BEST * min(best, _BEST_COUNTS_TO)), best < needed + WEAK_MARGIN
+        # Among few texts a shared word is no accident, and its weight says little: most of them may have it.
+        few = _SMALL_STORE / (ranking.scope.selection.rows.count + _SMALL_STORE)
+        least -= (ranking.matches.held[slots] != 0) * few * (least - LEAST_WITH_A_WORD)
     passes = (own + ranking.support[slots] >= least).tolist()
     return Relevant([candidate for candidate, passed in zip(candidates, passes, strict=True) if passed], weak)
 

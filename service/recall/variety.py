@@ -12,9 +12,12 @@ from treering.service.particulars import adds_nothing
 from treering.service.recall.ranking import Candidate, Ranking
 
 # What repeating a shown item costs, in units of base score.
-PENALTY = 3.0
+PENALTY = 5.0
 # A turn shares words with the ones around it by answering them, so more of them must be the same.
-_TURN_WORDS = 0.2
+_TURN_WORDS = -0.3
+# Two wordings of one short sentence may share few, so fewer need be.
+_SHORT_WORDS, _SHORT_CHARS = 0.3, 110
+_MOST_USUAL = 0.25
 _SMALL_STORE = 100
 
 
@@ -31,12 +34,16 @@ def varied(ranking: Ranking, candidates: list[Candidate]) -> tuple[list[Candidat
     # Where everything is alike, as in one long conversation, it takes more to be a repeat.
     size = ranking.scope.selection.rows.count
     typical = 0.0 if (centre := ranking.scope.centre) is None else float(centre @ centre)
-    usual = max(typical - calibration.unrelated, 0) * size / (size + _SMALL_STORE)
-    meaning = calibration.scale(vectors @ vectors.T - np.float32(usual / 2))
+    usual = min(max(typical - calibration.unrelated, 0) * size / (size + _SMALL_STORE), _MOST_USUAL)
+    stretch = (1 - calibration.unrelated) / (1 - calibration.unrelated - usual)
+    meaning = calibration.scale(1 - (1 - vectors @ vectors.T) * np.float32(stretch))
     if np.count_nonzero(meaning > MEANING[0]) <= len(rows):
         return candidates, {}
     words = catalog.index.shared_words(rows)
-    words[:, catalog.thread.values[slots] != NONE] -= _TURN_WORDS
+    short = np.array([len(body(candidate.node)) <= _SHORT_CHARS for candidate in candidates])
+    words += np.where(
+        catalog.thread.values[slots] != NONE, _TURN_WORDS, _SHORT_WORDS * (short & ~catalog.is_produced.values[slots])
+    )
     cjk = catalog.is_cjk.values[slots]
     words[cjk[:, None] != cjk] = 1  # a translation shares no words
 

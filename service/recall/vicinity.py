@@ -23,6 +23,7 @@ DEPENDED_ON = 1.5  # for each factor of e in the number of dependants
 BASIS_OF_SIMILAR = 1.5
 DOWNSTREAM = -1.5
 ABOUT = 4.0
+NAMES_THE_FILE = 6.0  # above the best of the rest
 LINK = 0.6  # the share of a hit's score that a memory linked to it has at least
 AUTOMATIC_LINK = 0.4
 
@@ -95,7 +96,7 @@ def lend_to_file(ranking: Ranking, memories: Iterable[Memory]) -> None:
     slots = np.array([ranking.catalog.slots[memory.id] for memory in memories], np.intp)
     if len(slots):
         ranking.scores[slots] = np.maximum(ranking.scores[slots], 0)
-        ranking.lend(slots, float(ranking.scores.max()), Reason.FILE)
+        ranking.lend(slots, float(ranking.scores.max()) + NAMES_THE_FILE, Reason.FILE)
         ranking.named[slots] += 2
 
 

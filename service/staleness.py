@@ -12,8 +12,9 @@ from treering.graph.store import Store
 def decisions_of(state: State, event_id: str) -> list[Memory]:
     """Every version of what an event decided or a person answered, and of the decisions and constraints about it."""
     produced = [m for m in state.produced_by(event_id) if m.role in ("outcome", "constraint", "answer")]
-    about = (state.memories[memory_id] for memory_id in state.sources("about", event_id))
-    return produced + [m for m in about if m.event is None and m.kind in ("decision", "constraint")]
+    about = [state.memories[memory_id] for memory_id in state.sources("about", event_id)]
+    reviews = [m for m in about if m.role == "answer" and m.event != event_id]
+    return produced + reviews + [m for m in about if m.event is None and m.kind in ("decision", "constraint")]
 
 
 def upstream(store: Store, event_id: str) -> dict[str, int]:

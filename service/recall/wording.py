@@ -166,7 +166,8 @@ class Wording:
         clauses = []
         for old in views.replaced(self._state, named):
             event = self._state.memories[old.id].event
-            what = self._state.events[event].title if event and event != memory.event else old.text
+            by_other_work = event != memory.event and memory.role != "answer"
+            what = self._state.events[event].title if event and by_other_work else old.text
             because = f" because {opening(old.reason, _ASIDE[detail])}" if old.reason else ""
             clauses.append(f'replaces "{opening(what, _ASIDE[min(detail, GIST)])}"{because}')
         if len(older) > len(named):

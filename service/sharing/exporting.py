@@ -35,7 +35,7 @@ def export(core: Treering, project: str | None) -> Export:
         if project is not None and project not in state.projects:
             raise NotFound(f"There is no project {project[:80]!r}.", "`treering projects` lists them.")
         core.usage.flush()
-        events = [event for event in state.events.values() if project in (None, event.project)]
+        events = [event.unleased() for event in state.events.values() if project in (None, event.project)]
         memories = _memories(state, project)
         names = {memory.project for memory in memories}
         projects = [each for each in state.projects.values() if project in (None, each.id) or each.id in names]
@@ -52,7 +52,8 @@ def export(core: Treering, project: str | None) -> Export:
     history: list[dict[str, Any]] = [
         {**entry, "ops": ops}
         for entry in entries
-        if (ops := [scrub(op, forgotten) for op in entry["ops"] if belongs(op)])
+        if entry["action"] not in ("lease", "release", "expire")
+        and (ops := [scrub(op, forgotten) for op in entry["ops"] if belongs(op)])
     ]
     # Parts and dependencies are shown in the order in which they were added.
     order = {subject(op): place for place, op in enumerate(op for entry in history for op in entry["ops"])}

@@ -133,7 +133,6 @@ class Treering:
                     _BACKLOG_AT_START, lambda done, total: self._doing(f"indexing: {done} of {total}")
                 )
         finally:
-            gc.freeze()  # or every full collection would walk the whole store, in the middle of some request
             self.ready.set()
         busy = True
         due = time.monotonic() + _MAINTENANCE_SECONDS

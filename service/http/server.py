@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import fcntl
+import gc
 import logging
 import os
 import signal
@@ -69,6 +70,7 @@ def _run(home: Home, listener: socket.socket) -> None:
     core = Treering(home)
     try:
         core.start()
+        threading.Thread(target=_freeze_once, args=(core.ready,), daemon=True).start()
         config = uvicorn.Config(
             create_app(core),
             loop="uvloop",
@@ -87,6 +89,12 @@ def _run(home: Home, listener: socket.socket) -> None:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         core.close()
+
+
+def _freeze_once(ready: threading.Event) -> None:
+    """Otherwise every full collection would walk the whole store, in the middle of some request."""
+    ready.wait()
+    gc.freeze()
 
 
 def _acquire(lock: IO[str], home: Home) -> None:

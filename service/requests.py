@@ -33,7 +33,7 @@ Scope = Annotated[Literal["project", "global", "all"], Lower]
 RankingStage = Literal["keyword", "vector", "structure", "graph", "supersede", "diversity", "gate"]
 
 
-def _comma_separated(value: object) -> object:
+def comma_separated(value: object) -> object:
     values = [value] if isinstance(value, str) else value
     if not isinstance(values, list):
         return value
@@ -148,8 +148,13 @@ class NewEvent(Part):
     parent: Title | None = None
 
 
+class Proposal(NewEvent):
+    force: bool = False
+    """Create it even if it repeats an open or abandoned event."""
+
+
 class EventBatch(_Batch):
-    events: Annotated[list[NewEvent], Field(max_length=limits.LIST_ITEMS)]
+    events: Annotated[list[Proposal], Field(max_length=limits.LIST_ITEMS)]
     """An event may name an earlier one by its title."""
 
 
@@ -242,7 +247,7 @@ class ScopedRead(Read):
     """`project` is the project and `global`; `all` is every project."""
     peek: bool = False
     """Read without reinforcing."""
-    without: Annotated[list[RankingStage], BeforeValidator(_comma_separated)] = []
+    without: Annotated[list[RankingStage], BeforeValidator(comma_separated)] = []
     """Stages to switch off, to measure what each one gives."""
 
 

@@ -36,12 +36,20 @@ _MEMORY_LABELS = {"kind", "certainty", "priority", "tags"}
 _DEPENDENCY_VERBS = {"add": "PUT", "remove": "DELETE", "rm": "DELETE"}
 
 
-@command(argument("words", nargs="+", metavar="TITLE", help="what is to be done"), *_EVENT_FIELDS)
+@command(
+    argument("words", nargs="+", metavar="TITLE", help="what is to be done"),
+    *_EVENT_FIELDS,
+    flag("--force", help="add it even if it repeats an open or abandoned event"),
+)
 def add(context: Context, args: Namespace) -> None:
     """Add an event: a unit of work."""
     title = context.text(args.words, "title")
-    event = context.session.post("/events", title=title, project=context.project, **_event_fields(context, args))
-    context.reply(event, [views.event_line(event)])
+    fields = _event_fields(context, args)
+    event = context.session.post("/events", title=title, project=context.project, force=args.force, **fields)
+    context.reply(event, [views.event_line(event), *views.field("Abandoned", event["reason"] or "")])
+    if event["duplicate"]:
+        standing = "was tried and abandoned" if event["status"] == "abandoned" else "is in the plan already"
+        context.terminal.hint(f"This {standing}, so no event was added. --force adds one anyway.")
 
 
 @command(NAME, argument("--title", help="the event's new title"), *_EVENT_FIELDS, KIND, CERTAINTY)

@@ -10,7 +10,19 @@ from urllib.parse import quote
 
 from treering.graph.model import Certainty, Kind, Priority, Stage, Status
 from treering.service.client import importing
-from treering.service.client.results import CaptureReport, Context, Garden, Handoff, Review
+from treering.service.client.results import (
+    Answered,
+    Asked,
+    CaptureReport,
+    Context,
+    Garden,
+    Handoff,
+    Lease,
+    Review,
+    Runs,
+    Verdict,
+    Watch,
+)
 from treering.service.client.session import NodeType, Session, given
 from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS
 from treering.service.replies import (
@@ -28,6 +40,7 @@ from treering.service.replies import (
     SearchResult,
     ServiceStatus,
 )
+from treering.service.tidy.models import LintReport, PlanReport, Rule
 
 Scope = Literal["project", "global", "all"]
 EventState = Status | Literal["blocked", "ready", "open"]
@@ -95,6 +108,7 @@ class EventDraft(PartDraft, total=False):
     project: str
     parent: str
     created_at: datetime | str
+    force: bool
 
 
 class ContextOptions(TypedDict, total=False):
@@ -255,10 +269,12 @@ class Client:
         parent: str | None = None,
         project: str | None = None,
         created_at: datetime | str | None = None,
+        force: bool = False,
         **fields: Unpack[EventFields],
     ) -> EventView:
+        """A repeat of an open or abandoned event returns that one, with `duplicate`, unless `force` is set."""
         body = given(title=title, parent=parent, project=project or self.project, created_at=created_at, **fields)
-        return EventView(**self._session.post("/events", **body))
+        return EventView(**self._session.post("/events", force=force, **body))
 
     def add_events(self, events: Sequence[str | EventDraft]) -> list[EventView]:
         """Adds all of them, in order, or none. One may name an earlier one by its title."""
@@ -325,6 +341,88 @@ class Client:
     def forget_event(self, event_id: str) -> EventView:
         """Erases an event for good. A part of its title is not enough to name it."""
         return EventView(**self._session.transport.request("DELETE", f"/events/{quote(event_id, safe='')}"))
+
+    def plan(
+        self, outline: str, *, parent: str | None = None, dry_run: bool = False, project: str | None = None
+    ) -> PlanReport:
+        """Turns the text of a Markdown outline into events, all or none."""
+        body = given(text=outline, parent=parent, dry_run=dry_run, project=project or self.project)
+        return PlanReport(**self._session.post("/plan", **body))
+
+    def lint(
+        self,
+        *,
+        fix: bool = False,
+        only: Sequence[Rule] = (),
+        skip: Sequence[Rule] = (),
+        stale_hours: float | None = None,
+        project: str | None = None,
+    ) -> LintReport:
+        """What is untidy in the plan. With `fix`, what is left after the safe repairs."""
+        rules = {"only": ",".join(only) or None, "skip": ",".join(skip) or None}
+        query = given(stale_hours=stale_hours, project=project or self.project, **rules)
+        return LintReport(**(self._session.post("/lint/fix", **query) if fix else self._session.get("/lint", **query)))
+
+    def lease(self, event: str, agent: str, *, seconds: float | None = None) -> Lease:
+        """Claims a ready event for as long as the lease is renewed."""
+        return Lease(**self._post_event(event, "lease", agent=agent, seconds=seconds))
+
+    def renew(self, event: str, lease: str, *, activity: str | None = None) -> Lease:
+        """Raises `Conflict` if the lease is lost."""
+        return Lease(**self._post_event(event, "renew", lease=lease, activity=activity))
+
+    def release(self, event: str, lease: str) -> EventView:
+        return self._on_event(event, "release", lease=lease)
+
+    def feedback(
+        self,
+        event: str,
+        feedback: Mapping[str, Any],
+        *,
+        lease: str | None = None,
+        agent: str | None = None,
+        max_attempts: int | None = None,
+        max_new_events: int | None = None,
+    ) -> Verdict:
+        """Applied whole, or counted as a failed attempt."""
+        bounds = {"max_attempts": max_attempts, "max_new_events": max_new_events}
+        return Verdict(
+            **self._post_event(event, "feedback", feedback=dict(feedback), lease=lease, agent=agent, **bounds)
+        )
+
+    def check_feedback(self, feedback: Mapping[str, Any], *, event: str | None = None) -> str:
+        """Why it would be refused, or an empty string. Nothing is written."""
+        event_id = event and self.resolve(event, type="event")
+        return str(self._session.post("/feedback-check", feedback=dict(feedback), event=event_id)["problem"])
+
+    def feedback_schema(self) -> dict[str, Any]:
+        return self._session.get("/feedback-schema")
+
+    def inbox(self, *, project: str | None = None) -> list[Asked]:
+        """The questions that wait for a person."""
+        return [Asked(**asked) for asked in self._session.get("/inbox", project=project or self.project)["questions"]]
+
+    def answer(self, event: str, answer: str, *, verdict: Literal["uphold", "supersede"] | None = None) -> Answered:
+        """`verdict` settles the review of a challenged decision."""
+        return Answered(**self._post_event(event, "answer", answer=answer, verdict=verdict))
+
+    def runs(self, *, project: str | None = None) -> Runs:
+        return Runs(**self._session.get("/runs", project=project or self.project))
+
+    def notes(self, *, project: str | None = None) -> str:
+        """Brings the project's Markdown folder up to date, and returns its path."""
+        return str(self._session.post("/notes", project=project or self.project)["path"])
+
+    def watch(self, path: str | os.PathLike[str], *, project: str | None = None) -> ImportReport:
+        """Imports a Markdown file or folder, now and whenever it changes."""
+        return ImportReport(**self._session.post("/watches", path=_absolute(path), project=project or self.project))
+
+    def unwatch(self, path: str | os.PathLike[str], *, project: str | None = None) -> Watch:
+        query = {"path": _absolute(path), "project": project or self.project}
+        return Watch(**self._session.transport.request("DELETE", "/watches", query))
+
+    def watches(self, *, project: str | None = None) -> list[Watch]:
+        return [Watch(**watch) for watch in self._session.get("/watches", project=project or self.project)["watches"]]
 
     def import_path(
         self, path: str | os.PathLike[str], *, project: str | None = None, wait: bool = True
@@ -403,8 +501,15 @@ class Client:
         return MemoryView(**self._session.post(f"{self._session.path(memory, 'memory')}/{action}", **fields))
 
     def _on_event(self, event: str, action: str, /, **fields: object) -> EventView:
-        return EventView(**self._session.post(f"{self._session.path(event, 'event')}/{action}", **fields))
+        return EventView(**self._post_event(event, action, **fields))
+
+    def _post_event(self, event: str, action: str, /, **fields: object) -> dict[str, Any]:
+        return self._session.post(f"{self._session.path(event, 'event')}/{action}", **fields)
 
     def _dependency(self, method: str, event: str, on: str) -> EventView:
         path = f"{self._session.path(event, 'event')}/dependencies/{self.resolve(on, type='event')}"
         return EventView(**self._session.transport.request(method, path))
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    return os.path.abspath(os.path.expanduser(path))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
-from treering.graph.model import Stage
-from treering.service.replies import MemoryBrief, Reply
+from treering.graph.model import QuestionKind, Stage
+from treering.service.replies import Challenge, EventBrief, EventView, MemoryBrief, Reply
 
 
 class Leaf(Reply):
@@ -63,3 +64,59 @@ class Context(Reply):
     dropped: int
     handles: list[str]
     warnings: list[str]
+
+
+class Lease(Reply):
+    event: EventView
+    lease: str
+    expires_at: datetime
+
+
+class Verdict(Reply):
+    event: EventView
+    accepted: bool
+    reason: str
+    created: list[str]
+
+
+class Asked(Reply):
+    event: EventBrief
+    project: str
+    kind: QuestionKind
+    question: str
+    asked_at: datetime
+    challenge: Challenge | None
+    held: list[EventBrief]
+
+
+class Answered(EventView):
+    memory: str
+    verdict: Literal["uphold", "supersede"] | None
+    released: list[str]
+
+
+class Running(Reply):
+    event: EventBrief
+    agent: str | None
+    since: datetime
+    activity: str
+    attempt: int
+
+
+class Reported(Reply):
+    event: EventBrief
+    result: str
+    text: str
+    at: datetime
+
+
+class Runs(Reply):
+    running: list[Running]
+    recent: list[Reported]
+
+
+class Watch(Reply):
+    project: str
+    path: str
+    files: int
+    problem: str

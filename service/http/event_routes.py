@@ -15,7 +15,7 @@ from treering.service.requests import (
     EventBatch,
     EventEdit,
     EventQuery,
-    NewEvent,
+    Proposal,
     Reopening,
     Split,
 )
@@ -23,13 +23,14 @@ from treering.service.requests import (
 
 def add(app: FastAPI, core: Treering) -> None:
     @app.post("/events", status_code=201, tags=["events"])
-    def add_event(event: NewEvent) -> EventView:
-        return events.create(core, event)
+    def add_event(event: Proposal) -> EventView:
+        """A repeat of an open or abandoned event returns that one, with `duplicate`."""
+        return events.propose(core, event)
 
     @app.post("/events/batch", status_code=201, tags=["events"])
     def add_events(batch: EventBatch) -> EventList:
         """In order; all or nothing."""
-        return events.create_all(core, batch.events)
+        return events.propose_all(core, batch.events)
 
     @app.get("/events", tags=["events"])
     def list_events(query: Annotated[EventQuery, Query()]) -> EventList:

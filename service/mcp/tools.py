@@ -40,6 +40,7 @@ class Planned(BaseModel):
     acceptance: list[str] = []
     depends_on: list[str] = []
     parent: str = ""
+    force: bool = False
 
 
 class _Server(MCPServer):

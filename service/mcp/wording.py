@@ -59,7 +59,16 @@ def event(reply: Json) -> str:
 
 
 def planned(reply: Json) -> str:
-    return "\n".join(_with_warnings(event(new), new) for new in reply["events"]) or "No events were given."
+    return (
+        "\n".join(_with_warnings(event(new) + _repeat(new), new) for new in reply["events"]) or "No events were given."
+    )
+
+
+def _repeat(reply: Json) -> str:
+    if not reply["duplicate"]:
+        return ""
+    abandoned = f"Abandoned before: {_line(reply['reason'] or 'no reason is kept')}"
+    return f"\n  {abandoned if reply['status'] == 'abandoned' else 'Planned already'} (not added; force adds it anyway)"
 
 
 def next_event(reply: Json) -> str:

@@ -10,32 +10,76 @@ from treering.graph.transaction import Transaction
 from treering.service import views
 from treering.service.core import Treering
 from treering.service.replies import EventList, EventView
-from treering.service.requests import EventEdit, EventQuery, NewEvent, Part, Split
+from treering.service.requests import EventEdit, EventQuery, NewEvent, Part, Proposal, Split
+from treering.service.tidy.repeats import Repeats
 
 
 def create(core: Treering, new: NewEvent) -> EventView:
+    """Always a new event, for records that have an identity of their own."""
     with core.store.transaction("add") as tx:
         parent = lookup.event(tx.state, new.parent, new.project) if new.parent else None
         event = add(tx, new, new.project, parent)
     return written(core, event.id)
 
 
-def create_all(core: Treering, batch: list[NewEvent]) -> EventList:
+def propose(core: Treering, new: Proposal) -> EventView:
+    return propose_all(core, [new]).events[0]
+
+
+def propose_all(core: Treering, batch: list[Proposal]) -> EventList:
+    """Each becomes a new event, unless it repeats one."""
+    core.part(Repeats).prepare((new.project, new.title) for new in batch if not new.force)
     with core.store.transaction("add") as tx:
-        ids: list[str] = []
-        earlier: dict[str, str] = {}
+        results: list[tuple[Event, bool]] = []
+        by_project: dict[str, dict[str, str]] = {}
         for new in batch:
+            earlier = by_project.setdefault(new.project, {})
             parent = lookup.event(tx.state, earlier.get(new.parent, new.parent), new.project) if new.parent else None
             part = new.model_copy(update={"depends_on": [earlier.get(other, other) for other in new.depends_on]})
-            ids.append(add(tx, part, new.project, parent).id)
-            earlier[new.title] = ids[-1]
-    core.indexer.settle(ids)
-    return EventList(events=[written(core, event_id) for event_id in ids], total=len(ids))
+            results.append(find_or_add(core, tx, part, new.project, parent, force=new.force))
+            earlier[new.title] = results[-1][0].id
+    if len(results) > 1:
+        core.indexer.settle(event.id for event, _ in results)
+    shown = [written(core, event.id).model_copy(update={"duplicate": known}) for event, known in results]
+    return EventList(events=shown, total=len(shown))
 
 
-def find_or_add(core: Treering, tx: Transaction, part: Part, project: str, parent: Event | None) -> tuple[Event, bool]:
-    """The event, and whether it was there already."""
-    return add(tx, part, project, parent), False
+def find_or_add(
+    core: Treering, tx: Transaction, part: Part, project: str, parent: Event | None, *, force: bool = False
+) -> tuple[Event, bool]:
+    """The event, and whether it was there already. An open one takes on what its repeat adds."""
+    repeats = core.part(Repeats)
+    dependencies = [lookup.event(tx.state, name, project) for name in part.depends_on]
+    known = None if force else repeats.original(part, project, parent, dependencies)
+    if known:
+        before = len(tx.ops)
+        try:
+            for other in dependencies if known.open else ():
+                rules.add_dependency(tx, known, other)
+        except Conflict:  # it comes after the known event, so it is other work
+            tx.roll_back(before)
+        else:
+            return enrich(tx, known, part), True
+    event = add(tx, part, project, parent)
+    repeats.note(event)
+    return event, False
+
+
+def enrich(tx: Transaction, event: Event, part: Part) -> Event:
+    """Adds to an open event what a second telling has and it lacks. Nothing is taken away."""
+    if not event.open:
+        return event
+    description = event.description
+    if part.description not in description:
+        extends = description in part.description
+        description = part.description if extends else f"{description}\n\n{part.description}"
+    return tx.event(
+        event.id,
+        description=description,
+        acceptance=[*event.acceptance, *(line for line in part.acceptance if line not in event.acceptance)],
+        tags=[*event.tags, *(tag for tag in part.tags if tag not in event.tags)],
+        priority=min(event.priority, part.priority) if "priority" in part.model_fields_set else event.priority,
+    )
 
 
 def add(tx: Transaction, part: Part, project: str, parent: Event | None) -> Event:

@@ -1,9 +1,64 @@
-"""Routes for web."""
+"""The web page, and the routes that only it reads. They are no part of the published API."""
 
-from fastapi import FastAPI
+from pathlib import Path
+from typing import Annotated
 
+from fastapi import APIRouter, FastAPI, Query, Response
+from fastapi.responses import RedirectResponse
+
+from treering.errors import NotFound
+from treering.service import web
 from treering.service.core import Treering
+from treering.service.fields import Name, Title
+from treering.service.web import plan, shelves
+
+# Named here because some systems map .js to a type that browsers refuse to run.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_HEADERS = {
+    # With no Trusted Types policy allowed, the browser itself refuses to turn a string into markup.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
 
 
 def add(app: FastAPI, core: Treering) -> None:
-    pass
+    router = APIRouter(include_in_schema=False)
+    files = {path.name: path for path in (Path(web.__file__).parent / "static").iterdir() if path.suffix in _TYPES}
+
+    @router.get("/")
+    def front_door() -> Response:
+        return RedirectResponse("/ui")
+
+    @router.get("/ui")
+    def page() -> Response:
+        return page_file("index.html")
+
+    @router.get("/ui/static/{name}")
+    def page_file(name: str) -> Response:
+        if name not in files:
+            raise NotFound(f"The page has no file {name[:80]!r}.", "Open /ui.")
+        return Response(files[name].read_bytes(), media_type=_TYPES[files[name].suffix], headers=_HEADERS)
+
+    @router.get("/ui/data/plan")
+    def page_plan(project: Name) -> plan.Plan:
+        return plan.plan(core, project)
+
+    @router.get("/ui/data/event")
+    def page_event(id: Title, project: Name) -> plan.Chain:
+        return plan.chain(core, id, project)
+
+    @router.get("/ui/data/memories")
+    def page_memories(query: Annotated[shelves.ShelfQuery, Query()]) -> shelves.Shelves:
+        return shelves.shelves(core, query)
+
+    @router.get("/ui/data/memory")
+    def page_memory(id: Title, project: Name) -> shelves.Dossier:
+        return shelves.dossier(core, id, project)
+
+    app.include_router(router)

@@ -1,0 +1,40 @@
+"""The web page: `ui`."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from urllib.parse import urlencode
+
+from treering.service.cli.command import Context, command, flag
+from treering.service.client.launcher import Launcher
+from treering.service.home import Home
+
+_OPEN = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.argv[1]))"
+_OPEN_SECONDS = 2
+
+
+@command(flag("--no-open", help="only print the address"))
+def ui(context: Context, args: Namespace) -> None:
+    """Open the web page on this project, and print its address.
+
+    It shows the graph of events, the memories, a recall playground and the inbox. With --json no browser is opened.
+    """
+    project = context.project
+    url = f"{Launcher(Home(), context.terminal).url()}/ui#/graph?{urlencode({'project': project})}"
+    context.reply({"url": url, "project": project}, [url])
+    if not (args.no_open or context.terminal.as_json or _open(url)):
+        context.terminal.hint("No browser could be started. Open the address in one.")
+
+
+def _open(url: str) -> bool:
+    """From a process of its own, because `webbrowser` waits for some browsers and lets others write to our stdout."""
+    quiet = subprocess.DEVNULL
+    opener = subprocess.Popen(
+        [sys.executable, "-I", "-c", _OPEN, url], stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+    )
+    with suppress(subprocess.TimeoutExpired):
+        opener.wait(_OPEN_SECONDS)
+    return not opener.returncode

@@ -1,0 +1,83 @@
+"""The web page in a real browser, served over a real socket."""
+
+import os
+import shutil
+import socket
+import threading
+from contextlib import contextmanager
+from urllib.parse import urlencode
+
+import pytest
+import uvicorn
+from playwright.sync_api import expect, sync_playwright
+from processes import wait_until
+
+_NAMES = ("chromium", "chromium-browser", "google-chrome")
+_OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+_PATIENCE_MILLISECONDS = 30_000
+
+
+@contextmanager
+def chromium():
+    found = os.environ.get("TREERING_TEST_BROWSER") or next(filter(None, map(shutil.which, _NAMES)), None)
+    if not found:
+        pytest.skip("No browser: install Chromium, or name one in TREERING_TEST_BROWSER.")
+    expect.set_options(timeout=_PATIENCE_MILLISECONDS)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=found, args=_OFFLINE) as browser:
+        yield browser
+
+
+@contextmanager
+def listening(service):
+    """Gives the address at which the service's application answers."""
+    server = uvicorn.Server(uvicorn.Config(service.http.app, lifespan="off", log_config=None, loop="asyncio"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            wait_until(lambda: server.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+class Tab:
+    def __init__(self, page, origin, project):
+        self.page, self.origin, self.project = page, origin, project
+        self.find = page.locator
+        self.panel = page.locator(".panel")
+        self.errors, self.requests = [], []
+        # The browser logs each failed request, so a test that provokes one names it here.
+        self.allowed = None
+        page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("request", lambda request: self.requests.append(request.url))
+
+    def open(self, view, **fields):
+        self.page.goto(f"{self.origin}/ui#/{view}?{urlencode({'project': self.project, **fields})}")
+        expect(self.find(f".view.{view}")).to_be_visible()
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def click(self, name):
+        self.page.get_by_role("button", name=name).last.click()
+
+
+@contextmanager
+def opened(browser, origin, project):
+    """Whatever a test does, the page must log no error and ask no other origin."""
+    with browser.new_context(viewport={"width": 1280, "height": 800}, reduced_motion="reduce") as context:
+        tab = Tab(context.new_page(), origin, project)
+        yield tab
+    assert [error for error in tab.errors if not (tab.allowed and tab.allowed in error)] == []
+    assert [url for url in tab.requests if not url.startswith(f"{origin}/")] == []

@@ -61,7 +61,7 @@ def activity_of(output: bytes) -> str:
 
 
 def _is_feedback(found: Json) -> bool:
-    return "result" in found or isinstance(found.get("status"), str)
+    return "result" in found or "outcome" in found or isinstance(found.get("status"), str)
 
 
 def _objects(text: str) -> tuple[list[Json], str]:

@@ -1,0 +1,80 @@
+"""A claim that lasts while it is renewed, and calls that outlast a restart of the service."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from treering.errors import Conflict, NotFound, TreeringError
+from treering.service.client.session import Session
+from treering.service.client.transport import Json, NoReply, Unreachable
+from treering.service.redaction import redact
+
+_PATIENCE_SECONDS = 60
+_RENEWAL_SECONDS = 1.0
+_ACTIVITY_CHARS = 200
+
+
+def patiently(call: Callable[[], Json]) -> Json:
+    """For a call that is safe to repeat. The session finds or starts the service anew for each connection."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return call()
+        except (Unreachable, NoReply):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def release(session: Session, event_id: str, token: str) -> bool:
+    """False if the lease was gone already."""
+    try:
+        patiently(lambda: session.post(f"/events/{event_id}/release", lease=token))
+    except (Conflict, NotFound):
+        return False
+    return True
+
+
+class Lease:
+    """Renewed in the background inside a `with` block, and released at its end unless `settled`."""
+
+    def __init__(self, session: Session, event: Json, token: str, seconds: float) -> None:
+        self.event = event
+        self.token = token
+        self.activity = ""
+        self.lost = False
+        self.settled = False
+        self._session = session
+        self._interval = min(_RENEWAL_SECONDS, seconds / 4)
+        self._over = threading.Event()
+
+    def __enter__(self) -> Lease:
+        threading.Thread(target=self._keep, daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._over.set()
+        if not (self.settled or self.lost):
+            with suppress(TreeringError):  # it expires by itself
+                release(self._session, self.event["id"], self.token)
+
+    def show(self, activity: str) -> None:
+        if activity:
+            self.activity = " ".join(redact(activity).split())[:_ACTIVITY_CHARS]
+
+    def renew(self) -> bool:
+        """Whether it still holds."""
+        path = f"/events/{self.event['id']}/renew"
+        try:
+            patiently(lambda: self._session.post(path, lease=self.token, activity=self.activity or None))
+        except (Conflict, NotFound):
+            self.lost = True
+        return not self.lost
+
+    def _keep(self) -> None:
+        while not (self._over.wait(self._interval) or self.lost):
+            with suppress(TreeringError):  # the service may yet come back, and then it says whether the lease holds
+                self.renew()

@@ -1,0 +1,207 @@
+"""A git worktree for each attempt, and the way of its commits back into the user's branch."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from treering.errors import InvalidInput, TreeringError
+
+_PREFIX = "treering-work-"
+# A repository's hooks are commands that the user did not name. Nor may a setting stash their work or replay a merge.
+_SETTINGS = ("core.hooksPath=/dev/null", "merge.autoStash=false", "rerere.enabled=false", "core.quotePath=false")
+
+
+class GitFailed(TreeringError):
+    """Git refused, and `cause` holds its words."""
+
+
+class Unmergeable(Exception):
+    """Only a person can bring the work into the user's branch."""
+
+
+class Repository:
+    """The working tree that the user started the run in."""
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            self.root = Path(_git(folder, "rev-parse", "--show-toplevel"))
+            self._common = (folder / _git(folder, "rev-parse", "--git-common-dir")).resolve()
+        except GitFailed:
+            cause = f"--parallel gives each executor a git worktree, and {folder} is not in a git repository."
+            raise InvalidInput(cause, "Run without --parallel, or `git init` and commit first.") from None
+        if not _succeeds(folder, "rev-parse", "--verify", "HEAD"):
+            raise InvalidInput("--parallel needs a commit to start from.", "Commit first, or run without it.")
+        self.inner = folder.resolve().relative_to(self.root.resolve())
+        self._branch = self._current()
+
+    def is_dirty(self) -> bool:
+        return bool(_git(self.root, "--no-optional-locks", "status", "--porcelain"))
+
+    def head(self) -> str:
+        return _git(self.root, "rev-parse", "HEAD")
+
+    @contextmanager
+    def turn(self, purpose: str) -> Iterator[None]:
+        """One at a time, among all the runners of this repository."""
+        with open(self._common / f"treering-{purpose}.lock", "a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def advance(self, commit: str) -> None:
+        """Only a fast-forward, which git does whole or not at all, and never over an uncommitted change."""
+        if self._current() != self._branch:
+            raise Unmergeable(f"the folder has left the branch {self._branch} since the run began")
+        try:
+            _git(self.root, "merge", "--ff-only", "--no-overwrite-ignore", commit)
+        except GitFailed as error:
+            raise Unmergeable(" ".join(error.cause.split())) from None
+
+    def _current(self) -> str:
+        return _git(self.root, "rev-parse", "--abbrev-ref", "HEAD")
+
+
+class Worktree:
+    """Detached, so that no branch is in use. Work that is not merged is left on the branch `treering/EVENT`."""
+
+    def __init__(self, repository: Repository, event_id: str) -> None:
+        self._repository = repository
+        self.branch = branch_of(event_id)
+        self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+        self.folder = self.path / repository.inner
+
+    def open(self) -> None:
+        """At the user's commit, with what an earlier attempt left if that still merges."""
+        with self._repository.turn("worktrees"):
+            _git(self._repository.root, "worktree", "add", "--detach", str(self.path), "HEAD")
+        if _succeeds(self.path, "rev-parse", "--verify", f"refs/heads/{self.branch}"):
+            try:
+                self._merge(self.branch)
+            except Unmergeable:
+                aside = _aside(self.branch, _git(self.path, "rev-parse", self.branch))
+                _git(self.path, "branch", "-M", self.branch, aside)
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def commit(self, message: str) -> None:
+        _commit(self.path, message)
+
+    def catch_up(self) -> bool:
+        """Takes in what was merged meanwhile. False if there was nothing."""
+        head = self._repository.head()
+        if _succeeds(self.path, "merge-base", "--is-ancestor", head, "HEAD"):
+            return False
+        self._merge(head)
+        return True
+
+    def discard_uncommitted(self) -> None:
+        _git(self.path, "reset", "--hard")
+        _git(self.path, "clean", "-fd")
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def land(self) -> None:
+        self._repository.advance(_git(self.path, "rev-parse", "HEAD"))
+
+    def close(self, *, lost: bool) -> str | None:
+        """The branch that keeps unmerged work, if any. No later attempt builds on that of a lost lease."""
+        kept = None
+        if _succeeds(self.path, "rev-parse", "HEAD"):
+            commit = _git(self.path, "rev-parse", "HEAD")
+            if not _succeeds(self._repository.root, "merge-base", "--is-ancestor", commit, "HEAD"):
+                kept = _keep(self.path, self.branch, aside=lost)
+            elif not lost:
+                _succeeds(self._repository.root, "branch", "-d", self.branch)
+        with self._repository.turn("worktrees"):
+            _remove(self.path)
+        return kept
+
+    def _merge(self, commit: str) -> None:
+        try:
+            _git(
+                self.path, *_identity(self.path), "merge", "--ff", "-m", f"Merge parallel work ({self.branch})", commit
+            )
+        except GitFailed as error:
+            files = _git(self.path, "diff", "--name-only", "--diff-filter=U").splitlines()
+            _git(self.path, "reset", "--hard")
+            raise Unmergeable(
+                f"there is a merge conflict in {', '.join(files[:20])}" if files else error.cause
+            ) from None
+
+
+def branch_of(event_id: str) -> str:
+    return f"treering/{event_id}"
+
+
+def salvage(path: Path, event_id: str) -> None:
+    """Clears away the worktree of a dead runner, and keeps its work for the next attempt."""
+    if not path.name.startswith(_PREFIX):
+        return
+    with suppress(GitFailed):
+        if (path / ".git").is_file():
+            _succeeds(path, "merge", "--abort")
+            _commit(path, f"Keep the interrupted work on {event_id}")
+            if not _git(path, "branch", "--contains", "HEAD", "--format=%(refname)").count("refs/heads/"):
+                _keep(path, branch_of(event_id), aside=False)
+        _remove(path)
+
+
+def _keep(path: Path, branch: str, *, aside: bool) -> str:
+    # The branch may hold other work by now, or be checked out by the person who is resolving it.
+    if not aside and _succeeds(path, "rev-parse", "--verify", f"refs/heads/{branch}"):
+        aside = not _succeeds(path, "merge-base", "--is-ancestor", branch, "HEAD")
+    if aside or not _succeeds(path, "branch", "--force", branch, "HEAD"):
+        branch = _aside(branch, _git(path, "rev-parse", "HEAD"))
+        _git(path, "branch", "--force", branch, "HEAD")
+    return branch
+
+
+def _aside(branch: str, commit: str) -> str:
+    return f"{branch}-{commit[:7]}"
+
+
+def _commit(path: Path, message: str) -> None:
+    _git(path, "add", "--all")
+    if not _succeeds(path, "diff", "--cached", "--quiet"):
+        _git(path, *_identity(path), "commit", "--message", message.replace("\0", ""))
+
+
+def _remove(path: Path) -> None:
+    _succeeds(path, "worktree", "remove", "--force", str(path))
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def _identity(path: Path) -> list[str]:
+    known = _succeeds(path, "var", "GIT_COMMITTER_IDENT") and _succeeds(path, "var", "GIT_AUTHOR_IDENT")
+    return [] if known else ["-c", "user.name=Treering", "-c", "user.email=treering@localhost"]
+
+
+def _succeeds(folder: Path, *words: str) -> bool:
+    try:
+        _git(folder, *words)
+    except GitFailed:
+        return False
+    return True
+
+
+def _git(folder: Path, *words: str) -> str:
+    located = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    try:
+        done = subprocess.run(
+            ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *words],
+            cwd=folder,
+            env={name: value for name, value in os.environ.items() if name not in located},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            start_new_session=True,  # Ctrl-C must not cut a merge in half
+        )
+    except OSError as error:
+        raise GitFailed(f"Git cannot be run in {folder}: {error.strerror}.") from None
+    if done.returncode:
+        said = (done.stderr or done.stdout).decode(errors="replace").strip()[:1000]
+        raise GitFailed(f"git says: {said}")
+    return os.fsdecode(done.stdout).strip()

@@ -73,6 +73,9 @@ class EventFields(_NodeFields):
     result_id: MemoryId | None = None
     split: bool = False
     reopened_because: Prose = ""
+    # Only the store that gave a lease can end it, so none comes from a file.
+    lease: Literal[""] = ""
+    lease_seconds: Literal[0] = 0
     attempts: Annotated[int, Field(ge=0)] = 0
     failure: Prose = ""
     question: _Question | None = None

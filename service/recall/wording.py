@@ -87,6 +87,10 @@ class Wording:
 
     def _memory(self, memory: Memory, entry: Entry, detail: Detail) -> str:
         text = self._excerpt(memory.text, _BODY[detail], entry)
+        if memory.kind == "decision" and detail and text.startswith("…"):
+            # The part that matched may be an option that was turned down. The start says what was decided.
+            half = _BODY[detail] // 2
+            text = f"{opening(memory.text, half)} {self._excerpt(memory.text, half, entry)}"
         if memory.event:
             title = opening(self._state.events[memory.event].title, _HEADING[detail])
             if memory.role == "constraint":

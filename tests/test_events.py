@@ -160,7 +160,7 @@ def test_events_are_named_by_prefix_title_or_ref(api):
     event = api.add("Write the Parser", ref="JIRA-7")
     for name in (event[:10], event.upper(), "write the parser", "JIRA-7", "the pars"):
         assert api.get("/resolve", name=name, project=api.project)["id"] == event
-    twin = api.add("Write the parser")
+    twin = api.add("Write the parser", force=True)
     assert api.refused(409, "GET", "/resolve", name="Write the parser", project=api.project)["candidates"] == [
         event,
         twin,

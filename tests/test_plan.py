@@ -80,6 +80,16 @@ def test_an_outline_becomes_events_once(api):
     assert plan(api, OUTLINE)["unchanged"] == 9 and api.core.store.journal.seq == written
 
 
+def test_an_aside_may_stand_anywhere_in_a_title(api):
+    steps = plan(api, "- \x1b[1mOne\x1b[0m\n- Two (after: One; acceptance: it runs) for all\n- 三（依赖：One）")[
+        "steps"
+    ]
+    assert [(s["title"], s["after"], s["acceptance"]) for s in steps[1:]] == [
+        ("Two for all", ["One"], ["it runs"]),
+        ("三", ["One"], []),
+    ]
+
+
 def test_a_step_may_recur_and_a_later_tick_finishes_it(api):
     text = "# Fix\n1. [{0}] Run tests\n2. [{0}] Mend\n3. [{0}] Run tests\n"
     assert plan(api, text.format(" "))["created"] == 4

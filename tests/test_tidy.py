@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support import running
 
+from treering.service.mcp import wording
 from treering.service.tidy.outcomes import is_empty
 
 REPEATS = [
@@ -67,6 +68,7 @@ def test_an_abandoned_approach_returns_with_its_reason_and_done_work_may_recur(a
     again = propose(api, "cache sessions in redis")
     assert (again["id"], again["duplicate"], again["reason"]) == (tried, True, "No Redis on the hosts.")
     assert api.add("Rotate the keys") != finished
+    assert "No Redis on the hosts." in wording.planned({"events": [again]})
 
 
 def test_namesakes_with_another_place_ref_or_description_stay_apart(api):

@@ -29,7 +29,9 @@ _NOTHING = ("none", "nothing", "n/a", "-", "无")
 
 
 def apply(core: Treering, request: PlanRequest) -> PlanReport:
-    parts = {step: _part(step) for step in steps.read(request.text)}
+    # Cleaning strips the start of a text, which line numbers and indentation depend on.
+    lead = request.text.removesuffix(request.text.lstrip())
+    parts = {step: _part(step) for step in steps.read(lead + clean(request.text))}
     repeats = core.part(Repeats)
     repeats.prepare((request.project, part.title) for part in parts.values())
     with core.store.transaction("plan") as tx:
@@ -88,7 +90,7 @@ class _Plan:
         for step in (step for step in self._parts if self._event(step).open):
             try:
                 before = [self._event(step.previous)] if step.previous else []
-                for other in before + [event for text in step.after for event in self._named(step, clean(text))]:
+                for other in before + [event for text in step.after for event in self._named(step, text)]:
                     rules.add_dependency(self._tx, self._event(step), other)
             except (Conflict, NotFound) as error:
                 fix = error.fix if isinstance(error, Conflict) else "After `after:`, give a step's title or number."

@@ -34,6 +34,7 @@ class Repeats(parts.Part):
         wanted: set[str] = set()
         seen: dict[int, str] = {}
         for project, title in titles:
+            self._read_ahead(project)
             with self.core.store.lock:
                 others = {event.title for event in islice(self._near(project, title), _COMPARED)}
             others.add(seen.setdefault(wording(title).keys[1], title))
@@ -78,6 +79,14 @@ class Repeats(parts.Part):
         if (index := self._by_project.get(event.project)) is not None:
             for key in wording(event.title).keys:
                 index.setdefault(key, {})[event.id] = None
+
+    def _read_ahead(self, project: str) -> None:
+        """Fills the cache of wordings, so that a project's first look-up holds the lock only briefly."""
+        if project not in self._by_project:
+            with self.core.store.lock:
+                events = self._state.events_in(project)
+            for event in events:
+                wording(event.title)
 
     def _same_title(self, one: str, other: str) -> bool:
         if same_letters(one, other):

@@ -30,6 +30,7 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _TRAILING = re.compile(rf"[(（,，;；—–-] ?(?=(?:{_ACCEPTANCE}|{_AFTER})[:：])| (?=after:)", re.IGNORECASE)
+_ASIDE = re.compile(rf"[(（]((?:{_ACCEPTANCE}|{_AFTER})[:：][^()（）]*)[)）]", re.IGNORECASE)
 _RULE = re.compile(r"[-=*_][-=*_ ]{2,}")
 _FENCE = re.compile(r"`{3,}(?!.*`)|~{3,}")
 _DEPTH = 50
@@ -138,7 +139,9 @@ class _Reader:
         if len(text) > limits.TITLE_CHARS:
             raise LimitExceeded(f"Line {line} is longer than {limits.TITLE_CHARS} characters.", "Shorten the title.")
         parent, box = self._open[-1].step, _BOX.match(text)
-        title, *trailing = _TRAILING.split(text[box.end() :] if box else text)
+        text = text[box.end() :] if box else text
+        title, *trailing = _TRAILING.split(_ASIDE.sub("", text))
+        trailing += [said for aside in _ASIDE.findall(text) for said in _TRAILING.split(aside)]
         title = " ".join(re.sub(r"(?<![\w/*])\*\*([^*/]+)\*\*", r"\1", title).split())
         if not title:
             return

@@ -19,7 +19,7 @@ _ARTICLES = frozenset(("a", "an", "the", "please", "的", "了", "请"))
 # Words that tie one phrase to another. Those with a sense of their own (from, before, without) count as content.
 _LINKS = frozenset(("of", "for", "to", "in", "on", "给", "为", "把", "将", "对"))
 _LABEL_A = re.compile(r"(?<=\w )A\b|\b[Aa]\b(?! [^\W\d]{2})")
-_DOER = re.compile(r"[eo]rs?$")
+_DERIVED = re.compile(r"(?:[eo]r|ed)s?$")
 _SHARED_TERMS = 0.6
 _READ_CHARS = 4_000
 _REWORDED_WORDS = 60
@@ -98,6 +98,8 @@ def _phrase_moved(a: Wording, b: Wording) -> bool:
 
 
 def _uninflected(word: str) -> str:
-    """The stemmer would also join "importer" with "import"."""
-    stems = terms(word) if word.isascii() and word.isalpha() and not _DOER.search(word) else ()
-    return stems[0] if stems else word.removesuffix("s") if _DOER.search(word) else word
+    """The stemmer would also join "importer" with "import", and "pinned" with "pin"."""
+    if _DERIVED.search(word):
+        return word.removesuffix("s")
+    stems = terms(word) if word.isascii() and word.isalpha() else ()
+    return stems[0] if stems else word

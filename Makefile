@@ -23,7 +23,7 @@ $(STAMP): pyproject.toml $(LOCK) | $(BIN)/python
 	@touch $@
 
 test: install ## Run the tests (ARGS go to pytest)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install ## Check style, formatting, types and the imports between layers
 	$(BIN)/ruff check .

@@ -21,6 +21,7 @@ from treering.service.planning.runs import Reports
 from treering.service.planning.schema import Feedback
 from treering.service.replies import EventView, Reply
 from treering.service.requests import Completion, InProject
+from treering.service.tidy.repeats import Repeats
 
 _FAILURE_CHARS = 4_000
 
@@ -60,6 +61,10 @@ def submit(core: Treering, name: str, report: FeedbackReport) -> Verdict:
     feedback, reason = _read(report.feedback)
     reports = core.part(Reports)
     core.part(leases.Leases).expire()
+    if feedback and (planned := [*feedback.into, *feedback.events]):
+        with core.store.lock:
+            project = lookup.event(core.store.state, name, report.project).project
+        core.part(Repeats).prepare((project, each.title) for each in planned)
     with core.store.lock:
         with core.store.transaction("feedback", report.agent) as tx:
             event = lookup.event(tx.state, name, report.project)

@@ -31,6 +31,7 @@ class Growth:
             other, duplicate = events.find_or_add(self._core, self._tx, part, self._event.project, parent)
             if not duplicate:
                 self.created.append(other.id)
+            if other.open:
                 self._waits += [(other, name) for name in each.depends_on]
             if len(self.created) > self._room:
                 raise InvalidInput(

@@ -172,6 +172,8 @@ class Wording:
             event = self._state.memories[old.id].event
             by_other_work = event != memory.event and memory.role != "answer"
             what = self._state.events[event].title if event and by_other_work else old.text
+            if memory.heading and (heading := self._state.memories[old.id].heading) not in ("", memory.heading):
+                what = heading
             because = f" because {opening(old.reason, _ASIDE[detail])}" if old.reason else ""
             clauses.append(f'replaces "{opening(what, _ASIDE[min(detail, GIST)])}"{because}')
         if len(older) > len(named):

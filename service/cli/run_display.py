@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _STYLES: dict[str, Style] = {"done": "green", "failed": "red", "lost": "red", "split": "cyan", "blocked": "cyan"}
 _LABEL_WIDTH = 11
+_LAST_LINES = 3
 
 
 class Display:
@@ -34,7 +35,9 @@ class Display:
             self._print([_heading("start", "dim", attempt.step)])
 
     def finished(self, step: Step) -> None:
-        details = [views.gist(step.text, 240)]
+        # A failure says what ran in its first line, and what went wrong in its last ones.
+        said = [views.gist(line, 240) for line in step.text.splitlines() if any(map(str.isalnum, line))]
+        details = said[:1] + said[1:][-_LAST_LINES:] if step.result == "failed" else [views.gist(step.text, 240)]
         if step.created:
             details.append(f"added {views.count(len(step.created), 'event')}")
         if step.result == "failed":

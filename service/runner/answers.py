@@ -67,8 +67,9 @@ def _is_feedback(found: Json) -> bool:
 def _objects(text: str) -> tuple[list[Json], str]:
     """The outermost objects in order, and what is wrong with broken feedback that no whole feedback follows."""
     starts = deque((opening.start() for opening in _OPENING.finditer(text)), maxlen=_OPENINGS)
-    objects, broken, end = [], "", 0
-    for start in starts:
+    first = starts[0] if starts else 0
+    text, objects, broken, end = text[first:], [], "", 0
+    for start in (each - first for each in starts):
         if start < end:
             continue
         try:

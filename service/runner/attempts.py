@@ -128,8 +128,8 @@ class Attempt:
         crash = executors.failure(finished, answer, self.run.settings.attempt_seconds)
         try:
             feedback = answers.feedback_of(answer.text)
-        except answers.NoFeedback as problem:
-            return _failed(crash or str(problem))
+        except answers.NoFeedback as missing:
+            return _failed(crash or str(missing))
         self.step.answered = True
         if problem := self._problem(feedback):
             return _failed(crash or problem)
@@ -254,4 +254,4 @@ def _result(feedback: Json) -> str:
 
 
 def _failed(reason: str) -> Json:
-    return {"result": "failed", "reason": reason}
+    return {"result": "failed", "reason": reason.encode(errors="replace").decode()}

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from treering.errors import InvalidInput, TreeringError
 from treering.service.compression.output import compress
-from treering.service.redaction import redact
 from treering.service.runner.answers import Answer, answer_of
+from treering.service.runner.logs import excerpt
 from treering.service.runner.processes import CannotStart, Finished, supervise
 
 PROMPT_FILE = "{prompt_file}"
@@ -121,5 +121,5 @@ def failure(finished: Finished, answer: Answer, seconds: float) -> str:
 
 def condensed(output: str) -> str:
     """Short enough for a pack. `compress` keeps every distinct error, and there may be thousands."""
-    text = compress(redact(output), _CAUSE_CHARS).strip()
+    text = compress(excerpt(output), _CAUSE_CHARS).strip()
     return text if len(text) <= 2 * _CAUSE_CHARS else f"{text[:_CAUSE_CHARS]}\n[...]\n{text[-_CAUSE_CHARS:]}"

@@ -63,7 +63,8 @@ class Lease:
 
     def show(self, activity: str) -> None:
         if activity:
-            self.activity = " ".join(redact(activity).split())[:_ACTIVITY_CHARS]
+            # JSON can spell half a surrogate pair, and a renewal that held one could not be sent.
+            self.activity = " ".join(redact(activity).split())[:_ACTIVITY_CHARS].encode(errors="replace").decode()
 
     def renew(self) -> bool:
         """Whether it still holds."""

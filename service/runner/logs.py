@@ -17,7 +17,8 @@ from treering.service.redaction import redact
 
 KEPT_DAYS = 30
 KEPT_BYTES = 256 * 2**20
-SECTION_CHARS = 400_000
+_END_CHARS = 200_000
+_MARGIN_CHARS = 20_000
 # A line this long is taken to come from a forgotten text, and not to be there by chance.
 _TELLING_CHARS = 30
 
@@ -27,6 +28,15 @@ def runs_folder(home: Home, name: str) -> Path:
     (home.path / "runs").mkdir(mode=0o700, exist_ok=True)
     (folder := home.path / "runs" / name).mkdir(exist_ok=True)
     return folder
+
+
+def excerpt(output: str) -> str:
+    """Redacted, and of long output only both ends. Each is redacted with a margin, so that no cut hides a secret."""
+    reach = _END_CHARS + _MARGIN_CHARS
+    if len(output) <= 2 * reach:
+        return redact(plain(output))
+    head, tail = redact(plain(output[:reach])), redact(plain(output[-reach:]))
+    return f"{head[:-_MARGIN_CHARS]}\n[the middle is left out]\n{tail[_MARGIN_CHARS:]}"
 
 
 class AttemptLog:
@@ -39,11 +49,7 @@ class AttemptLog:
         self.add("sources", " ".join([event_id, *sources]))
 
     def add(self, heading: str, text: str) -> None:
-        # Redacted before it is cut, so that no cut hides a secret's name from its value.
-        text = redact(plain(text)).strip("\n")
-        if len(text) > SECTION_CHARS:
-            half = SECTION_CHARS // 2
-            text = f"{text[:half]}\n[{len(text) - SECTION_CHARS:,} characters left out]\n{text[-half:]}"
+        text = excerpt(text).strip("\n")
         # Never created here: a log that `forget` has removed stays away. A full disk must not cost the work either.
         with suppress(OSError), open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "wb") as file:
             file.write(f"===== {heading}\n{text}\n\n".encode(errors="replace") if text else b"")

@@ -109,14 +109,14 @@ class Worktree:
 
     def close(self, *, lost: bool) -> str | None:
         """The branch that keeps unmerged work, if any. No later attempt builds on that of a lost lease."""
-        kept = None
-        if _succeeds(self.path, "rev-parse", "HEAD"):
-            commit = _git(self.path, "rev-parse", "HEAD")
-            if not _succeeds(self._repository.root, "merge-base", "--is-ancestor", commit, "HEAD"):
-                kept = _keep(self.path, self.branch, aside=lost)
-            elif not lost:
-                _succeeds(self._repository.root, "branch", "-d", self.branch)
+        kept, root = None, self._repository.root
+        # `git branch` reads every worktree, and trips over one that is half made.
         with self._repository.turn("worktrees"):
+            if (self.path / ".git").is_file():
+                if not _succeeds(root, "merge-base", "--is-ancestor", _git(self.path, "rev-parse", "HEAD"), "HEAD"):
+                    kept = _keep(self.path, self.branch, aside=lost)
+                elif not lost:
+                    _succeeds(root, "branch", "-d", self.branch)
             _remove(self.path)
         return kept
 
@@ -165,6 +165,8 @@ def _aside(branch: str, commit: str) -> str:
 
 
 def _commit(path: Path, message: str) -> None:
+    if not (path / ".git").is_file():  # git would go on to a repository above it
+        raise GitFailed("The folder is no longer a git worktree.")
     _git(path, "add", "--all")
     if not _succeeds(path, "diff", "--cached", "--quiet"):
         _git(path, *_identity(path), "commit", "--message", message.replace("\0", ""))

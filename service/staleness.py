@@ -70,4 +70,5 @@ def _was_built_on(state: State, event: Event, memory: Memory) -> bool:
         return False
     if memory.event in state.ancestors(event.id) or state.memories[edge.source].event == event.id:
         return False
-    return edge.at is None or event.created_at <= edge.at
+    # Work that was finished afterwards had the new decision, and this warning, in its pack.
+    return edge.at is None or (event.finished_at or event.created_at) <= edge.at

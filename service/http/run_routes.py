@@ -8,11 +8,13 @@ from treering.service.core import Treering
 from treering.service.planning import feedback, inbox, leases, runs, schema
 from treering.service.replies import EventView
 from treering.service.requests import Read
+from treering.service.runner.forgetting import AttemptLogs
 
 
 def add(app: FastAPI, core: Treering) -> None:
     core.part(leases.Leases)
     core.part(runs.Reports)
+    core.part(AttemptLogs)
 
     @app.post("/events/{id}/lease", tags=["run"])
     def lease(id: str, request: leases.LeaseRequest) -> leases.Lease:

@@ -15,4 +15,4 @@ def count_tokens(text: str) -> int:
     return int(toktok.truncate(text, sys.maxsize, ENCODING)[1])
 
 
-count_line = lru_cache(maxsize=4096)(count_tokens)
+count_line = lru_cache(maxsize=32_768)(count_tokens)

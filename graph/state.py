@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -14,6 +15,8 @@ from treering.graph.model import Edge, Event, Memory, Project, Relation
 
 Node = Project | Event | Memory
 Undo = Callable[[], object]
+# What a text's key folds away although it carries meaning: `-d` is not `-D`, 10² not 102, and 8 Mb not 8 MB.
+_UNFOLDED = re.compile(r"(?<![\w-])-[A-Za-z]+|[²³¹\u2070-\u209f]|(?<=\d[KMGT])b|(?<=\d [KMGT])b")
 
 
 def title_key(title: str) -> str:
@@ -96,7 +99,8 @@ class State:
                 self._note_text(memory)
         key = text_key(text)
         found = (self.memories.get(member) for member in self._by_text.get(hash((project, key)), ()))
-        return [m for m in found if m and (m.project, text_key(m.text)) == (project, key) and self.is_current(m.id)]
+        alike = (m for m in found if m and (m.project, text_key(m.text)) == (project, key) and self.is_current(m.id))
+        return [m for m in alike if _UNFOLDED.findall(m.text) == _UNFOLDED.findall(text)]
 
     def with_files(self, project: str) -> list[Memory]:
         return [self.memories[member] for member in self._members.get(("files", project), ())]

@@ -24,6 +24,7 @@ from treering.service.http import (
     web_routes,
 )
 from treering.service.http.gate import Gate
+from treering.service.http.lenient import LenientRoute
 
 
 def create_app(core: Treering) -> FastAPI:
@@ -37,6 +38,7 @@ def create_app(core: Treering) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
+    app.router.route_class = LenientRoute
     for routes in (
         recall_routes,
         memory_routes,

@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, get_type_hints
 
 from fastapi import FastAPI, Request, Response
-from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
+
+from treering.service.http.lenient import LenientRoute
 
 _THREADS = ThreadPoolExecutor(32, "treering-request")
 
@@ -22,7 +23,7 @@ def direct(app: FastAPI, method: str, path: str, **options: Any) -> Callable[[Ca
     )
 
 
-class _DirectRoute(APIRoute):
+class _DirectRoute(LenientRoute):
     """For a function of one request model. It is validated whole, which saves FastAPI's work for each field.
 
     Whatever fails that takes the usual way, so errors and the OpenAPI description are those of any other route.

@@ -3,12 +3,17 @@
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Query
+from pydantic import RootModel
 
 from treering.service.core import Treering
 from treering.service.planning import feedback, inbox, leases, runs, schema
 from treering.service.replies import EventView
 from treering.service.requests import Read
 from treering.service.runner.forgetting import AttemptLogs
+
+
+class JsonSchema(RootModel[dict[str, Any]]):
+    """A JSON Schema document."""
 
 
 def add(app: FastAPI, core: Treering) -> None:
@@ -35,8 +40,8 @@ def add(app: FastAPI, core: Treering) -> None:
         return feedback.submit(core, id, report)
 
     @app.get("/feedback-schema", tags=["run"])
-    def feedback_schema() -> dict[str, Any]:
-        return schema.published()
+    def feedback_schema() -> JsonSchema:
+        return JsonSchema(schema.published())
 
     @app.post("/feedback-check", tags=["run"])
     def check_feedback(request: feedback.FeedbackCheck) -> feedback.Finding:

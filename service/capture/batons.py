@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from treering.service.capture.files import write_whole
 from treering.service.core import Treering
 from treering.service.home import file_name
+from treering.service.knowledge import quotes
 from treering.service.parts import Part
 from treering.service.recall.tokens import count_tokens
 
@@ -68,8 +69,10 @@ def baton_text(
 
 def render(core: Treering, baton: Baton, budget: int) -> str:
     """The longest section loses its oldest item until the text fits."""
+    outdated = _outdated(core, baton)
     sections = {
-        name: [text for item in baton.sections.get(name, []) if (text := _text(core, item))] for name in HEADINGS
+        name: [text for item in baton.sections.get(name, []) if (text := _text(core, item, outdated))]
+        for name in HEADINGS
     }
     where = ", ".join(filter(None, (f"{baton.at:%Y-%m-%d %H:%M} UTC", baton.agent, baton.line)))
     while any(sections.values()):
@@ -87,8 +90,19 @@ def render(core: Treering, baton: Baton, budget: int) -> str:
     return ""
 
 
-def _text(core: Treering, item: Item) -> str:
+def _outdated(core: Treering, baton: Baton) -> list[str]:
+    """The findings that no longer hold, which the baton's other items may quote."""
+    with core.store.lock:
+        state = core.store.state
+        found = (state.memories.get(item.memory or "") for items in baton.sections.values() for item in items)
+        pairs = [(memory, state.newest(memory.id)) for memory in found if memory]
+    return [old.text for old, new in pairs if not (new and old.text in new.text)]
+
+
+def _text(core: Treering, item: Item, outdated: list[str]) -> str:
     text = item.text
+    for finding in outdated:
+        text = quotes.marked(text, finding, holds=False)
     if item.memory:
         with core.store.lock:
             state = core.store.state

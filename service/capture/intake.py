@@ -5,9 +5,10 @@ from __future__ import annotations
 from treering.service.capture.batons import Batons, render
 from treering.service.capture.messages import Record
 from treering.service.capture.model import ToolUse, Turn
-from treering.service.capture.requests import CaptureReport, Handoff, HandoffQuery, NewMessages, Spooled
+from treering.service.capture.requests import HandoffQuery, NewMessages, Spooled
 from treering.service.capture.sessions import Origin, Sessions
 from treering.service.capture.spool import Spool, turns_of
+from treering.service.client.results import CaptureReport, Handoff
 from treering.service.core import Treering
 from treering.service.knowledge import weaving
 from treering.service.recall.tokens import count_tokens

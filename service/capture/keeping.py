@@ -14,7 +14,7 @@ from treering.service.capture import agreements, notes, reversals, turns
 from treering.service.capture.model import Finding, Turn
 from treering.service.capture.repeats import repeated
 from treering.service.core import Treering
-from treering.service.knowledge import memories
+from treering.service.knowledge import memories, quotes
 from treering.service.knowledge.files import root_of
 from treering.service.requests import NewMemory
 
@@ -112,6 +112,8 @@ def _overrule(tx: Transaction, memory: Memory, opposed: list[tuple[Memory, bool]
             said, unsaid = _prompt_of(tx, old), _prompt_of(tx, memory)
             if said and unsaid and said != unsaid and 2 * len(old.text) > len(said.text):
                 rules.supersede(tx, said, unsaid, _REVERSED)
+            else:
+                quotes.update(tx, old)
             memory = tx.memory(memory.id, priority=min(memory.priority, old.priority))
         elif memory.id not in tx.state.targets("conflicts_with", old.id):
             tx.link("conflicts_with", memory.id, old.id)
@@ -160,7 +162,7 @@ def _keep_finding(tx: Transaction, origin: Origin, turn: Turn, finding: Finding,
             tx.link("links_to", memory.id, other.id)
     if isinstance(old_one := tx.state.node(finding.supersedes or ""), Memory) and old_one.project == origin.project:
         with suppress(TreeringError):  # it was superseded meanwhile
-            rules.supersede(tx, old_one, memory, finding.reason or "A later turn replaced it.")
+            quotes.supersede(tx, old_one, memory, finding.reason or "A later turn replaced it.")
     return memory
 
 

@@ -7,9 +7,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from treering.service.capture.batons import DEFAULT_BUDGET
+from treering.service.client.results import CaptureReport, Handoff
 from treering.service.fields import Budget, Name, Title
-from treering.service.replies import Reply
 from treering.service.requests import Request
+
+__all__ = ["MOST_MESSAGES", "CaptureReport", "Handoff", "HandoffQuery", "NewMessages", "Spooled"]
 
 MOST_MESSAGES = 20_000
 
@@ -51,29 +53,9 @@ class Spooled(BaseModel):
     last_assistant_message: str | None = None
 
 
-class CaptureReport(Reply):
-    session: str
-    project: str
-    queued: bool = False
-    turns: int = 0
-    """Those that were new or had grown."""
-    created: list[str] = Field(default_factory=list)
-    updated: list[str] = Field(default_factory=list)
-    warnings: list[str] = Field(default_factory=list)
-
-
 class HandoffQuery(Request):
     project: Name | None = None
     """Without it, the project that was worked on last."""
     line: _MaybeName = None
     session: _MaybeName = None
     budget: Budget = DEFAULT_BUDGET
-
-
-class Handoff(Reply):
-    text: str = ""
-    """Markdown; empty if no session has been captured."""
-    tokens: int = 0
-    project: str | None = None
-    session: str | None = None
-    line: str | None = None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from treering.service import injected
 from treering.service.capture.messages import Call, Entry, Result, Said
 from treering.service.capture.model import ToolUse, Turn
+from treering.service.capture.paths import shortener
 from treering.service.fields import clean
 from treering.service.redaction import redact
 
@@ -62,7 +63,8 @@ def assemble(entries: Iterable[tuple[int, Entry]], folder: str = "") -> list[tup
             if not drafts:
                 drafts.append(_Draft(place, Said("user", "", entry.at if isinstance(entry, Said) else None)))
             drafts[-1].steps.append(step)
-    return [(draft.place, _turn(draft, folder)) for draft in drafts]
+    short = shortener(folder)
+    return [(draft.place, _turn(draft, folder, short)) for draft in drafts]
 
 
 def is_open(turn: Turn) -> bool:
@@ -70,12 +72,20 @@ def is_open(turn: Turn) -> bool:
     return not turn.steps or isinstance(turn.steps[-1], ToolUse)
 
 
-def _turn(draft: _Draft, folder: str) -> Turn:
-    steps = [s if isinstance(s, str) else _tool_use(s, draft.results.get(s.id), folder) for s in draft.steps]
+def _turn(draft: _Draft, folder: str, short: Callable[[str], str]) -> Turn:
+    steps = [
+        short(s) if isinstance(s, str) else _tool_use(s, draft.results.get(s.id), folder, short) for s in draft.steps
+    ]
     called = {step.id for step in draft.steps if isinstance(step, Call)}
-    late = [_tool_use(Call(key, "", {}), result, folder) for key, result in draft.results.items() if key not in called]
+    late = [
+        _tool_use(Call(key, "", {}), result, folder, short)
+        for key, result in draft.results.items()
+        if key not in called
+    ]
     prompt = draft.opening.text
-    return Turn(digest(prompt), prompt, tuple(steps), draft.opening.at, _safe(folder), () if prompt else tuple(late))
+    return Turn(
+        digest(prompt), short(prompt), tuple(steps), draft.opening.at, _safe(folder), () if prompt else tuple(late)
+    )
 
 
 def _prompt(text: str) -> str:
@@ -91,7 +101,7 @@ def _safe(text: str, most: int = _READ_CHARS) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}\n…\n{text[-most // 2 :]}"
 
 
-def _tool_use(call: Call, result: Result | None, folder: str) -> ToolUse:
+def _tool_use(call: Call, result: Result | None, folder: str, short: Callable[[str], str]) -> ToolUse:
     given = call.arguments
     command = given.get("command") or given.get("cmd") or ""
     if isinstance(command, list):
@@ -106,9 +116,9 @@ def _tool_use(call: Call, result: Result | None, folder: str) -> ToolUse:
     account = str(command).removeprefix(f"cd {folder} && ") or path or str(given.get("url") or given.get("query") or "")
     return ToolUse(
         name=_safe(call.name, 100),
-        command=_safe(account.replace(inside, ""), _COMMAND_CHARS),
+        command=_safe(short(account.replace(inside, "")), _COMMAND_CHARS),
         changed_files=() if failed else tuple(_safe(file.removeprefix(inside), _COMMAND_CHARS) for file in files),
-        output=_safe(result.output if result else "").replace(inside, "") or ("(no output)" if result else ""),
+        output=short(_safe(result.output if result else "").replace(inside, "")) or ("(no output)" if result else ""),
         failed=failed,
         id=_safe(call.id, 100),
     )

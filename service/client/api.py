@@ -21,7 +21,7 @@ from treering.service.client.results import (
     Review,
     Runs,
     Verdict,
-    Watch,
+    WatchView,
 )
 from treering.service.client.session import NodeType, Session, given
 from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS
@@ -417,12 +417,14 @@ class Client:
         """Imports a Markdown file or folder, now and whenever it changes."""
         return ImportReport(**self._session.post("/watches", path=_absolute(path), project=project or self.project))
 
-    def unwatch(self, path: str | os.PathLike[str], *, project: str | None = None) -> Watch:
+    def unwatch(self, path: str | os.PathLike[str], *, project: str | None = None) -> WatchView:
         query = {"path": _absolute(path), "project": project or self.project}
-        return Watch(**self._session.transport.request("DELETE", "/watches", query))
+        return WatchView(**self._session.transport.request("DELETE", "/watches", query))
 
-    def watches(self, *, project: str | None = None) -> list[Watch]:
-        return [Watch(**watch) for watch in self._session.get("/watches", project=project or self.project)["watches"]]
+    def watches(self, *, project: str | None = None) -> list[WatchView]:
+        return [
+            WatchView(**watch) for watch in self._session.get("/watches", project=project or self.project)["watches"]
+        ]
 
     def import_path(
         self, path: str | os.PathLike[str], *, project: str | None = None, wait: bool = True

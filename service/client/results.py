@@ -1,9 +1,11 @@
-"""Replies whose models the service keeps beside its engines, where a client cannot import them."""
+"""Replies of single features. The service and the client both import them, so no engine is imported here."""
 
 from __future__ import annotations
 
 from datetime import datetime
 from typing import Any, Literal
+
+from pydantic import Field
 
 from treering.graph.model import QuestionKind, Stage
 from treering.service.replies import Challenge, EventBrief, EventView, MemoryBrief, Reply
@@ -14,13 +16,16 @@ class Leaf(Reply):
     essence: str
     confidence: float
     days_left: int | None
+    """Days of use until it is archived; null if it already is."""
 
 
 class Garden(Reply):
     stages: dict[Stage, int]
     falling: list[Leaf]
+    """The soonest first."""
     falling_total: int
     soil: list[Leaf]
+    """The newest first."""
 
 
 class Pair(Reply):
@@ -30,6 +35,7 @@ class Pair(Reply):
 
 class Promotion(Reply):
     memories: list[MemoryBrief]
+    """One lesson, as several projects learnt it."""
 
 
 class Review(Reply):
@@ -41,28 +47,34 @@ class Review(Reply):
 class CaptureReport(Reply):
     session: str
     project: str
-    queued: bool
-    turns: int
-    created: list[str]
-    updated: list[str]
-    warnings: list[str]
+    queued: bool = False
+    turns: int = 0
+    """Those that were new or had grown."""
+    created: list[str] = Field(default_factory=list)
+    updated: list[str] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
 
 
 class Handoff(Reply):
-    text: str
-    tokens: int
-    project: str | None
-    session: str | None
-    line: str | None
+    text: str = ""
+    """Markdown; empty if no session has been captured."""
+    tokens: int = 0
+    project: str | None = None
+    session: str | None = None
+    line: str | None = None
 
 
 class Context(Reply):
     messages: list[dict[str, Any]]
+    """To send in place of the history, in the same shape."""
     tokens: int
     budget: int
     prefix: int
+    """How many of the first messages are the system's, the rules and the baton."""
     dropped: int
+    """How many messages of the history are not sent."""
     handles: list[str]
+    """Of the texts that were compressed, for `treering compress --show`."""
     warnings: list[str]
 
 
@@ -115,7 +127,7 @@ class Runs(Reply):
     recent: list[Reported]
 
 
-class Watch(Reply):
+class WatchView(Reply):
     project: str
     path: str
     files: int

@@ -13,6 +13,7 @@ from treering.graph.model import GLOBAL, Event, Memory
 from treering.service import limits
 from treering.service.capture.batons import baton_text
 from treering.service.capture.requests import MOST_MESSAGES
+from treering.service.client.results import Context
 from treering.service.compression import earlier
 from treering.service.compression.forwarding import Forwarding
 from treering.service.compression.messages import (
@@ -32,7 +33,6 @@ from treering.service.parts import Part
 from treering.service.recall import pack
 from treering.service.recall.excerpts import opening
 from treering.service.recall.tokens import count_tokens
-from treering.service.replies import Reply
 from treering.service.requests import RecallQuery, Request
 
 DEFAULT_BUDGET = 8_000
@@ -71,20 +71,6 @@ class ContextQuery(Request):
     """The line of work whose baton a new session starts from."""
     peek: bool = False
     """Read without reinforcing."""
-
-
-class Context(Reply):
-    messages: list[Message]
-    """To send in place of the history, in the same shape."""
-    tokens: int
-    budget: int
-    prefix: int
-    """How many of the first messages are the system's, the rules and the baton."""
-    dropped: int
-    """How many messages of the history are not sent."""
-    handles: list[str]
-    """Of the texts that were compressed, for `treering compress --show`."""
-    warnings: list[str]
 
 
 class KeptOriginals(Part):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, takewhile
 
 from treering.embeddings.terms import terms
 from treering.graph import rules
@@ -30,7 +30,11 @@ class Reconciler:
         self.held: defaultdict[str, list[str]] = defaultdict(list)
         self.arrived: list[str] = []
         self.removed = 0
+        # A clone that calls the project otherwise derives other ids, so what it imported is found by its text.
+        self._by_text: defaultdict[str, list[str]] = defaultdict(list)
         for memory in tx.state.memories_in(report.project):
+            if holders(memory):
+                self._by_text[_plain(memory.text)].append(memory.id)
             for key in holders(memory):
                 self.held[key].append(memory.id)
 
@@ -57,22 +61,21 @@ class Reconciler:
         return [other for other in holders(memory) if other != key and not self._places.has_gone(other)]
 
     def _versions(self, entry: Entry) -> Iterator[str]:
-        lines = unicodedata.normalize("NFKC", entry.text).expandtabs(4).split("\n")
-        text = "\n".join(filter(None, map(str.rstrip, lines)))
+        text = _plain(entry.text)
         return (new_id("m", "import", self._report.project, text, str(number)) for number in count())
 
-    def _known(self, entry: Entry) -> Iterator[Memory]:
-        for memory_id in self._versions(entry):
-            if memory_id not in self._tx.state.memories:
-                return
-            yield self._tx.state.memories[memory_id]
+    def _known(self, entry: Entry) -> list[Memory]:
+        """Those that a file holds come first."""
+        stored = self._tx.state.memories
+        ids = [*takewhile(stored.__contains__, self._versions(entry)), *self._by_text[_plain(entry.text)]]
+        return sorted((stored[memory_id] for memory_id in dict.fromkeys(ids)), key=lambda memory: not holders(memory))
 
     def _keep(self, place: Place, entries: list[Entry]) -> tuple[list[Entry], list[str]]:
         """Returns the entries that are new, and the ids that the file no longer holds."""
         gone, new = dict.fromkeys(self.held[place.key]), []
         written = {(entry.heading, entry.text): entry for entry in entries}
         for entry in written.values():
-            known = list(self._known(entry))
+            known = self._known(entry)
             standing = [m for m in known if not m.forgotten and (holders(m) or not self._tx.state.supersession(m.id))]
             moved = (m for m in standing if m.id in gone and (m.heading, entry.text) not in written)
             if memory := next((m for m in standing if m.heading == entry.heading), None) or next(moved, None):
@@ -133,6 +136,11 @@ class Reconciler:
             rules.supersede(tx, old, memory, f"{place.name} was edited")
         for event_id in state.targets("about", old.id):
             tx.link("about", memory.id, event_id)
+
+
+def _plain(text: str) -> str:
+    lines = unicodedata.normalize("NFKC", text).expandtabs(4).split("\n")
+    return "\n".join(filter(None, map(str.rstrip, lines)))
 
 
 def _ref(place: Place, entry: Entry) -> str:

@@ -4,8 +4,9 @@ import json
 
 from fastapi import FastAPI, Response
 
+from treering.service.client.results import Context
 from treering.service.compression import context
-from treering.service.compression.context import Context, ContextQuery
+from treering.service.compression.context import ContextQuery
 from treering.service.core import Treering
 
 

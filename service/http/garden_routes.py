@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import FastAPI, Query
 
+from treering.service.client.results import Garden, Review
 from treering.service.core import Treering
 from treering.service.knowledge import review
 from treering.service.lifecycle import garden
@@ -12,12 +13,12 @@ from treering.service.replies import MemoryView
 
 def add(app: FastAPI, core: Treering) -> None:
     @app.get("/garden", tags=["upkeep"])
-    def get_garden(query: Annotated[garden.GardenQuery, Query()]) -> garden.Garden:
+    def get_garden(query: Annotated[garden.GardenQuery, Query()]) -> Garden:
         """How many memories are at each stage, and what is about to be archived."""
         return garden.garden(core, query)
 
     @app.get("/review", tags=["upkeep"])
-    def get_review(project: str | None = None) -> review.Review:
+    def get_review(project: str | None = None) -> Review:
         """Possible conflicts, and lessons that several projects share."""
         return review.review(core, project)
 

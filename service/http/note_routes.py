@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import FastAPI, Query
 
+from treering.service.client.results import WatchView
 from treering.service.core import Treering
 from treering.service.notes import uses
 from treering.service.notes.watcher import Watcher
@@ -28,6 +29,6 @@ def add(app: FastAPI, core: Treering) -> None:
         return uses.watch(core, request)
 
     @app.delete("/watches", tags=["markdown"])
-    def remove_watch(request: Annotated[uses.WatchRequest, Query()]) -> uses.WatchView:
+    def remove_watch(request: Annotated[uses.WatchRequest, Query()]) -> WatchView:
         """What was read from the path stays."""
         return uses.unwatch(core, request)

@@ -14,8 +14,14 @@ def forget_memory(core: Treering, name: str, project: str | None = None) -> Memo
     with core.store.transaction("forget") as tx:
         memory = lookup.memory(tx.state, name, project)
         view = views.memory_view(core, memory)
-        erase(tx, memory)
-    core.purge([memory])
+        # A sync leaves copies that are not current, where nobody would look for the text.
+        alike = (
+            m for m in tx.state.memories_in(memory.project) if (m.text, m.heading) == (memory.text, memory.heading)
+        )
+        copies = [m for m in alike if m.id != memory.id and not (m.event or m.thread or tx.state.is_current(m.id))]
+        for each in memory, *copies:
+            erase(tx, each)
+    core.purge([memory, *copies])
     return view.model_copy(update={"forgotten": True, "current": False})
 
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from treering.errors import Conflict, InvalidInput, StorageError, TreeringError
-from treering.graph import lookup, rules
+from treering.graph import lookup
 from treering.graph.model import GLOBAL, Memory
 from treering.graph.transaction import Transaction
 from treering.service import views
 from treering.service.core import Treering
-from treering.service.knowledge import files, weaving
+from treering.service.knowledge import files, quotes, weaving
 from treering.service.replies import MemoryList, MemoryView
 from treering.service.requests import MemoryEdit, MemoryFilter, MemoryQuery, NewMemory, Supersession
 
@@ -98,7 +98,7 @@ def supersede(core: Treering, name: str, change: Supersession) -> MemoryView:
                     f"{new.id} is in the project {new.project!r}, where {old.project!r} would not see it.",
                     "Supersede it with a memory of its own project or of `global`.",
                 )
-            rules.supersede(tx, old, new, change.reason)
+            quotes.supersede(tx, old, new, change.reason)
     return written(core, [new.id], deep=True)[0]
 
 
@@ -107,7 +107,7 @@ def revise(tx: Transaction, old: Memory, reason: str, **given: object) -> Memory
     kept = {name: getattr(old, name) for name in ("project", "kind", "priority", "tags", "files", "event", "role")}
     kept["file_hashes"] = files.hashes(old.files, files.root_of(tx.state, old.project))
     new = tx.memory(None, **(kept | {"author": tx.author, "ref": old.ref if old.event else None} | given))
-    rules.supersede(tx, old, new, reason)
+    quotes.supersede(tx, old, new, reason)
     for event_id in tx.state.targets("about", old.id):
         tx.link("about", new.id, event_id)
     return new
@@ -151,6 +151,7 @@ def restore(core: Treering, name: str, project: str | None = None) -> MemoryView
             tx.unlink("supersedes", edge.source, memory.id)
         core.usage.restore(tx, memory)
         tx.memory(memory.id, retracted=memory.retracted and memory.event is not None)
+        quotes.update(tx, memory)
     return get(core, memory.id)
 
 

@@ -8,32 +8,17 @@ from treering.errors import Conflict
 from treering.graph import lookup, rules
 from treering.graph.model import GLOBAL, Memory
 from treering.service import views
+from treering.service.client.results import Pair, Promotion, Review
 from treering.service.core import Treering
 from treering.service.fields import Prose, Title
-from treering.service.knowledge import memories
+from treering.service.knowledge import memories, quotes
 from treering.service.particulars import particulars, swapped
-from treering.service.replies import MemoryBrief, MemoryView, Reply
+from treering.service.replies import MemoryView
 from treering.service.requests import InProject
 
 _NEWEST_LESSONS = 4_000
 _SAME_LESSON = 0.85  # on the calibrated scale
 _LISTED = 200
-
-
-class Pair(Reply):
-    older: MemoryBrief
-    newer: MemoryBrief
-
-
-class Promotion(Reply):
-    memories: list[MemoryBrief]
-    """One lesson, as several projects learnt it."""
-
-
-class Review(Reply):
-    conflicts: list[Pair]
-    conflicts_total: int
-    promotions: list[Promotion]
 
 
 class Verdict(InProject):
@@ -78,7 +63,7 @@ def settle(core: Treering, verdict: Verdict) -> MemoryView:
             tx.unlink("conflicts_with", kept.id, other.id)
             tx.unlink("conflicts_with", other.id, kept.id)
             if not verdict.both:
-                rules.supersede(tx, other, kept, verdict.reason or "it was chosen in a review")
+                quotes.supersede(tx, other, kept, verdict.reason or "it was chosen in a review")
         if not verdict.both:
             core.usage.confirm(tx, kept)
     return memories.get(core, kept.id)

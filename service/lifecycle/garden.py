@@ -9,10 +9,10 @@ from pydantic import Field
 
 from treering.embeddings import chunking
 from treering.graph.model import Memory, Stage
+from treering.service.client.results import Garden, Leaf
 from treering.service.core import Treering
 from treering.service.lifecycle.aging import WITHERED
 from treering.service.recall.excerpts import opening
-from treering.service.replies import Reply
 from treering.service.requests import Read
 
 _ESSENCE_SIZE = 160
@@ -23,23 +23,6 @@ _LISTED = 50
 class GardenQuery(Read):
     days: Annotated[int, Field(ge=0, le=3650)] = 14
     """How far ahead to look, in days of use."""
-
-
-class Leaf(Reply):
-    id: str
-    essence: str
-    confidence: float
-    days_left: int | None
-    """Days of use until it is archived; null if it already is."""
-
-
-class Garden(Reply):
-    stages: dict[Stage, int]
-    falling: list[Leaf]
-    """The soonest first."""
-    falling_total: int
-    soil: list[Leaf]
-    """The newest first."""
 
 
 def essence(memory: Memory) -> str:

@@ -13,7 +13,7 @@ from typing import Any, get_args
 
 from treering.graph.model import Certainty, Kind, Memory, Priority
 from treering.graph.transaction import Transaction
-from treering.service.knowledge import memories
+from treering.service.knowledge import memories, quotes
 from treering.service.notes import markup
 from treering.service.notes.layout import belongs, kind_of
 from treering.service.notes.ledger import Page
@@ -66,7 +66,7 @@ class Edits:
             offered = self._document.stamp and memory.id in page.entries
             had = offered and page.entries[memory.id][0] <= self._revision and memory.id not in self.held
             if had and not memory.event and state.is_current(memory.id):
-                self._tx.memory(memory.id, retracted=True)
+                quotes.update(self._tx, self._tx.memory(memory.id, retracted=True))
 
     def _entries(self) -> Iterator[tuple[Section, Memory | None, str]]:
         title = title_of(self._page)
@@ -124,6 +124,7 @@ class Edits:
         tx, page = self._tx, self._page
         if memory.retracted and not memory.event and self._revision >= page.revision:
             memory = tx.memory(memory.id, retracted=False)  # it was cut, and is now pasted
+            quotes.update(tx, memory)
         newest = tx.state.newest(memory.id)
         if not self._same(section, memory):
             newest = self._revise(_reworded(section, memory), memory, newest)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
+from treering.service.client.results import WatchView
 from treering.service.core import Treering
 from treering.service.fields import Name
 from treering.service.notes.watcher import Watcher
@@ -27,13 +28,6 @@ class WatchRequest(NotesRequest):
 class NotesFolder(Reply):
     project: str
     path: str
-
-
-class WatchView(Reply):
-    project: str
-    path: str
-    files: int
-    problem: str
 
 
 class WatchList(Reply):

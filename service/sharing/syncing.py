@@ -17,7 +17,7 @@ from treering.service.fields import Name, clean
 from treering.service.knowledge import weaving
 from treering.service.replies import ImportProblem, Reply
 from treering.service.requests import Request
-from treering.service.sharing import changes, edges, layout, outgoing, records
+from treering.service.sharing import changes, edges, layout, outgoing, records, twins
 from treering.service.sharing.changes import PROJECT, SHARED, Change, Values
 from treering.service.sharing.ledger import Ledger, Ledgers
 from treering.service.sharing.merging import ConflictKind, Merged, Resolution
@@ -72,9 +72,7 @@ def sync(core: Treering, request: Sync) -> SyncReport:
             for key, message in outgoing.publish(tx.state, here, ledger, incoming, tx.at):
                 _problem(report, key, message)
             dropped = ledger.prune()
-            # An id that was free when its change arrived may have been taken since.
-            history = {key: told for key, told in ledger.by_record().items() if _is_confined(tx.state, told[0], report)}
-            merged = Merged(history, project, tx.at)
+            merged = _merge(tx, ledger, report)
             news = [each for each in merged.resolutions if outgoing.digest(each.message) not in ledger.reported]
             created, erased = _apply_nodes(tx, merged, here, news, project)
             _apply_edges(tx, merged, report)
@@ -94,6 +92,17 @@ def sync(core: Treering, request: Sync) -> SyncReport:
     report.warnings += weaving.settle(core, created)
     report.warnings += core.indexer.settle(key for key in updated if key != PROJECT)
     return report
+
+
+def _merge(tx: Transaction, ledger: Ledger, report: SyncReport) -> Merged:
+    # An id that was free when its change arrived may have been taken since.
+    history = {key: told for key, told in ledger.by_record().items() if _is_confined(tx.state, told[0], report)}
+    merged = Merged(history, report.project, tx.at)
+    folds = list(twins.folded(merged, history))
+    for change in folds:
+        ledger.add(change)
+        history[change.record].append(change)
+    return Merged(history, report.project, tx.at) if folds else merged
 
 
 def _read(files: dict[str, str], ledger: Ledger, report: SyncReport) -> list[Change]:

@@ -61,7 +61,7 @@ STANDING = any_of(
 CORRECTION = any_of(
     rf"{_ORDER}(?:don't|do not|dont) (?!(?:worry|know|think|see|bother|care|mind|understand|forget|get|have|remember"
     r"|want|need|like|be|read|stop|wait|ask me)\b)\w+ (?!(?:it|that|this|them|those|these|anything|so)\b)\S",
-    rf"{_ORDER}(?:(?:stop|quit) (?!\w*thing)\w+ing|avoid|no more|only use) ",
+    rf"{_ORDER}(?:(?:stop|quit) (?!\w*thing)\w+ing|avoid|no more|only use)[ ,]",
     rf"{_ORDER}(?:we )?(?:use|prefer|put|keep|write|run|call|name) .{{1,80}}(?:, not|and not| instead of"
     r"| rather than) ",
     r"\b(?:we (?:don't|do not|no longer) (?:use|support|allow|commit)|i (?:already )?told you|you keep \w+ing)\b",
@@ -146,6 +146,7 @@ DECISION = any_of(
     r"^(?:decided|chose|opted|settled on|going with|go with)\b",
     r"\bwe(?:'ve| have)? (?:moved|migrated|switched) (?:\w+ ){0,2}to (?!an? |the )"
     r"|\blet's use (?!the )[^,]{1,40} for\b",
+    r"^let's (?:keep|stay (?:on|with)) (?!it|th(?:is|at)\b|\w+ing)[^,]{3,40}, .{12}",
     r"^\S+(?: \S+)? it is[,.:] \w|^那?用 ?[^，,]{1,20}吧[，,].{4}",
     r"决定(?!性|了吗)|就用|就选|就定|定了|敲定|最[终后](?:还是)?(?:选|用|采用)|选择了|选用",
 )
@@ -163,7 +164,7 @@ FACT = any_of(
     r"^请?(?:记住|记一下|注意(?!到|力|看|一下$)|提醒一下|顺便说|补充一[点下])",
 )
 FAILED_APPROACH = any_of(
-    r"\b(?:tried|attempted)\b(?! to (?:log|sign|open|run|click|load|start)\b).{3,200}\b(?:but|didn't|did not"
+    r"\b(?:tried|attempted)\b(?! to (?:keep|log|sign|open|run|click|load|start)\b).{3,200}\b(?:but|didn't|did not"
     r"|failed|broke|no luck|worse)\b",
     r"\b(?:didn't|did not|doesn't|does not|won't) (?:work|help|scale|fix \w+)\b.{0,60}(?:\b(?:because|since|as)\b"
     r"|[:;—] ?\w)",
@@ -214,7 +215,8 @@ UNSOLVED = any_of(
 )
 # A sentence that begins so leans on the one before it.
 LEANS_BACK = any_of(
-    r"^(?:it|its|it's|that|that's|this|they|these|those|because|otherwise|so|but|the reason|instead)\b",
+    r"^(?!it (?:comes|came) down|that(?:'s| is) (?:wrong|not right|incorrect)\W+\w)"
+    r"(?:it|its|it's|that|that's|this|they|these|those|because|otherwise|so|but|the reason|instead)\b",
     r"^(?:它|这|那样|因为|否则|不然|所以|但|原因|理由|结果)",
 )
 POINTS_BACK = any_of(

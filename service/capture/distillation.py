@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from treering.graph.model import Kind, Priority
-from treering.service.capture import checks, cues, prose
+from treering.service.capture import checks, cues, prose, signals
 from treering.service.capture.model import Finding, ToolUse, Turn
 
 _MOST_FROM_USER = 30
 _MOST_FROM_AGENT = 4
 _EXPLANATION_CHARS = 400
 _STEPS_TO_A_FIX = 6
+_CLOSING_WORDS = 5
 
 
 def distil(turn: Turn) -> list[Finding]:
@@ -29,7 +30,9 @@ def distil(turn: Turn) -> list[Finding]:
 
 def _from_user(prompt: str) -> Iterator[Finding]:
     standing_list = False
-    for sentences in prose.paragraphs(prompt, may_paste=True):
+    paragraphs = prose.paragraphs(prompt, may_paste=True)
+    bar = signals.bar([sentence for sentences in paragraphs for sentence in sentences])
+    for sentences in paragraphs:
         if sentences and sentences[-1].endswith((":", "：")):
             standing_list = bool(cues.STANDING.search(prose.unquoted(sentences.pop())))
         taken = -1
@@ -37,10 +40,11 @@ def _from_user(prompt: str) -> Iterator[Finding]:
             following = sentences[at + 1] if at + 1 < len(sentences) else ""
             following = following if _continues(following) else ""
             before = sentences[at - 1] if at - 1 > taken else ""
-            lead = before if prose.size(before) <= 3 else ""
-            label = _label(sentence, following, lead, standing_list)
+            label = _label(sentence, following, before, standing_list, bar)
             if label is None or at <= taken:
                 continue
+            if not following and at + 2 == len(sentences) and _completes(sentences[-1]):
+                following = sentences[-1]
             text = cues.FILLER.sub("", sentence)
             if cues.LEANS_BACK.match(text) or (cues.POINTS_BACK.search(text) and prose.size(text) < 9):
                 if prose.size(before) < 4:
@@ -57,7 +61,14 @@ def _continues(sentence: str) -> bool:
     return bool(adds) and not (cues.QUESTION.search(plain) or cues.STANDING.search(plain) or prose.is_chatter(plain))
 
 
-def _label(sentence: str, following: str, lead: str, standing_list: bool) -> tuple[Kind, Priority] | None:
+def _completes(sentence: str) -> bool:
+    """Whether a few closing words, such as a reason or the thing to use instead, belong to the sentence before."""
+    plain = prose.unquoted(sentence)
+    stands_apart = cues.QUESTION.search(plain) or cues.STANDING.search(plain) or signals.is_task(plain)
+    return prose.size(plain) <= _CLOSING_WORDS and not (stands_apart or prose.is_chatter(plain))
+
+
+def _label(sentence: str, following: str, before: str, standing_list: bool, bar: int) -> tuple[Kind, Priority] | None:
     said = prose.unquoted(sentence)
     plain = cues.FILLER.sub("", said)
     if cues.POLITE_ORDER.match(plain):
@@ -78,11 +89,18 @@ def _label(sentence: str, following: str, lead: str, standing_list: bool) -> tup
         return None
     if cues.PREFERENCE.search(plain):
         return "preference", "P1"
+    lead = before if prose.size(before) <= 3 else ""
     if standing_list or _corrects(plain, said, prose.joined(lead, said)):
         return "constraint", "P1"
     if cues.FIX.search(plain) and prose.size(plain) >= 8:
         return "lesson", "P1"
-    return ("fact", "P1") if cues.FACT.search(plain) else None
+    if cues.FACT.search(plain):
+        return "fact", "P1"
+    if signals.failed_attempt(plain):
+        return "lesson", "P1"
+    if signals.weight(said, before) < bar:
+        return None
+    return "constraint" if signals.directs(plain) else "fact", "P1"
 
 
 def _corrects(plain: str, said: str, with_lead: str) -> bool:
@@ -109,14 +127,16 @@ def _from_agent(turn: Turn) -> Iterator[Finding]:
         for at, sentence in enumerate(sentences):
             before = sentences[at - 1] if at - 1 > taken and _is_statement(sentences[at - 1]) else ""
             following = next(filter(_is_statement, sentences[at + 1 : at + 2]), "")
-            finding = _told(sentence, before, following, files) if at > taken and _is_statement(sentence) else None
+            if at <= taken or not _is_statement(sentence):
+                continue
+            finding = _told(sentence, before, following, files, turn.prompt)
             # What the agent only repeats from a page or a file is not its own finding.
             if finding and not any(sentence in output for output in read):
                 taken = at + bool(following and following in finding.text)
                 yield finding
 
 
-def _told(sentence: str, before: str, following: str, files: tuple[str, ...]) -> Finding | None:
+def _told(sentence: str, before: str, following: str, files: tuple[str, ...], prompt: str) -> Finding | None:
     plain = prose.unquoted(sentence)
     if cues.UNSURE.search(cues.REASON.split(plain)[0]) or cues.HEARSAY.search(plain):
         return None
@@ -133,6 +153,8 @@ def _told(sentence: str, before: str, following: str, files: tuple[str, ...]) ->
             return None  # a step in a diagnosis, which came to nothing
     elif _decides(plain, extra) and cues.WEIGHED.search(f"{plain} {extra}") and not cues.ERRAND.search(plain):
         kind = "decision"
+    elif concluded := signals.conclusion(plain, following, prompt):
+        kind, extra = concluded, following if concluded == "lesson" and signals.cures(following) else extra
     else:
         return None
     if cues.LEANS_BACK.match(text) and (before or not cues.CAUSE.match(text)):

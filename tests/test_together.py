@@ -1,9 +1,12 @@
 """Capture, notes, import and sync, where one hands over to another."""
 
+from pathlib import Path
+
 import pytest
 from support import Api, running
 
 from treering.service.capture.paths import shortener
+from treering.service.notes.watcher import Watcher
 
 RULES = "# Shop\n\n- Use ruff for formatting.\n- The staging cluster is called quokkaville.\n"
 SAID = "Always use pnpm in this repo. Then look into why the checkout page is slow on phones."
@@ -95,6 +98,18 @@ def test_a_replaced_rule_is_marked_in_its_turn_and_the_baton_and_can_still_be_fo
     assert baton.count("pnpm") == baton.count(MARKED) == 1
     fresh.ok("DELETE", f"/memories/{rule}")
     assert holding(fresh, "use pnpm") == []
+
+
+def test_a_rule_edited_in_the_notes_changes_the_essence(api):
+    say(api, SAID)
+    watcher = api.core.part(Watcher)
+    facts = Path(watcher.folder(api.project)) / "facts.md"
+    facts.write_text(facts.read_text().replace("pnpm", "bun"))
+    watcher.folder(api.project)
+    watcher.step()
+    essence = facts.with_name("essence.md").read_text()
+    assert "- Always use bun in this repo." in essence
+    assert essence.count("pnpm") == essence.count(MARKED) == 1
 
 
 def test_clones_that_import_one_file_apart_show_each_rule_once(api, clone):

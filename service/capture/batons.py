@@ -117,6 +117,7 @@ class Batons(Part):
         super().__init__(core)
         self._lock = threading.RLock()
         self._projects: dict[str, list[Baton]] = {}  # each latest first
+        self._shown: dict[tuple[str, str], list[str | None]] = {}  # the versions on pages that were refreshed
 
     def of(self, project: str) -> list[Baton]:
         with self._lock:
@@ -162,6 +163,22 @@ class Batons(Part):
                     self._write(baton)
             if self.of(project):
                 self._write_essence(project)
+
+    def refresh(self) -> None:
+        """Writes the pages again whose memories have been replaced, removed or restored."""
+        with self.core.store.lock:
+            projects = list(self.core.store.state.projects)
+        with self._lock:
+            for baton in (baton for project in projects for baton in self.of(project)):
+                ids = [item.memory for items in baton.sections.values() for item in items if item.memory]
+                with self.core.store.lock:
+                    state = self.core.store.state
+                    newest = [state.newest(key) if key in state.memories else None for key in ids]
+                versions = [memory.id if memory else None for memory in newest]
+                if versions != self._shown.get((baton.project, baton.name), ids):
+                    self._write(baton)
+                    self._write_essence(baton.project)
+                    self._shown[baton.project, baton.name] = versions
 
     def _folder(self, project: str) -> Path:
         return self.core.home.sessions / file_name(project) / "batons"

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from treering.errors import StorageError
 from treering.graph.model import Event, Memory
 from treering.graph.store import author
+from treering.service.capture.batons import Batons
 from treering.service.core import Treering
 from treering.service.notes.edits import SOURCE
 from treering.service.notes.folders import Folders
@@ -38,6 +39,8 @@ class Watcher(Part):
         self._ledger = Ledger(core.home.notes_ledger)
         self._folders = Folders(core, self._ledger)
         self._watches = Watches(core, self._ledger)
+        self._batons = core.part(Batons)
+        self._refreshed_at = 0.0
         self._lock = threading.RLock()
         self._opened = False
         self._stopping = threading.Event()
@@ -49,6 +52,7 @@ class Watcher(Part):
         with self._turn():
             self._look()
             self._folders.write()
+            self._refresh_batons()
 
     def folder(self, project: str) -> str:
         """The project's folder, up to date in both directions. A new project gets empty pages to type into."""
@@ -105,6 +109,11 @@ class Watcher(Part):
         self._folders.read()
         self._watches.look()
 
+    def _refresh_batons(self) -> None:
+        if (changed_at := self._folders.changed_at) != self._refreshed_at:
+            self._batons.refresh()
+            self._refreshed_at = changed_at
+
     def _work(self) -> None:
         folders, hurried, fault = self._folders, False, ""
         looked = written = time.monotonic()
@@ -121,6 +130,7 @@ class Watcher(Part):
                     if now - folders.changed_at >= _QUIET_SECONDS or now - written >= _LONGEST_LAG_SECONDS:
                         hurried = folders.write(_SLICE_SECONDS)
                         written = written if hurried else now
+                        self._refresh_batons()
                 fault = ""
             except Exception as error:
                 if repr(error) != fault:

@@ -153,14 +153,16 @@ def test_the_playground_explains_a_pack_and_reinforces_nothing(api, tab):
 
 def test_a_memory_is_found_confirmed_superseded_and_forgotten_by_keyboard(api, tab):
     old = api.remember("Invoices are sent on the first of the month.")
-    api.remember("The logo is green.", links=[old])
+    api.remember("Reminders follow a week later.", links=[old])
+    api.remember("The logo is green.")
     tab.open("memories")
-    expect(tab.find(".row")).to_have_count(2)
+    expect(tab.find(".row")).to_have_count(3)
     tab.press("/")
     tab.page.keyboard.type("invoices")
-    expect(tab.find(".row")).to_have_count(1)
+    expect(tab.find(".row").first).to_contain_text("Invoices")
+    expect(tab.find(".rows")).not_to_contain_text("logo")
     tab.press("Enter")
-    expect(tab.find("section", has_text="Backlinks")).to_contain_text("The logo is green.")
+    expect(tab.find("section", has_text="Backlinks")).to_contain_text("Reminders follow")
 
     tab.press("c")
     expect(tab.find(".shelves .green b")).to_have_text("1")

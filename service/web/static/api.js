@@ -23,7 +23,10 @@ export function loader(load, show, fail) {
   let shown;
   return async () => {
     const turn = ++latest;
-    const { data, error } = await load().then((data) => ({ data }), (error) => ({ error }));
+    const { data, error } = await load().then(
+      (data) => ({ data }),
+      (error) => ({ error }),
+    );
     const digest = error ? error.message : JSON.stringify(data);
     if (turn !== latest || digest === shown) return;
     shown = digest;

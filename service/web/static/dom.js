@@ -39,7 +39,10 @@ export function section(title, ...children) {
 
 export function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => present([value]).length);
-  return h("dl.facts", known.map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl.facts",
+    known.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 export const empty = (title, text, command) =>
@@ -51,7 +54,13 @@ export const number = (value) => value.toLocaleString("en");
 
 export const count = (value, one, many = `${one}s`) => `${number(value)} ${value === 1 ? one : many}`;
 
-const UNITS = [["year", 31536000], ["month", 2592000], ["day", 86400], ["hour", 3600], ["minute", 60]];
+const UNITS = [
+  ["year", 31536000],
+  ["month", 2592000],
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 const relative = new Intl.RelativeTimeFormat("en");
 
 export function ago(moment) {

@@ -7,14 +7,24 @@ import { address, addressOf, go, link } from "./route.js";
 const LISTED = 40;
 
 const row = (event) =>
-  h(`a.line.${event.standing}`, { href: addressOf(event.id) }, h("i.dot", { title: STANDINGS[event.standing] }), event.title);
+  h(
+    `a.line.${event.standing}`,
+    { href: addressOf(event.id) },
+    h("i.dot", { title: STANDINGS[event.standing] }),
+    event.title,
+  );
 
 const rows = (events) => [
   events.slice(0, LISTED).map(row),
   events.length > LISTED && h("p.muted", `and ${number(events.length - LISTED)} more`),
 ];
 
-const bullets = (texts) => texts.length > 0 && h("ul", texts.map((text) => h("li.prose", text)));
+const bullets = (texts) =>
+  texts.length > 0 &&
+  h(
+    "ul",
+    texts.map((text) => h("li.prose", text)),
+  );
 const prose = (text) => text && h("p.prose", text);
 
 export function progressBar(events) {
@@ -29,7 +39,8 @@ export function progressBar(events) {
 export function overviewPanel(events) {
   if (!events.length) return null;
   const urgentFirst = events.toSorted((a, b) => a.priority - b.priority);
-  const listed = (standing) => section(STANDINGS[standing], rows(urgentFirst.filter((one) => one.standing === standing)));
+  const listed = (standing) =>
+    section(STANDINGS[standing], rows(urgentFirst.filter((one) => one.standing === standing)));
   return [
     progressBar(events),
     h("p.muted", "Select an event to light the decisions that it rests on."),
@@ -38,7 +49,8 @@ export function overviewPanel(events) {
 }
 
 export function matchesPanel(found) {
-  if (!found.length) return empty("No event matches", "Titles, refs, tags, agents and ids of the shown events are searched.");
+  if (!found.length)
+    return empty("No event matches", "Titles, refs, tags, agents and ids of the shown events are searched.");
   return [h("h2", count(found.length, "match", "matches")), h("section", rows(found))];
 }
 
@@ -56,7 +68,9 @@ export function eventPanel({ event, upstream, steps }, events) {
   const [own, ...others] = steps;
   const told = others.filter((step) => events.has(step.id) && (step.decisions.length || upstream.includes(step.id)));
   const further = upstream.filter((id) => !steps.some((step) => step.id === id)).length;
-  const stale = event.built_on_superseded.map(({ id, text, reason }) => h("p", link(id, text), reason && ` (${reason})`));
+  const stale = event.built_on_superseded.map(({ id, text, reason }) =>
+    h("p", link(id, text), reason && ` (${reason})`),
+  );
   return [
     h(
       "div.head",
@@ -79,7 +93,11 @@ export function eventPanel({ event, upstream, steps }, events) {
     stale.length > 0 && h("div.callout", h("b", "Planned on a decision that has been superseded"), stale),
     section(
       "Decision chain",
-      told.length > 0 && h("ol.timeline", told.map((step) => h("li", row(events.get(step.id)), step.decisions.map(decision)))),
+      told.length > 0 &&
+        h(
+          "ol.timeline",
+          told.map((step) => h("li", row(events.get(step.id)), step.decisions.map(decision))),
+        ),
       further > 0 && h("p.muted", `and ${number(further)} further upstream`),
     ),
     section("Waits for", rows(known(event.blocked_by))),

@@ -17,15 +17,16 @@ export function graphView(root, project, signal) {
   let last = {};
 
   const select = (id) => go({ event: id });
+  const find = () => search.value !== (route().q ?? "") && go({ q: search.value, event: null }, { replace: true });
   const canvas = drawing(select);
   const search = h("input", {
     type: "search",
     placeholder: "Find an event",
     "aria-label": "Find an event",
-    oninput: debounce(() => go({ q: search.value, event: null }, { replace: true }), 120, signal),
+    oninput: debounce(find, 120, signal),
     onkeydown: (event) => {
       if (event.key !== "Enter" || event.isComposing) return;
-      go({ q: search.value }, { replace: true });
+      find();
       step(1);
       canvas.port.focus();
     },
@@ -120,7 +121,11 @@ export function graphView(root, project, signal) {
 
   function step(by) {
     const among = matches() ?? shown;
-    const next = neighbour(among, among.findIndex(({ id }) => id === route().event), by);
+    const next = neighbour(
+      among,
+      among.findIndex(({ id }) => id === route().event),
+      by,
+    );
     if (next) select(next.id);
   }
 

@@ -9,7 +9,14 @@ import { addressOf, link } from "./route.js";
 const POLL_MILLISECONDS = 1000;
 const PROGRESS_MILLISECONDS = 3000;
 const KINDS = { question: "Question", attempts: "Out of attempts", review: "Challenged decision" };
-const TONES = { done: "done", split: "ready", failed: "failed", refused: "failed", question: "held", challenge: "held" };
+const TONES = {
+  done: "done",
+  split: "ready",
+  failed: "failed",
+  refused: "failed",
+  question: "held",
+  challenge: "held",
+};
 
 function elapsed(since) {
   const seconds = Math.max(Math.floor((Date.now() - new Date(since)) / 1000), 0);
@@ -21,7 +28,11 @@ const running = ({ event, agent, since, activity, attempt }) =>
     "article.item.doing",
     h("div.line.live", h("i.dot"), link(event.id, event.title)),
     activity && h("code.prose", activity),
-    h("p.why", h("span", agent, attempt > 1 && ` · attempt ${attempt}`), since && h("span", { "data-since": since }, elapsed(since))),
+    h(
+      "p.why",
+      h("span", agent, attempt > 1 && ` · attempt ${attempt}`),
+      since && h("span", { "data-since": since }, elapsed(since)),
+    ),
   );
 
 const finished = ({ event, result, text, at }) =>
@@ -36,11 +47,16 @@ const review = ({ decision, text, reason }, held) => [
   h("a.decision", { href: addressOf(decision) }, h("span.prose", text)),
   h("p.prose.long.statement", reason),
   held.length > 0 &&
-    h("details.muted", h("summary", `Holds ${count(held.length, "other event")}`), held.map(({ id, title }) => h("p", link(id, title)))),
+    h(
+      "details.muted",
+      h("summary", `Holds ${count(held.length, "other event")}`),
+      held.map(({ id, title }) => h("p", link(id, title))),
+    ),
 ];
 
 function verdicts() {
-  const choice = (value, label) => h("label", h("input", { type: "radio", name: "verdict", value, required: true }), label);
+  const choice = (value, label) =>
+    h("label", h("input", { type: "radio", name: "verdict", value, required: true }), label);
   return h(
     "div.verdicts",
     { role: "radiogroup", "aria-label": "Verdict" },
@@ -59,7 +75,12 @@ export function inboxView(root, project, signal) {
   let cards = new Map();
 
   function card({ event, kind, question, asked_at, challenge, held }) {
-    const answer = h("textarea", { name: "answer", rows: 3, required: true, "aria-label": `Answer for ${event.title}` });
+    const answer = h("textarea", {
+      name: "answer",
+      rows: 3,
+      required: true,
+      "aria-label": `Answer for ${event.title}`,
+    });
     const buttons = [h("span.muted", "Your answer becomes a confirmed memory."), h("button.primary", "Answer")];
     return h(
       "article.item.asked",
@@ -83,7 +104,11 @@ export function inboxView(root, project, signal) {
       const wanted = new Set(cards.values());
       for (const child of [...questions.children]) if (!wanted.has(child)) child.remove();
       questions.append(...[...wanted].filter((one) => !one.isConnected));
-      if (!wanted.size) fill(questions, empty("Nothing needs you", "When an executor needs your judgement, its question appears here."));
+      if (!wanted.size)
+        fill(
+          questions,
+          empty("Nothing needs you", "When an executor needs your judgement, its question appears here."),
+        );
     },
     (error) => cards.size || fill(questions, failure(error)),
   );
@@ -92,7 +117,12 @@ export function inboxView(root, project, signal) {
     (found) =>
       fill(
         runs,
-        section("Running", found.running.length ? found.running.map(running) : h("p.muted", "Nothing runs. Start with ", h("code", "treering run"), ".")),
+        section(
+          "Running",
+          found.running.length
+            ? found.running.map(running)
+            : h("p.muted", "Nothing runs. Start with ", h("code", "treering run"), "."),
+        ),
         section("Recent", found.recent.length > 0 && h("ol.timeline", found.recent.map(finished))),
       ),
     (error) => fill(runs, failure(error)),

@@ -48,7 +48,10 @@ export function layout(events) {
       to: target.id,
       points: [
         [source.x + source.width, anchor(source)],
-        ...lanes.flatMap((lane) => [[lane.x, lane.y], [lane.x + lane.span, lane.y]]),
+        ...lanes.flatMap((lane) => [
+          [lane.x, lane.y],
+          [lane.x + lane.span, lane.y],
+        ]),
         [target.x, anchor(target)],
       ],
     })),
@@ -160,7 +163,10 @@ function untangle(columns) {
         const near = sweep % 2 ? item.after : item.before;
         item.pull = near.length ? sum(near.map(middle)) / near.length : middle(item);
       }
-      stack(column.sort((a, b) => a.pull - b.pull), -tall(column) / 2);
+      stack(
+        column.sort((a, b) => a.pull - b.pull),
+        -tall(column) / 2,
+      );
     }
   }
 }

@@ -33,7 +33,10 @@ function render() {
   const names = [...new Set([...projects.map(({ name }) => name), project ?? ""])].filter(Boolean).sort();
   const switcher = byId("project");
   if (`${names}` !== `${[...switcher.options].map(({ value }) => value)}`) {
-    fill(switcher, names.map((name) => h("option", { value: name }, name)));
+    fill(
+      switcher,
+      names.map((name) => h("option", { value: name }, name)),
+    );
   }
   switcher.value = project;
   switcher.hidden = !project;

@@ -45,7 +45,12 @@ export function memoriesView(root, project, signal) {
     placeholder: "Search by meaning or keyword",
     "aria-label": "Search memories",
     oninput: debounce(() => go({ q: search.value.trim() }, { replace: true }), 200, signal),
-    onkeydown: (event) => event.key === "Enter" && !event.isComposing && step(1),
+    onkeydown: async (event) => {
+      if (event.key !== "Enter" || event.isComposing) return;
+      go({ q: search.value.trim() }, { replace: true });
+      await loadList();
+      if (!signal.aborted) step(1);
+    },
   });
   const kind = h(
     "select",
@@ -84,7 +89,12 @@ export function memoriesView(root, project, signal) {
     fill(
       list,
       rows.length ? rows.map(row) : nothing,
-      rest > 0 && h("p.more.muted", `${number(rest)} more. `, limit < MOST ? h("button", { onclick: more }, "Show more") : "Search to find them."),
+      rest > 0 &&
+        h(
+          "p.more.muted",
+          `${number(rest)} more. `,
+          limit < MOST ? h("button", { onclick: more }, "Show more") : "Search to find them.",
+        ),
     );
     mark();
   }
@@ -104,7 +114,11 @@ export function memoriesView(root, project, signal) {
     (dossier) => fill(panel, dossier ? memoryPanel(dossier, changed) : unchosen()),
     (error) => fill(panel, failure(error)),
   );
-  poll(() => Promise.all([route().q || loadList(), panel.querySelector(".failed") || loadMemory()]), POLL_MILLISECONDS, signal);
+  poll(
+    () => Promise.all([route().q || loadList(), panel.querySelector(".failed") || loadMemory()]),
+    POLL_MILLISECONDS,
+    signal,
+  );
 
   function changed(id) {
     if (signal.aborted) return;
@@ -115,7 +129,11 @@ export function memoriesView(root, project, signal) {
 
   function step(by) {
     const rows = [...list.querySelectorAll(".row")];
-    const next = neighbour(rows, rows.findIndex((one) => one.ariaCurrent), by);
+    const next = neighbour(
+      rows,
+      rows.findIndex((one) => one.ariaCurrent),
+      by,
+    );
     next?.focus();
     if (next) go({ memory: next.dataset.key });
   }

@@ -15,7 +15,10 @@ export function memoryPanel({ memory, versions, named }, changed) {
     changed(result.forgotten ? null : result.id);
   }
 
-  const direct = (note, ...request) => () => change(note, ...request).catch((error) => toast(explain(error), "failed"));
+  const direct =
+    (note, ...request) =>
+    () =>
+      change(note, ...request).catch((error) => toast(explain(error), "failed"));
 
   const supersede = () =>
     dialog({
@@ -57,7 +60,11 @@ export function memoryPanel({ memory, versions, named }, changed) {
     h(
       `li.${one.current ? "green" : "superseded"}`,
       h("span.line", h("i.dot"), one.current ? "Current" : "Earlier", h("span.muted", ago(one.created_at))),
-      h("a.decision", { href: addressOf(one.id), "aria-current": one.id === memory.id && "true" }, h("span.prose", one.text)),
+      h(
+        "a.decision",
+        { href: addressOf(one.id), "aria-current": one.id === memory.id && "true" },
+        h("span.prose", one.text),
+      ),
       one.supersedes.map(({ reason }) => reason && h("p.muted.prose", `Why it changed: ${reason}`)),
     );
 
@@ -67,7 +74,11 @@ export function memoryPanel({ memory, versions, named }, changed) {
   const last = versions.at(-1).id === memory.id;
   const restorable = last && (memory.stage === "soil" || (!memory.current && (memory.superseded_by || !memory.event)));
   const files = memory.files.map((file) =>
-    h("p", h("code", file), Object.hasOwn(memory.stale_files, file) && h("span.tag.conflicts", memory.stale_files[file])),
+    h(
+      "p",
+      h("code", file),
+      Object.hasOwn(memory.stale_files, file) && h("span.tag.conflicts", memory.stale_files[file]),
+    ),
   );
   return [
     h(
@@ -87,10 +98,17 @@ export function memoryPanel({ memory, versions, named }, changed) {
     ),
     section("May conflict with", memory.conflicts.map(conflict)),
     section("Versions", versions.length > 1 && h("ol.timeline", versions.toReversed().map(version))),
-    section("Built on a superseded version", memory.built_on_it.map(({ id, title }) => h("p.linked", link(id, title)))),
+    section(
+      "Built on a superseded version",
+      memory.built_on_it.map(({ id, title }) => h("p.linked", link(id, title))),
+    ),
     section("Produced by", links([memory.event])),
     section("About", links(memory.about)),
-    section("Links to", links(memory.links), memory.unresolved_links.map((name) => h("p.muted", `${name} (not found)`))),
+    section(
+      "Links to",
+      links(memory.links),
+      memory.unresolved_links.map((name) => h("p.muted", `${name} (not found)`)),
+    ),
     section("Backlinks", links(memory.backlinks)),
     section("Related", links(memory.related)),
     section(

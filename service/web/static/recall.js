@@ -93,11 +93,13 @@ export function recallView(root, project, signal) {
     amount.textContent = slider.ariaValueText = count(tokens, "token");
   }
 
-  const invitation = "Type a task to see its pack, and move the budget to see what gives way. Looking reinforces nothing.";
+  const invitation =
+    "Type a task to see its pack, and move the budget to see what gives way. Looking reinforces nothing.";
   const load = loader(
     async () => {
       const { task, scope, show } = route();
-      const pack = task?.trim() && (await send("POST", "/recall", { task, project, budget, scope, explain: true, peek: true }));
+      const pack =
+        task?.trim() && (await send("POST", "/recall", { task, project, budget, scope, explain: true, peek: true }));
       return { pack, show };
     },
     ({ pack }) => fill(result, pack ? packView(pack) : empty("What would an agent be told?", invitation)),

@@ -25,6 +25,7 @@ from treering.errors import StorageError
 from treering.graph.journal import Op
 from treering.graph.model import Relation
 from treering.graph.state import State
+from treering.graph.zeroing import zeroed_memory
 
 log = logging.getLogger("treering")
 
@@ -118,7 +119,7 @@ class KuzuStore:
         with self._engine_lock:
             with self._queue_lock:
                 changes, self._queue, self._behind = self._queue, _Changes(), False
-            if self._connection is None:
+            if self._connection is None or changes == _Changes():
                 return
             try:
                 self._write(changes)
@@ -197,6 +198,7 @@ class KuzuStore:
         finally:
             result.close()
 
+    @zeroed_memory()
     def _write(self, changes: _Changes) -> None:
         added: dict[str, list[tuple[str, ...]]] = {
             "Event": list(changes.events.items()),
@@ -232,6 +234,7 @@ class KuzuStore:
         self._run(f"COPY {table} FROM '{pattern}' (header=false, auto_detect=false)")
         path.unlink()
 
+    @zeroed_memory()
     def _rebuild(self) -> None:
         with self._engine_lock, self._queue_lock:
             self._disconnect()
@@ -258,12 +261,14 @@ class KuzuStore:
                     f"The graph cannot be built in {self._folder}: {error}.", "Check the folder's free space."
                 ) from error
 
+    @zeroed_memory()
     def _connect(self) -> None:
         # Without both sizes Kùzu maps 8 TB, which fails under a memory cap.
         self._database = kuzu.Database(self._file, buffer_pool_size=256 * 2**20, max_db_size=2**32, max_num_threads=1)
         self._connection = kuzu.Connection(self._database)
         self._run(f"CALL var_length_extend_max_depth={_DEPTH}")
 
+    @zeroed_memory()
     def _disconnect(self) -> None:
         self._statements.clear()
         for handle in (self._connection, self._database):

@@ -1,6 +1,7 @@
 """What a client that has only the public contract may send, and expects back."""
 
 import pytest
+from support import running
 
 
 def test_null_for_an_option_counts_as_left_out(api):
@@ -65,3 +66,26 @@ def test_texts_that_differ_in_a_detail_stay_apart(api, texts):
 def test_plain_series_of_events_stay_apart(api):
     titles = ["Step 1", "Step 2", "task a", "task b", "task", "任务一", "任务二", "C port", "C++ port"]
     assert len({api.add(title) for title in titles}) == len(titles)
+
+
+@pytest.mark.parametrize("pattern", ["task {}", "writer 1 wrote {}", "this is message {}", "笔记 {}"])
+def test_a_series_is_no_conflict(api, pattern):
+    written = [api.post("/memories", text=pattern.format(n), project=api.project) for n in (2, 3, 17)]
+    assert [memory["conflicts"] for memory in written] == [[], [], []]
+
+
+def test_forgetting_a_promoted_memory_leaves_no_copy(fresh):
+    promoted = fresh.post(f"/memories/{fresh.remember('The door code is flibbertig')}/promote")
+    fresh.ok("DELETE", f"/memories/{promoted['id']}")
+    assert b"flibbertig" not in fresh.core.home.journal.read_bytes()
+
+
+def test_hits_change_no_score_across_a_restart(tmp_path):
+    def scores(api):
+        return [(hit["id"], hit["score"]) for hit in api.get("/search", q="invoice totals")["hits"]]
+
+    with running(tmp_path) as api:
+        api.remember_all(["Invoice totals include tax", "Invoices go out monthly", "The logo is green"])
+        before = scores(api)
+    with running(tmp_path) as api:
+        assert scores(api) == before

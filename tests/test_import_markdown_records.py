@@ -5,12 +5,6 @@ import json
 import pytest
 from importing_files import current, everything, load, write
 
-from treering.service.capture import requests
-from treering.service.client import results
-from treering.service.compression import context
-from treering.service.knowledge import review
-from treering.service.lifecycle import garden
-
 
 def record(folder, name, status="Accepted", decision="We store orders in it."):
     title = name.partition("-")[2]
@@ -116,11 +110,3 @@ def test_a_memory_tree_folder(api, tmp_path):
     ]
     write(tmp_path / "confidence-db.json", "[")
     assert load(api, tmp_path)["problems"][0]["file"] == "confidence-db.json"
-
-
-@pytest.mark.parametrize(
-    "model",
-    [garden.Garden, garden.Leaf, review.Review, requests.CaptureReport, requests.Handoff, context.Context],
-)
-def test_the_client_has_the_fields_of_the_services_replies(model):
-    assert getattr(results, model.__name__).model_fields.keys() == model.model_fields.keys()

@@ -14,16 +14,16 @@ from treering.service.cli.scoring import read_questions
 
 # The lowest and the highest value that each figure of the bundled suite may have.
 FLOORS = {
-    "recall@1": (0.2, 1),
-    "recall@5": (0.6, 1),
-    "recall@10": (0.7, 1),
-    "recall in 2000 tokens": (0.15, 1),
+    "recall@1": (0.39, 1),
+    "recall@5": (0.71, 1),
+    "recall@10": (0.82, 1),
+    "recall in 2000 tokens": (0.68, 1),
     "direct outcomes, by id": (0.98, 1),
     "direct outcomes, by title": (0.98, 1),
-    "right event, by free text": (0.3, 1),
-    "hidden outcomes in the first 10 items": (0.3, 1),
+    "right event, by free text": (0.55, 1),
+    "hidden outcomes in the first 10 items": (0.55, 1),
     "current in the top 3": (0.85, 1),
-    "no Related section": (0.8, 1),
+    "no Related section": (0.88, 1),
     "old shown as current": (0, 0),
     "items that repeat another": (0, 0.05),
     "packs over budget": (0, 0),

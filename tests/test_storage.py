@@ -2,6 +2,8 @@ import errno
 import os
 import random
 import shutil
+import subprocess
+import sys
 import time
 from typing import get_args
 
@@ -237,3 +239,29 @@ def test_the_caches_agree_with_kuzu_and_lancedb(fresh):
     stored = dict(fresh.core.indexer.vectors.nearest(query, 10_000))
     assert stored.keys() == cached.keys()
     assert np.abs([stored[key] - cached[key] for key in stored]).max() < 0.01
+
+
+LITTERING = """
+import pathlib, sys
+from treering.graph.store import Store
+
+def litter():
+    blocks = [b"leftover-text " * n for n in range(50, 3000, 7) for _ in range(3)]
+    return blocks[::9]
+
+held = [litter()]
+store = Store(pathlib.Path(sys.argv[1], "journal"), pathlib.Path(sys.argv[1], "kuzu"))
+for _ in range(3):
+    with store.transaction("add") as tx:
+        for _ in range(150):
+            tx.event(None, project="shop")
+    held.append(litter())
+    store.walks.flush()
+held.append(litter())
+store.close()
+"""
+
+
+def test_the_graph_file_holds_nothing_of_what_the_process_had_in_memory(tmp_path):
+    subprocess.run([sys.executable, "-P", "-c", LITTERING, tmp_path], check=True)
+    assert not [path for path in files_of(tmp_path) if b"leftover" in path.read_bytes()]

@@ -7,11 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
 from treering.service.capture.batons import DEFAULT_BUDGET
-from treering.service.client.results import CaptureReport, Handoff
 from treering.service.fields import Budget, Name, Title
 from treering.service.requests import Request
-
-__all__ = ["MOST_MESSAGES", "CaptureReport", "Handoff", "HandoffQuery", "NewMessages", "Spooled"]
 
 MOST_MESSAGES = 20_000
 

@@ -87,6 +87,7 @@ class Lease(Reply):
 class Verdict(Reply):
     event: EventView
     accepted: bool
+    """False if it counted as a failed attempt."""
     reason: str
     created: list[str]
 
@@ -99,12 +100,15 @@ class Asked(Reply):
     asked_at: datetime
     challenge: Challenge | None
     held: list[EventBrief]
+    """The other open events that wait for this review."""
 
 
 class Answered(EventView):
     memory: str
+    """The confirmed memory that holds the answer."""
     verdict: Literal["uphold", "supersede"] | None
     released: list[str]
+    """The events that no longer wait for a person."""
 
 
 class Running(Reply):
@@ -118,6 +122,7 @@ class Running(Reply):
 class Reported(Reply):
     event: EventBrief
     result: str
+    """A kind of feedback, or `refused`."""
     text: str
     at: datetime
 
@@ -125,6 +130,7 @@ class Reported(Reply):
 class Runs(Reply):
     running: list[Running]
     recent: list[Reported]
+    """Since the service started, newest first."""
 
 
 class WatchView(Reply):

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Query
 from pydantic import RootModel
 
+from treering.service.client.results import Answered, Lease, Runs, Verdict
 from treering.service.core import Treering
 from treering.service.planning import feedback, inbox, leases, runs, schema
 from treering.service.replies import EventView
@@ -22,12 +23,12 @@ def add(app: FastAPI, core: Treering) -> None:
     core.part(AttemptLogs)
 
     @app.post("/events/{id}/lease", tags=["run"])
-    def lease(id: str, request: leases.LeaseRequest) -> leases.Lease:
+    def lease(id: str, request: leases.LeaseRequest) -> Lease:
         """Claims a ready event until the lease is no longer renewed. Of several agents one wins."""
         return leases.take(core, id, request)
 
     @app.post("/events/{id}/renew", tags=["run"])
-    def renew(id: str, request: leases.Renewal) -> leases.Lease:
+    def renew(id: str, request: leases.Renewal) -> Lease:
         return leases.renew(core, id, request)
 
     @app.post("/events/{id}/release", tags=["run"])
@@ -35,7 +36,7 @@ def add(app: FastAPI, core: Treering) -> None:
         return leases.release(core, id, request)
 
     @app.post("/events/{id}/feedback", tags=["run"])
-    def give_feedback(id: str, report: feedback.FeedbackReport) -> feedback.Verdict:
+    def give_feedback(id: str, report: feedback.FeedbackReport) -> Verdict:
         """Applied whole, or counted as a failed attempt. A lost lease gets 409."""
         return feedback.submit(core, id, report)
 
@@ -53,9 +54,9 @@ def add(app: FastAPI, core: Treering) -> None:
         return inbox.inbox(core, query)
 
     @app.post("/events/{id}/answer", tags=["run"])
-    def answer(id: str, request: inbox.Answer) -> inbox.Answered:
+    def answer(id: str, request: inbox.Answer) -> Answered:
         return inbox.answer(core, id, request)
 
     @app.get("/runs", tags=["run"])
-    def list_runs(query: Annotated[Read, Query()]) -> runs.Runs:
+    def list_runs(query: Annotated[Read, Query()]) -> Runs:
         return runs.runs(core, query)

@@ -16,7 +16,7 @@ _SETS_A_VALUE = re.compile(
 # Of these a subject can have several.
 _ADDS_ONE = re.compile(
     r"\b(?:also|too|supports?|supported|includes?|has|have|can|may|likes?|accepts?|contains?|depends|added|fixed|was|were)\b"
-    r"|\b(?:is|are) an?\b|支持|包[含括]|也|还|可以|喜欢|依赖",
+    r"|\b(?:is|are) an?\b|^this is\b|支持|包[含括]|也|还|可以|喜欢|依赖",
     re.IGNORECASE,
 )
 _NOT_THE_SUBJECT = frozenset(
@@ -64,4 +64,6 @@ def _subject(text: str) -> set[str]:
 def _is_a_value(text: str, number: str) -> bool:
     """In "server 2 is in Oslo" the number names the subject: what sets a value comes only after it."""
     at = text.find(number)
+    if number.isdigit() and text.rstrip(".。").endswith(number) and not _SETS_A_VALUE.search(text):
+        return False  # "task 7" is one of a series
     return at < 0 or bool(_SETS_A_VALUE.search(text, 0, at)) or not re.search(r"\b(?:is|are|uses?)\b|[是为]", text[at:])

@@ -19,6 +19,9 @@ def forget_memory(core: Treering, name: str, project: str | None = None) -> Memo
             m for m in tx.state.memories_in(memory.project) if (m.text, m.heading) == (memory.text, memory.heading)
         )
         copies = [m for m in alike if m.id != memory.id and not (m.event or m.thread or tx.state.is_current(m.id))]
+        # A promotion leaves the same words behind in the project that they came from.
+        older = (tx.state.memories[other] for other in core.store.walks.older(memory.id))
+        copies += [m for m in older if m.text == memory.text and m.project != memory.project]
         for each in memory, *copies:
             erase(tx, each)
     core.purge([memory, *copies])

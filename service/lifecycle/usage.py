@@ -115,7 +115,11 @@ class Usage:
         protected: set[str] | None = None
         for memory in tx.state.memories_in(None):
             confidence = self.aging.unprotected(memory, today)
-            self._catalog.trust[self._catalog.slots[memory.id]] = max(confidence, WITHERED) - tx.new_confidence
+            # After a restart the round runs again, and today's hits must still change no rank.
+            at = memory.hit_at
+            hit_today = at is not None and day_of(at) == today and at >= (memory.used_at or at)
+            ranked = round(confidence - self._config.hit_gain, 4) if hit_today else confidence
+            self._catalog.trust[self._catalog.slots[memory.id]] = max(ranked, WITHERED) - tx.new_confidence
             if confidence < WITHERED and tx.state.is_current(memory.id):
                 protected = self.protected() if protected is None else protected
                 if memory.id in protected:

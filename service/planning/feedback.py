@@ -12,6 +12,7 @@ from treering.graph.model import Event, Memory, Question
 from treering.graph.state import State, text_key
 from treering.graph.transaction import Transaction
 from treering.service import views
+from treering.service.client.results import Verdict
 from treering.service.core import Treering
 from treering.service.fields import Name, Title, clean
 from treering.service.knowledge import weaving
@@ -19,7 +20,7 @@ from treering.service.planning import events, leases, progress, schema
 from treering.service.planning.growth import Growth
 from treering.service.planning.runs import Reports
 from treering.service.planning.schema import Feedback
-from treering.service.replies import EventView, Reply
+from treering.service.replies import Reply
 from treering.service.requests import Completion, InProject
 from treering.service.tidy.repeats import Repeats
 
@@ -42,14 +43,6 @@ class FeedbackReport(_Offered):
 class FeedbackCheck(_Offered):
     event: Title | None = None
     """With it, the feedback is also tried against the graph."""
-
-
-class Verdict(Reply):
-    event: EventView
-    accepted: bool
-    """False if it counted as a failed attempt."""
-    reason: str
-    created: list[str]
 
 
 class Finding(Reply):

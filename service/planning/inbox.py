@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from treering.errors import Conflict, InvalidInput
 from treering.graph import lookup, rules
-from treering.graph.model import Event, Memory, Question, QuestionKind
+from treering.graph.model import Event, Memory, Question
 from treering.graph.transaction import Transaction
 from treering.service import limits, views
+from treering.service.client.results import Answered, Asked
 from treering.service.core import Treering
 from treering.service.fields import Lower, Name, Text
 from treering.service.planning import events, progress
 from treering.service.recall.excerpts import opening
-from treering.service.replies import Challenge, EventBrief, EventView, Reply
+from treering.service.replies import Reply
 from treering.service.requests import InProject, Read
 
 _QUOTED_SIZE = 2_000
@@ -38,28 +38,9 @@ class Answer(InProject):
     """Of a review. Left out, the decision is superseded only if the answer plainly names a replacement."""
 
 
-class Asked(Reply):
-    event: EventBrief
-    project: str
-    kind: QuestionKind
-    question: str
-    asked_at: datetime
-    challenge: Challenge | None
-    held: list[EventBrief]
-    """The other open events that wait for this review."""
-
-
 class Inbox(Reply):
     questions: list[Asked]
     """The longest waiting first."""
-
-
-class Answered(EventView):
-    memory: str
-    """The confirmed memory that holds the answer."""
-    verdict: Literal["uphold", "supersede"] | None
-    released: list[str]
-    """The events that no longer wait for a person."""
 
 
 def inbox(core: Treering, query: Read) -> Inbox:

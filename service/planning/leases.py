@@ -16,11 +16,12 @@ from treering.graph import lookup, rules
 from treering.graph.model import Event
 from treering.graph.state import State
 from treering.service import views
+from treering.service.client.results import Lease
 from treering.service.core import Treering
 from treering.service.fields import Name, Prose
 from treering.service.parts import Part
 from treering.service.recall.excerpts import opening
-from treering.service.replies import EventView, Reply
+from treering.service.replies import EventView
 from treering.service.requests import Claim, InProject
 
 _LONGEST_SECONDS = 86_400
@@ -39,12 +40,6 @@ class Release(InProject):
 class Renewal(Release):
     activity: Prose | None = None
     """One line for the live display."""
-
-
-class Lease(Reply):
-    event: EventView
-    lease: str
-    expires_at: datetime
 
 
 @dataclass(slots=True)

@@ -9,38 +9,17 @@ from typing import Literal, NamedTuple
 
 from treering.graph.model import Event, Memory
 from treering.service import views
+from treering.service.client.results import Reported, Running, Runs
 from treering.service.core import Treering
 from treering.service.parts import Part
 from treering.service.planning.leases import Leases
 from treering.service.planning.schema import Result
 from treering.service.recall.excerpts import opening
-from treering.service.replies import EventBrief, Reply
 from treering.service.requests import Read
 
 Ending = Result | Literal["refused"]
 _RECENT = 50
 _TEXT_SIZE = 400
-
-
-class Running(Reply):
-    event: EventBrief
-    agent: str | None
-    since: datetime
-    activity: str
-    attempt: int
-
-
-class Reported(Reply):
-    event: EventBrief
-    result: Ending
-    text: str
-    at: datetime
-
-
-class Runs(Reply):
-    running: list[Running]
-    recent: list[Reported]
-    """Since the service started, newest first."""
 
 
 class _Note(NamedTuple):

@@ -21,7 +21,7 @@ from treering.service.requests import RecallQuery
 
 # Hits are weighed for as long as the budget could hold them at this size, within bounds.
 _TOKENS_PER_HIT = 32
-_FEWEST_HITS, _MOST_HITS = 40, 600
+_FEWEST_HITS, _MOST_HITS = 36, 600
 
 
 def recall(
@@ -50,6 +50,7 @@ def recall(
         if event:
             why = "named by the question" if focus.named else "the event closest to the question"
             sections.add_event(event, why, sure=focus.sure)
+        wanted = max(wanted - len(sections.entries), _FEWEST_HITS)  # each of those takes the room of a hit, or more
         fresh = (c for c in ranking.candidates(2 * wanted) if sections.admits(c.node) and not skip(c.node))
         hits = list(islice(fresh, wanted))
         kept, weak = relevant(ranking, hits, beside_a_task=focus.sure) if ranking.recipe.gate else (hits, False)

@@ -17,6 +17,8 @@ PENALTY = 5.0
 _TURN_WORDS = -0.3
 # Two wordings of one short sentence may share few, so fewer need be.
 _SHORT_WORDS, _SHORT_CHARS = 0.3, 110
+# Longer texts and steps of one plan share a vocabulary without repeating each other.
+_LONG_WORDS = -0.2
 _MOST_USUAL = 0.25
 _SMALL_STORE = 100
 
@@ -41,9 +43,8 @@ def varied(ranking: Ranking, candidates: list[Candidate]) -> tuple[list[Candidat
         return candidates, {}
     words = catalog.index.shared_words(rows)
     short = np.array([len(body(candidate.node)) <= _SHORT_CHARS for candidate in candidates])
-    words += np.where(
-        catalog.thread.values[slots] != NONE, _TURN_WORDS, _SHORT_WORDS * (short & ~catalog.is_produced.values[slots])
-    )
+    sentences = short & ~(catalog.is_produced.values[slots] | catalog.is_event.values[slots])
+    words += np.where(catalog.thread.values[slots] != NONE, _TURN_WORDS, np.where(sentences, _SHORT_WORDS, _LONG_WORDS))
     cjk = catalog.is_cjk.values[slots]
     words[cjk[:, None] != cjk] = 1  # a translation shares no words
 

@@ -69,6 +69,8 @@ class Treering:
 
     def part(self, kind: type[P]) -> P:
         """The one instance of a part, made on first use."""
+        if found := self._parts.get(kind):
+            return cast(P, found)
         with self._parts_lock:
             if kind not in self._parts:
                 self._parts[kind] = kind(self)

@@ -58,11 +58,13 @@ class Indexer:
         vectors = self._encode([text[: chunking.cut(text, 0, chunking.PASSAGE_SIZE)]], query=True)
         return None if vectors is None else vectors[0]
 
-    def settle(self, node_ids: Iterable[str]) -> list[str]:
-        """Embeds what a write added. Returns a warning if that failed."""
+    def settle(self, node_ids: Iterable[str], meanwhile: Callable[[], None] = lambda: None) -> list[str]:
+        """Embeds what a write added, and returns a warning if that failed. `meanwhile` may start work beside it."""
         with self._store.lock:
             keys = self._catalog.waiting_keys(node_ids)
-        if self._embed(keys) if len(keys) <= _FEW else self._embed_many(keys):
+        if len(keys) > _FEW:
+            meanwhile()
+        if self._embed(keys, meanwhile) if len(keys) <= _FEW else self._embed_many(keys):
             return []
         return [f"Stored, but not yet indexed: {self.fault} Keyword search finds it; it will be indexed later."]
 
@@ -108,11 +110,12 @@ class Indexer:
                     return False
         return True
 
-    def _embed(self, keys: Sequence[int]) -> bool:
+    def _embed(self, keys: Sequence[int], meanwhile: Callable[[], None] = lambda: None) -> bool:
         with self._store.lock:
             texts = {key: self._index.waiting[key] for key in keys if key in self._index.waiting}
         if not texts:
             return True
+        meanwhile()
         vectors = self._encode(list(texts.values()))
         if vectors is None or self.vectors is None:
             return False

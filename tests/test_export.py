@@ -52,6 +52,7 @@ def test_a_store_round_trips_with_its_history(fresh, tmp_path):
     with running(tmp_path / "other") as other:
         assert not load(other, text)["problems"]
         assert contents(other) == contents(fresh) and exported(other) == text
+        other.core.maintain()
         size = other.core.home.journal.stat().st_size
         again = load(other, "\ufeff# backup\n" + text.replace("\n", "\r\n"))
         assert again["unchanged"] and other.core.home.journal.stat().st_size == size

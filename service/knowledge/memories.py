@@ -195,7 +195,7 @@ def written(core: Treering, ids: list[str], *, deep: bool = False) -> list[Memor
 
 
 def _replies(core: Treering, results: list[tuple[str, bool]], *, deep: bool = False) -> list[MemoryView]:
-    warnings = weaving.settle(core, [memory_id for memory_id, duplicate in results if not duplicate])
+    warnings = weaving.settle(core, [memory_id for memory_id, duplicate in results if not duplicate], lazily=True)
     with core.store.lock:
         replies = [views.memory_view(core, core.store.state.memories[key], deep=deep) for key, _ in results]
     for reply, (_, duplicate) in zip(replies, results, strict=True):
@@ -205,5 +205,6 @@ def _replies(core: Treering, results: list[tuple[str, bool]], *, deep: bool = Fa
 
 def _catch_up(core: Treering) -> None:
     core.usage.tend()
+    core.part(weaving.Ties).flush()
     with suppress(StorageError):  # a full disk must not stop a read
         core.usage.flush()

@@ -3,41 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-
-import numpy as np
+from typing import NamedTuple
 
 from treering.embeddings import chunking
 from treering.embeddings.terms import terms
 from treering.errors import StorageError
-from treering.graph.model import Memory
-from treering.graph.transaction import Transaction
+from treering.graph.model import Relation
 from treering.service.core import Treering
 from treering.service.knowledge.contradiction import contradicts
+from treering.service.parts import Part
 
 # On the calibrated scale: closer than two texts on one topic usually are.
 RELATED = 0.68
 _WEIGHED = 6
-_MOST_LINKS = 3
-_MOST_CONFLICTS = 3
+_MOST_OF_A_KIND = 3
 _TERMS = 12
-_FEW = 8
 
 
-def settle(core: Treering, node_ids: Sequence[str]) -> list[str]:
-    """Embeds what a write added and weaves it in. Returns the indexer's warnings."""
-    if len(node_ids) <= _FEW:
-        warnings, near = core.indexer.settle(node_ids), _neighbours(core, node_ids)
-    else:
-        with ThreadPoolExecutor(1) as pool:
-            indexing = pool.submit(core.indexer.settle, node_ids)
-            near, warnings = _neighbours(core, node_ids), indexing.result()
-    if near:
-        # The write itself is durable, and must not be reported as failed.
-        with suppress(StorageError), core.store.transaction("relate", "treering") as tx:
-            for memory_id, others in near.items():
-                _tie(core, tx, memory_id, others)
+class _Neighbour(NamedTuple):
+    id: str
+    contradicted: bool
+    same_event: bool
+
+
+class Ties(Part):
+    """Links wait here for the next read or a quiet moment, so that a write waits for the disk only once."""
+
+    def __init__(self, core: Treering) -> None:
+        super().__init__(core)
+        self.pool = ThreadPoolExecutor(4, "treering-weave")
+        self.waiting: list[tuple[Relation, str, str]] = []  # guarded by the store's lock
+
+    def flush(self) -> None:
+        if not self.waiting:
+            return
+        # The writes themselves are durable, and neither they nor a read must fail for this.
+        with suppress(StorageError), self.core.store.transaction("relate", "treering") as tx:
+            edges, self.waiting = self.waiting, []
+            for relation, source, target in edges:
+                if tx.state.node(source) and tx.state.node(target):
+                    tx.link(relation, source, target)
+
+    def maintain(self) -> None:
+        self.flush()
+
+    def close(self) -> None:
+        self.pool.shutdown()
+        self.flush()
+
+
+def settle(core: Treering, node_ids: Sequence[str], *, lazily: bool = False) -> list[str]:
+    """Embeds what a write added and weaves it in, and returns any warnings. Call it outside the store's lock."""
+    ties = core.part(Ties)
+    search: list[Future[dict[str, list[_Neighbour]]]] = []
+
+    def start_search() -> None:
+        with suppress(RuntimeError):  # the service is stopping
+            search.append(ties.pool.submit(_neighbours, core, node_ids))
+
+    warnings = core.indexer.settle(node_ids, meanwhile=start_search)
+    near = search[0].result() if search else _neighbours(core, node_ids)
+    with core.store.lock:
+        edges = [edge for memory_id, others in near.items() for edge in _edges(core, memory_id, others)]
+        ties.waiting += edges
+        if not lazily or any(relation == "conflicts_with" for relation, _, _ in edges):
+            ties.flush()
     return warnings
 
 
@@ -46,37 +78,43 @@ def _is_knowledge(core: Treering, node_id: str) -> bool:
     return memory is not None and not (memory.thread or memory.archived) and core.store.state.is_current(node_id)
 
 
-def _neighbours(core: Treering, node_ids: Sequence[str]) -> dict[str, list[str]]:
-    """For each, the earlier memories that share the most of its rare words. That needs no scan of the vectors."""
-    found, catalog = {}, core.catalog
+def _neighbours(core: Treering, node_ids: Sequence[str]) -> dict[str, list[_Neighbour]]:
+    """For each, the earlier memories that share the most of its rare words. That needs no vectors."""
+    found, catalog, memories = {}, core.catalog, core.store.state.memories
     for node_id in node_ids:
         with core.store.lock:
-            if _is_knowledge(core, node_id):
-                memory, own = core.store.state.memories[node_id], catalog.slots[node_id]
-                scope = catalog.scope(memory.project, "project").selection
-                slots = catalog.index.sharing(terms(memory.text[: chunking.PASSAGE_SIZE]), scope, own, _TERMS, _WEIGHED)
-                if others := [catalog.ids[slot] for slot in slots if _is_knowledge(core, catalog.ids[slot])]:
-                    found[node_id] = others
+            if not _is_knowledge(core, node_id):
+                continue
+            new, own = memories[node_id], catalog.slots[node_id]
+            scope = catalog.scope(new.project, "project").selection
+            slots = catalog.index.sharing(terms(new.text[: chunking.PASSAGE_SIZE]), scope, own, _TERMS, _WEIGHED)
+            others = [memories[catalog.ids[slot]] for slot in slots if _is_knowledge(core, catalog.ids[slot])]
+        # What an event produced is about that event, whatever it says.
+        found[node_id] = [
+            _Neighbour(
+                old.id,
+                not (new.event or old.event) and contradicts(old.text, new.text),
+                new.event is not None and new.event == old.event,
+            )
+            for old in others
+        ]
     return found
 
 
-def _tie(core: Treering, tx: Transaction, memory_id: str, other_ids: list[str]) -> None:
+def _edges(core: Treering, memory_id: str, neighbours: list[_Neighbour]) -> list[tuple[Relation, str, str]]:
     catalog, encoder = core.catalog, core.indexer.encoder
-    others: list[Memory] = [tx.state.memories[other] for other in other_ids if _is_knowledge(core, other)]
+    others = [other for other in neighbours if _is_knowledge(core, other.id)]
     if not others or not _is_knowledge(core, memory_id):
-        return
-    memory = tx.state.memories[memory_id]
-    vectors = catalog.index.vectors([catalog.index.rows(catalog.slots[m.id]).start for m in (memory, *others)])
-    known = vectors is not None and encoder is not None and bool(vectors[0].any())
-    likeness = encoder.calibration.scale(vectors[1:] @ vectors[0]) if encoder and vectors is not None else None
-    likeness = likeness if known and likeness is not None else np.full(len(others), np.nan)
-    conflicts = links = 0
-    for like, other in sorted(zip(likeness.tolist(), others, strict=True), key=lambda pair: -pair[0]):
-        # What an event produced is about that event, whatever it says.
-        comparable = not (memory.event or other.event) and conflicts < _MOST_CONFLICTS and not like < RELATED / 2
-        if comparable and contradicts(other.text, memory.text):
-            tx.link("conflicts_with", memory.id, other.id)
-            conflicts += 1
-        elif like >= RELATED and links < _MOST_LINKS and not (memory.event and memory.event == other.event):
-            tx.link("related_to", memory.id, other.id)
-            links += 1
+        return []
+    vectors = catalog.index.vectors(
+        [catalog.index.rows(catalog.slots[key]).start for key in (memory_id, *(other.id for other in others))]
+    )
+    if vectors is None or encoder is None or not vectors[0].any():
+        conflicts, links = [other.id for other in others if other.contradicted], []
+    else:
+        likeness = encoder.calibration.scale(vectors[1:] @ vectors[0]).tolist()
+        ranked = sorted(zip(likeness, others, strict=True), reverse=True)
+        conflicts = [other.id for like, other in ranked if other.contradicted and like >= RELATED / 2]
+        links = [other.id for like, other in ranked if like >= RELATED and not (other.contradicted or other.same_event)]
+    kinds: dict[Relation, list[str]] = {"conflicts_with": conflicts, "related_to": links}
+    return [(relation, memory_id, other) for relation, ids in kinds.items() for other in ids[:_MOST_OF_A_KIND]]

@@ -15,6 +15,7 @@ from treering.graph.state import State
 from treering.service import limits
 from treering.service.catalog import body
 from treering.service.core import Treering
+from treering.service.knowledge.weaving import Ties
 from treering.service.recall import conversation, vicinity
 from treering.service.recall.question import ask, ask_about
 from treering.service.recall.ranking import Ranking
@@ -46,6 +47,7 @@ def focused(core: Treering, text: str, query: ScopedRead, wanted: int, *, guess:
     """Holds the store's lock for the block. With `guess`, an event that is merely likely shapes the ranking too."""
     state, recipe = core.store.state, recipe_of(query)
     core.usage.tend()
+    core.part(Ties).flush()
     within = None if query.scope == "all" else query.project
     with core.store.lock:
         event, text = _named(state, text, query, within, strict=guess)

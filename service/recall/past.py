@@ -13,12 +13,14 @@ from treering.graph.kuzu_store import KuzuStore
 from treering.graph.past import state_at
 from treering.service.core import Treering
 from treering.service.knowledge.links import Links
+from treering.service.knowledge.weaving import Ties
 
 
 @contextmanager
 def as_of(core: Treering, moment: datetime) -> Iterator[Treering]:
     """For reading only. It replays the journal, and holds up other requests meanwhile."""
     core.usage.tend()
+    core.part(Ties).flush()
     with core.store.lock, tempfile.TemporaryDirectory(prefix="treering-past-") as folder:
         then = copy.copy(core)
         then.store = copy.copy(core.store)

@@ -15,6 +15,7 @@ from treering.graph.journal import Op, subject
 from treering.graph.model import Edge, Event, Memory, Project, Relation
 from treering.graph.state import State
 from treering.service.core import Treering
+from treering.service.knowledge.weaving import Ties
 from treering.service.replies import Reply
 
 VERSION = 1
@@ -35,6 +36,7 @@ def export(core: Treering, project: str | None) -> Export:
         if project is not None and project not in state.projects:
             raise NotFound(f"There is no project {project[:80]!r}.", "`treering projects` lists them.")
         core.usage.flush()
+        core.part(Ties).flush()
         events = [event.unleased() for event in state.events.values() if project in (None, event.project)]
         memories = _memories(state, project)
         names = {memory.project for memory in memories}

@@ -106,7 +106,7 @@ def test_the_prefix_stays_the_same_while_the_pack_follows_the_prompt(api):
     other = context(api, [SYSTEM, *history("openai", 30, "Write a haiku.")])
     assert one["prefix"] == 2 and one["messages"][:2] == other["messages"][:2]
     assert json.dumps(one).count("Never push") == 1
-    assert "6543" in one["messages"][2]["content"] and "6543" not in json.dumps(other)
+    assert "port 6543" in one["messages"][2]["content"] and "port 6543" not in json.dumps(other)
     assert [injected.strip(message["content"]) for message in one["messages"][1:3]] == ["", ""]
     assert json.dumps(context(api, one["messages"])).count("Never push") == 1
 

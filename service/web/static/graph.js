@@ -48,8 +48,9 @@ export function graphView(root, project, signal) {
     const words = route().q?.toLowerCase().split(/\s+/).filter(Boolean);
     if (!words?.length) return null;
     return shown.filter(({ id, title, ref, agent, tags }) => {
-      const text = [id, title, ref, agent, ...tags].join(" ").toLowerCase();
-      return words.every((word) => text.includes(word));
+      const text = [title, ref, agent, ...tags].join(" ").toLowerCase();
+      // An id is random digits, so only its start is meant, and never by its letter alone.
+      return words.every((word) => text.includes(word) || (word.length > 1 && id.startsWith(word)));
     });
   }
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from treering.graph.model import Certainty, Kind, Priority, Role, Stage, Status
 
+Cause = Literal["budget", "repeat", "superseded", "archived", "irrelevant"]
 Section = Literal["rules", "task", "decisions", "rejected", "related"]
 
 
@@ -278,7 +279,7 @@ class LeftOut(Reply):
     id: str
     text: str
     ref: str | None
-    cause: Literal["budget", "repeat", "superseded", "archived", "irrelevant"]
+    cause: Cause
     why: str
 
 

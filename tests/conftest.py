@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from processes import command_line
 from support import Api, running
 
 # A shell's background job ignores Ctrl-C, and so would every process that a test starts and then interrupts.
@@ -43,3 +44,11 @@ def api(shared, request):
 def fresh(tmp_path):
     with running(tmp_path / "data") as service:
         yield service
+
+
+@pytest.fixture(scope="module")
+def anywhere(tmp_path_factory):
+    """The command line, with a service process of the test module's own already running."""
+    with command_line(tmp_path_factory.mktemp("cli")) as cli:
+        cli.text("projects")
+        yield cli

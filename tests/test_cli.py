@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from processes import command_line, git, repository
+from processes import git, repository
 
 from treering.service.cli.registry import COMMANDS
 
@@ -20,13 +20,6 @@ ISSUES = "".join(
         {"id": "x-2", "title": "编写登录页面", "dependencies": [{"depends_on_id": "x-1", "type": "blocks"}]},
     )
 )
-
-
-@pytest.fixture(scope="module")
-def anywhere(tmp_path_factory):
-    with command_line(tmp_path_factory.mktemp("cli")) as cli:
-        cli.text("projects")
-        yield cli
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from processes import command_line, git, is_alive, repository, wait_until
+from processes import git, is_alive, repository, wait_until
 
 from treering.service.client.session import Session
 
@@ -63,13 +63,6 @@ class Bench:
 
     def git(self, *words):
         return subprocess.check_output(["git", *words], cwd=self.work, text=True)
-
-
-@pytest.fixture(scope="module")
-def anywhere(tmp_path_factory):
-    with command_line(tmp_path_factory.mktemp("run")) as cli:
-        cli.text("projects")
-        yield cli
 
 
 @pytest.fixture

@@ -26,6 +26,11 @@ def day_of(moment: datetime) -> int:
     return moment.astimezone(UTC).toordinal()
 
 
+def last_used(memory: Memory) -> int:
+    """The day of its last use or confirmation, or else the day on which it was stored."""
+    return day_of(memory.used_at or memory.stored_at or memory.created_at)
+
+
 class Aging:
     """Used under the store's lock."""
 
@@ -58,7 +63,7 @@ class Aging:
             day_of(moment) + self._config.spare_wanted_days for moment in (memory.used_at, memory.hit_at) if moment
         ]
         if memory.certainty == "confirmed":
-            vouched = day_of(memory.used_at or memory.stored_at or memory.created_at)
+            vouched = last_used(memory)
             wanted.append(vouched + self._config.spare_confirmed_days)
         return max(wanted, default=0)
 

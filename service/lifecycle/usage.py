@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 
 from treering.errors import StorageError
 from treering.graph.journal import Op
@@ -14,7 +14,7 @@ from treering.graph.transaction import Transaction
 from treering.service import staleness
 from treering.service.catalog import Catalog
 from treering.service.config import Config
-from treering.service.lifecycle.aging import WITHERED, Aging, day_of
+from treering.service.lifecycle.aging import WITHERED, Aging, day_of, last_used
 
 log = logging.getLogger("treering")
 
@@ -52,7 +52,7 @@ class Usage:
             at = self._store.clock()
             today = day_of(at)
             for memory in filter(None, map(self._store.state.memories.get, node_ids)):
-                used = day_of(memory.used_at or memory.stored_at or memory.created_at)
+                used = last_used(memory)
                 counted = memory.hit_at is not None and day_of(memory.hit_at) >= today
                 if not (counted or memory.archived or today - used > self._config.hits_count_for_days):
                     self._hits[memory.id] = at
@@ -129,7 +129,7 @@ class Usage:
                     tx.memory(memory.id, archived=True, confidence=round(WITHERED - 0.01, 4))
 
     def _raised(self, memory: Memory, gain: float, at: datetime) -> float:
-        return round(min(1.0, self.aging.confidence(memory, day_of(at.astimezone(UTC))) + gain), 4)
+        return round(min(1.0, self.aging.confidence(memory, day_of(at)) + gain), 4)
 
     def _follow(self, ops: list[Op]) -> None:
         """A hit changes no rank until the next day, so that the same question keeps giving the same pack."""

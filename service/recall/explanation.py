@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Literal
 
 from treering.graph.model import Memory
 from treering.service.catalog import body
@@ -13,9 +12,7 @@ from treering.service.recall.ranking import Candidate, Ranking
 from treering.service.recall.relevance import relevant
 from treering.service.recall.sections import Sections
 from treering.service.recall.wording import Entry
-from treering.service.replies import LeftOut
-
-Cause = Literal["budget", "repeat", "superseded", "archived", "irrelevant"]
+from treering.service.replies import Cause, LeftOut
 
 _LISTED: dict[Cause, int] = {"budget": 50, "repeat": 20, "superseded": 10, "archived": 5, "irrelevant": 5}
 _LEADING_MATCHES = 20
@@ -30,7 +27,7 @@ def left_out(
     ranking: Ranking, sections: Sections, hits: list[Candidate], kept: list[Candidate], repeats: dict[str, str]
 ) -> list[LeftOut]:
     """`hits` were weighed, `kept` of them were relevant, and `repeats` maps each dropped one to its twin."""
-    state, relevant = ranking.state, {candidate.node.id for candidate in kept}
+    state, passed = ranking.state, {candidate.node.id for candidate in kept}
     leading = [ranking.catalog.ids[slot] for slot in ranking.best(_LEADING_MATCHES)]
     found: dict[Cause, Iterator[tuple[str, str]]] = {
         "budget": (
@@ -41,7 +38,7 @@ def left_out(
         "repeat": ((dropped, f"repeats {shown}") for dropped, shown in repeats.items()),
         "superseded": ((old, f"superseded by {edge.source}") for old in leading if (edge := state.supersession(old))),
         "archived": ((m.id, "archived") for m in map(state.memories.get, leading) if m and m.archived),
-        "irrelevant": ((c.node.id, f"too weak a match: {ranking.why(c)}") for c in hits if c.node.id not in relevant),
+        "irrelevant": ((c.node.id, f"too weak a match: {ranking.why(c)}") for c in hits if c.node.id not in passed),
     }
     return [
         LeftOut(id=node.id, text=opening(body(node), _TEXT_SIZE), ref=node.ref, cause=cause, why=reason)

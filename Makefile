@@ -6,7 +6,7 @@ LOCK := constraints.txt
 STAMP := .venv/.installed
 
 .DEFAULT_GOAL := help
-.PHONY: help install test lint demo eval bench lock clean
+.PHONY: help install test lint demo eval bench stress lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
@@ -19,7 +19,7 @@ $(BIN)/python:
 
 $(STAMP): pyproject.toml $(LOCK) | $(BIN)/python
 	$(BIN)/python .ci/install_torch.py $(LOCK)
-	$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable '.[dev,postgres]'
 	@touch $@
 
 test: install ## Run the tests (ARGS go to pytest)
@@ -39,6 +39,9 @@ eval: install ## Measure retrieval quality (ARGS=--help lists the options)
 
 bench: install ## Measure speed and memory (ARGS=--help lists the options)
 	$(BIN)/python -m treering.eval.bench $(ARGS)
+
+stress: install ## Kill, starve and damage a scratch service, and count what survives (ARGS=--help lists the options)
+	$(BIN)/python -m treering.eval.stress $(ARGS)
 
 lock: install ## Write the versions in .venv to constraints.txt
 	$(BIN)/python .ci/lock.py > $(LOCK).new && mv $(LOCK).new $(LOCK)

@@ -10,7 +10,8 @@ from packaging.utils import canonicalize_name
 
 def main() -> None:
     project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-    waiting = [(line, "") for line in project["dependencies"] + project["optional-dependencies"]["dev"]]
+    groups = project["dependencies"], *project["optional-dependencies"].values()
+    waiting = [(line, "") for group in groups for line in group]
     versions: dict[str, str] = {}
     seen: set[tuple[str, str]] = set()
     while waiting:

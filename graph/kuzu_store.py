@@ -22,6 +22,7 @@ from typing import Any, cast
 import kuzu
 
 from treering.errors import StorageError
+from treering.graph.backend import Walk
 from treering.graph.journal import Op
 from treering.graph.model import Relation
 from treering.graph.state import State
@@ -53,9 +54,6 @@ _DOWNSTREAM = (
 )
 _OLDER = f"MATCH (:Memory {{id: $a}})-[p:supersedes* SHORTEST 1..{_DEPTH}]->(b:Memory) RETURN b.id, length(p)"
 _NEWER = f"MATCH (:Memory {{id: $a}})<-[p:supersedes* SHORTEST 1..{_DEPTH}]-(b:Memory) RETURN b.id, length(p)"
-
-# Ids with their distance in edges, nearest first.
-Walk = dict[str, int]
 
 
 @dataclass

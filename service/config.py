@@ -22,6 +22,10 @@ class Config(BaseModel):
 
     model: str = DEFAULT_MODEL
     runtime: Literal["onnx", "torch"] = "onnx"
+    database_url: Annotated[str, Field(repr=False)] = ""
+    host: str = "127.0.0.1"
+    # For a proxy in front of the loopback. On any other address tokens are always required.
+    require_tokens: bool = False
     new_confidence: Share = 0.7
     hit_gain: Share = 0.03
     use_gain: Share = 0.08

@@ -17,9 +17,11 @@ from treering.embeddings.lance import VectorStore
 from treering.embeddings.loading import load_encoder
 from treering.errors import TreeringError
 from treering.graph.model import Event, Memory, now
+from treering.graph.side_files import SideFiles
 from treering.graph.store import Store
 from treering.service.catalog import Catalog
 from treering.service.config import load_config
+from treering.service.folder_files import FolderFiles
 from treering.service.home import Home
 from treering.service.indexer import Indexer
 from treering.service.knowledge.links import Links
@@ -49,6 +51,7 @@ class Treering:
             self.catalog = Catalog(self.store.state)
         finally:
             gc.enable()
+        self.files: SideFiles = FolderFiles(home.path)
         self.links = Links(self.store.state)
         self.store.listeners += [self.catalog.follow, self.links.follow]
         self.indexer = Indexer(self.store, self.catalog)

@@ -16,6 +16,20 @@ class TreeringError(Exception):
         self.extra = extra
 
 
+class Unauthorized(TreeringError):
+    """The token is missing, unknown or revoked."""
+
+    status = 401
+    title = "No valid token"
+
+
+class Forbidden(TreeringError):
+    """The token is valid, and does not allow this."""
+
+    status = 403
+    title = "Not allowed"
+
+
 class NotFound(TreeringError):
     """No project, event or memory answers to that name."""
 
@@ -42,6 +56,13 @@ class InvalidInput(TreeringError):
 
     status = 422
     title = "Bad input"
+
+
+class TooManyRequests(TreeringError):
+    """The caller is past its rate. Nothing was done, so the request may be sent again."""
+
+    status = 429
+    title = "Too many requests"
 
 
 class StorageError(TreeringError):

@@ -1,0 +1,65 @@
+"""Side files in a data folder, which has one process to serve it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from treering.errors import StorageError
+from treering.graph.side_files import STORE_WIDE, SideFile
+from treering.service.atomic import replace_file
+
+
+class FolderFiles:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._locks_lock = threading.Lock()
+
+    def read(self, project: str, path: str) -> bytes | None:
+        with self._failing(path, "read"), suppress(FileNotFoundError, NotADirectoryError):
+            return (self._root / path).read_bytes()
+        return None
+
+    def write(self, project: str, path: str, data: bytes, *, durable: bool = True) -> None:
+        with self._failing(path, "written"):
+            for folder in reversed(Path(path).parents):
+                (self._root / folder).mkdir(mode=0o700, exist_ok=True)
+            replace_file(self._root / path, data, durable=durable)
+
+    def delete(self, project: str, path: str) -> None:
+        with self._failing(path, "removed"):
+            (self._root / path).unlink(missing_ok=True)
+
+    def under(self, folder: str) -> list[SideFile]:
+        found = []
+        for parent, _, names in os.walk(self._root / folder):
+            for name in (name for name in names if not name.startswith(".")):
+                with suppress(FileNotFoundError):
+                    status = (file := Path(parent, name)).stat()
+                    path = file.relative_to(self._root).as_posix()
+                    found.append(SideFile(STORE_WIDE, path, status.st_mtime, status.st_size))
+        return sorted(found)
+
+    @contextmanager
+    def locked(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        with self._locks_lock:
+            lock = self._locks.setdefault(name, threading.Lock())
+        held = lock.acquire(wait)
+        try:
+            yield held
+        finally:
+            if held:
+                lock.release()
+
+    @contextmanager
+    def _failing(self, path: str, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = f"{self._root / path} cannot be {action}: {error.strerror}."
+            raise StorageError(cause, "Check the disk and its rights.") from None

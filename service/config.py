@@ -46,6 +46,10 @@ class Config(BaseModel):
     llm_timeout: Annotated[float, Field(gt=0, le=3600)] = 60.0
     llm_next: bool = False
 
+    @property
+    def needs_tokens(self) -> bool:
+        return self.require_tokens or self.host not in ("127.0.0.1", "localhost", "::1")
+
     @field_validator("llm_command", mode="before")
     @classmethod
     def _split(cls, command: Any) -> Any:

@@ -42,7 +42,7 @@ GROUPS = {
         "garden": ("tending:garden", "show the memories' stages, and what is about to be archived"),
         "review": ("tending:review", "settle possible conflicts, and promote shared lessons"),
         "confirm": ("tending:confirm", "vouch for a memory"),
-        "restore": ("tending:restore", "bring an archived memory back"),
+        "restore": ("tending:restore", "bring an archived memory back, or a store from its backup"),
     },
     "Files and sharing": {
         "notes": ("notes:notes", "show where the project's Markdown folder is"),
@@ -64,6 +64,15 @@ GROUPS = {
         "status": ("serving:status", "say whether the service runs, and where"),
         "serve": ("serving:serve", "run the service in the foreground"),
         "stop": ("serving:stop", "stop the service"),
+    },
+    "Looking after the store": {
+        "doctor": ("doctoring:doctor", "check the store, and repair what can be repaired"),
+        "backup": (
+            "backing_up:backup",
+            "write the whole store to a file, while it runs; `restore FILE` brings it back",
+        ),
+        "migrate": ("migrating:migrate", "move the store to PostgreSQL, or back"),
+        "token": ("tokens:token", "create, list and revoke the tokens of a team's server"),
     },
 }
 COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}

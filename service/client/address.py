@@ -26,10 +26,14 @@ class Address(NamedTuple):
     build: str
     detached: bool
     """Started by a client, which may therefore replace it."""
+    host: str = HOST
+    """Where this machine reaches it."""
+    key: str = ""
+    """The owner's token, if the service requires tokens. It is good until the service stops."""
 
     @property
     def url(self) -> str:
-        return f"http://{HOST}:{self.port}"
+        return f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
 
 def publish(home: Home, address: Address) -> IO[str]:
@@ -50,7 +54,7 @@ def find(home: Home) -> Address | None:
             if not is_held(file):
                 return None
             fields = json.load(file)
-            return Address(*(fields[name] for name in Address._fields))
+            return Address(**{name: fields[name] for name in Address._fields if name in fields})
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         return None
     except OSError as error:

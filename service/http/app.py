@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from treering import __version__
 from treering.service.core import Treering
 from treering.service.http import (
+    care_routes,
     context_routes,
     event_routes,
     garden_routes,
@@ -21,13 +22,16 @@ from treering.service.http import (
     sharing_routes,
     store_routes,
     tidy_routes,
+    token_routes,
     web_routes,
 )
+from treering.service.http.catch_up import CatchUp
 from treering.service.http.gate import Gate
 from treering.service.http.lenient import LenientRoute
 
 
-def create_app(core: Treering) -> FastAPI:
+def create_app(core: Treering, *, owner_key: str = "") -> FastAPI:
+    """Where tokens are required, `owner_key` is one that may do everything."""
     app = FastAPI(
         title="Treering",
         summary="The memory that coding agents share across sessions and projects",
@@ -51,11 +55,16 @@ def create_app(core: Treering) -> FastAPI:
         sharing_routes,
         run_routes,
         tidy_routes,
+        token_routes,
+        care_routes,
         web_routes,
         store_routes,
         mcp_route,
     ):
         routes.add(app, core)
     problems.install(app)
-    app.add_middleware(Gate, ready=core.ready)
+    # The last one added is the first to see a request.
+    if core.store.shared:
+        app.add_middleware(CatchUp, core=core)
+    app.add_middleware(Gate, ready=core.ready, core=core, owner_key=owner_key)
     return app

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from treering.errors import LimitExceeded
 from treering.graph.store import author
 from treering.service import limits
+from treering.service.core import Treering
 from treering.service.fields import clean
 from treering.service.http.problems import from_error, problem
 
@@ -22,7 +23,7 @@ _LOCAL_HOST = re.compile(rb"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?", re.IGN
 class Gate:
     """Refuses other sites' pages and oversized bodies, holds requests until the start is over, and notes the author."""
 
-    def __init__(self, app: ASGIApp, ready: threading.Event) -> None:
+    def __init__(self, app: ASGIApp, ready: threading.Event, core: Treering | None = None, owner_key: str = "") -> None:
         self._app = app
         self._ready = ready
 

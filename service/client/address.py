@@ -1,4 +1,4 @@
-"""The file in the data folder that says where its service listens.
+"""Where the service is: a team's server that the environment names, or else what a file in the data folder says.
 
 The service holds a lock on this file for as long as it lives. The kernel drops the lock however the process ends, so
 a file left by `kill -9` is known to be stale even when its pid or port now belongs to something else.
@@ -13,7 +13,8 @@ import zlib
 from typing import IO, NamedTuple
 
 import treering
-from treering.errors import StorageError
+from treering.errors import InvalidInput, StorageError
+from treering.service.client.servers import TOKEN_VARIABLE, URL_VARIABLE, Place, Server, clean_token, not_a_url
 from treering.service.home import Home
 
 HOST = "127.0.0.1"
@@ -35,11 +36,44 @@ class Address(NamedTuple):
     def url(self) -> str:
         return f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
+    @property
+    def server(self) -> Server:
+        return Server(self.url, self.key)
+
+
+def remote() -> Server | None:
+    """The team's server, if `TREERING_URL` names one."""
+    url = os.environ.get(URL_VARIABLE, "").strip()
+    if not url:
+        return None
+    if ":" not in url:  # a bare word may be the token, which must not be looked up as a host
+        raise not_a_url(URL_VARIABLE)
+    return Server(Place.of(url, URL_VARIABLE).url, clean_token(os.environ.get(TOKEN_VARIABLE, ""), TOKEN_VARIABLE))
+
+
+def token_for(url: str) -> str:
+    """`TREERING_TOKEN` if this is the URL that it was given for."""
+    try:
+        named = Place.of(url) == Place.of(os.environ.get(URL_VARIABLE, "").strip())
+    except InvalidInput:
+        return ""
+    return server.token if named and (server := remote()) else ""
+
+
+def require_local(what: str, fix: str = "") -> None:
+    """Refuses what needs the service to be on this machine."""
+    if server := remote():
+        raise InvalidInput(
+            f"{what} needs the service on this machine, and {URL_VARIABLE} names the server {server.url}.",
+            fix or f"Run it on the server, or unset {URL_VARIABLE} to use the data folder here.",
+        )
+
 
 def publish(home: Home, address: Address) -> IO[str]:
     """Writes the address, which counts for as long as the returned file stays open."""
     draft = home.address.with_suffix(".tmp")
-    file = draft.open("w", encoding="utf-8")
+    draft.unlink(missing_ok=True)  # one that a crash left would keep its mode
+    file = open(draft, "x", encoding="utf-8", opener=private)  # noqa: SIM115
     fcntl.flock(file, fcntl.LOCK_EX)
     json.dump(address._asdict() | {"url": address.url}, file)
     file.flush()
@@ -75,6 +109,11 @@ def prepare(home: Home) -> None:
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     if home.path.stat().st_uid == os.getuid() and all(entry == home.config for entry in home.path.iterdir()):
         home.path.chmod(home.path.stat().st_mode & 0o700)
+
+
+def private(path: str, flags: int) -> int:
+    """An opener for `open`."""
+    return os.open(path, flags, 0o600)
 
 
 def unusable(home: Home, error: OSError) -> StorageError:

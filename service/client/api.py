@@ -142,8 +142,9 @@ class Client:
         home: str | os.PathLike[str] | None = None,
         author: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        token: str | None = None,
     ) -> None:
-        self._session = Session(url, home=home, project=project, author=author, timeout=timeout)
+        self._session = Session(url, home=home, project=project, author=author, timeout=timeout, token=token)
 
     def __enter__(self) -> Self:
         return self

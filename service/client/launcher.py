@@ -14,7 +14,8 @@ from typing import IO
 
 from treering import __version__
 from treering.errors import TreeringError
-from treering.service.client.address import Address, find, installed_build, is_held, prepare, unusable
+from treering.service.client.address import Address, find, installed_build, is_held, prepare, private, unusable
+from treering.service.client.servers import TOKEN_VARIABLE, URL_VARIABLE, Server
 from treering.service.client.transport import Json, NoReply, Transport, Unreachable
 from treering.service.home import Home
 
@@ -42,12 +43,16 @@ class Launcher:
 
     def url(self) -> str:
         """The URL of a service that is ready to answer."""
+        return self.server().url
+
+    def server(self) -> Server:
+        """The same, with the owner's key."""
         # Only once: a client that outlives an upgrade must not keep replacing the newer service.
         if not self._build_checked:
             self._replace_outdated()
             self._build_checked = True
         try:
-            return self._ready().url
+            return self._ready().server
         finally:
             self._observer.progress("")
 
@@ -145,7 +150,7 @@ class Launcher:
         """Lets one client at a time start or replace the service."""
         try:
             prepare(self.home)
-            with open(self.home.path / "launch.lock", "a", opener=_private) as file:
+            with open(self.home.path / "launch.lock", "a", opener=private) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 yield
         except OSError as error:
@@ -155,7 +160,7 @@ class Launcher:
         log = self.home.log
         if log.exists() and log.stat().st_size > LOG_BYTES:
             log.replace(log.with_suffix(".log.1"))
-        return open(log, "ab", opener=_private)
+        return open(log, "ab", opener=private)
 
     def _failure(self) -> TreeringError:
         try:
@@ -180,7 +185,7 @@ class Launcher:
 
 def ask(address: Address, path: str, timeout: float) -> Json | None:
     """One question to exactly this service; None if it does not answer in time."""
-    with suppress(Unreachable, NoReply), closing(Transport(lambda: address.url, timeout=timeout)) as transport:
+    with suppress(Unreachable, NoReply), closing(Transport(lambda: address.server, timeout=timeout)) as transport:
         return transport.request("GET", path)
     return None
 
@@ -197,15 +202,12 @@ def _release(version: str) -> list[int]:
 
 
 def _environment(home: Home) -> dict[str, str]:
-    """The caller's, with the paths that depend on its working folder made absolute."""
-    environment = os.environ | {"TREERING_HOME": str(home.path)}
+    """The caller's, without a team's server, and with the paths that depend on its working folder made absolute."""
+    environment = {name: value for name, value in os.environ.items() if name not in (URL_VARIABLE, TOKEN_VARIABLE)}
+    environment["TREERING_HOME"] = str(home.path)
     if paths := environment.get("PYTHONPATH"):
         environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in paths.split(os.pathsep) if path)
     for name in ("TREERING_MODEL", "HF_HOME"):
         if os.path.isdir(environment.get(name, "")):
             environment[name] = os.path.abspath(environment[name])
     return environment
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

@@ -9,8 +9,10 @@ from functools import cached_property
 from typing import Literal
 
 from treering.service import limits
+from treering.service.client.address import remote, token_for
 from treering.service.client.identity import current_project
 from treering.service.client.launcher import Launcher, Observer
+from treering.service.client.servers import Server
 from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS, Json, Transport
 from treering.service.home import Home
 
@@ -19,7 +21,11 @@ _WHOLE_ID = {"event": r"e\d{12}", "memory": r"m\d{12}", None: r"[em]\d{12}"}
 
 
 class Session:
-    """Replies are plain JSON. Arguments that are None are not sent, which leaves the service's default."""
+    """Replies are plain JSON. Arguments that are None are not sent, which leaves the service's default.
+
+    The service is the one at `url`, else that of the data folder `home`, else the server that `TREERING_URL` names,
+    else that of the usual data folder.
+    """
 
     def __init__(
         self,
@@ -30,12 +36,18 @@ class Session:
         author: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         observer: Observer | None = None,
+        token: str | None = None,
     ) -> None:
         self._named_project = project
+        if url is not None:
+            server: Server | None = Server(url, token_for(url) if token is None else "")
+        else:
+            server = remote() if home is None else None
         self.transport = Transport(
-            Launcher(Home(home), observer).url if url is None else lambda: url,
+            (lambda: server) if server else Launcher(Home(home), observer).server,
             author=author or os.environ.get("TREERING_AUTHOR"),
             timeout=timeout,
+            token=token,
         )
 
     @cached_property

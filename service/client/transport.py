@@ -6,22 +6,38 @@ import http.client
 import json
 import os
 import select
+import ssl
+import time
 from collections.abc import Callable, Mapping
-from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
 
 from treering import errors
-from treering.errors import InvalidInput, LimitExceeded, TreeringError
+from treering.errors import InvalidInput, LimitExceeded, TooManyRequests, TreeringError
 from treering.service import limits
+from treering.service.client.servers import Place, Server, clean_token
 
 Json = dict[str, Any]
 
 # Long enough for the largest batch to be embedded on a slow machine.
 DEFAULT_TIMEOUT_SECONDS = 900.0
+_CONNECT_SECONDS = 15.0
+_RATE_RETRIES, _USUAL_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 1.0, 30.0
+_UNSURE = "If this was a write, see whether it is stored before repeating it."
 
 _BY_STATUS = {
     kind.status: kind
-    for kind in (errors.NotFound, errors.Conflict, errors.LimitExceeded, errors.InvalidInput, errors.StorageError)
+    for kind in (
+        errors.Unauthorized,
+        errors.Forbidden,
+        errors.NotFound,
+        errors.Conflict,
+        errors.LimitExceeded,
+        errors.InvalidInput,
+        errors.TooManyRequests,
+        errors.StorageError,
+    )
 }
 _PROBLEM_FIELDS = ("type", "title", "status", "detail", "cause", "fix")
 
@@ -34,18 +50,40 @@ class NoReply(TreeringError):
     """The request was sent and no answer came. A write may or may not have been stored."""
 
 
+class _Line(NamedTuple):
+    connection: http.client.HTTPConnection
+    server: Server
+    prefix: str
+    pid: int
+
+
+class _Answer(NamedTuple):
+    status: int
+    text: str
+    retry_after: str
+
+
 class Transport:
-    """Safe to share between threads. `locate` gives the service's URL, and is asked for each new connection."""
+    """Safe to share between threads. `locate` gives the service, and is asked for each new connection.
+
+    `token` takes the place of the one that `locate` gives. Redirects are not followed, so a token goes nowhere else.
+    """
 
     def __init__(
-        self, locate: Callable[[], str], *, author: str | None = None, timeout: float = DEFAULT_TIMEOUT_SECONDS
+        self,
+        locate: Callable[[], str | Server],
+        *,
+        author: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        token: str | None = None,
     ) -> None:
         self._locate = locate
         self._timeout = timeout
+        self._token = None if token is None else clean_token(token)
         self._headers = {"Accept": "application/json"}
         if author:
             self._headers["Treering-Author"] = quote(author, errors="replace")
-        self._idle: list[tuple[int, str, http.client.HTTPConnection]] = []
+        self._idle: list[_Line] = []
 
     def request(
         self,
@@ -56,73 +94,109 @@ class Transport:
     ) -> Json:
         """The reply, or the service's error raised as one of `treering.errors`."""
         target, payload = _encode(path, query, body)
+        answer = self._ask(method, target, payload)
+        for _ in range(_RATE_RETRIES):
+            if answer.status != TooManyRequests.status:
+                break
+            if (seconds := _pause(answer.retry_after)) > min(_LONGEST_PAUSE_SECONDS, self._timeout):
+                break
+            time.sleep(seconds)
+            answer = self._ask(method, target, payload)
         try:
-            status, content = self._exchange(method, target, payload)
-        except NoReply as error:
-            if method != "GET" or error.extra["timed_out"]:
-                raise
-            status, content = self._exchange(method, target, payload)
-        try:
-            reply = json.loads(content)
-        except ValueError:
+            reply = json.loads(answer.text)
+        except (ValueError, RecursionError):
             reply = None
         if not isinstance(reply, dict):
-            raise TreeringError(f"The answer (HTTP {status}) is not from Treering.", "Check the service's URL.")
-        if status >= 300 and not (path == "/health" and reply.get("status") == "starting"):
-            raise _error(status, reply)
+            raise _foreign(answer.status)
+        if answer.status >= 300 and not (path in ("/health", "/ready") and reply.get("status") == "starting"):
+            raise _error(answer.status, reply)
         return reply
 
     def close(self) -> None:
         while self._idle:
-            self._idle.pop()[-1].close()
+            self._idle.pop().connection.close()
 
-    def _exchange(self, method: str, target: str, payload: bytes | None) -> tuple[int, bytes]:
-        prefix, connection = self._reuse() or self._connect()
-        headers = self._headers if payload is None else self._headers | {"Content-Type": "application/json"}
+    def _ask(self, method: str, target: str, payload: bytes | None) -> _Answer:
         try:
-            connection.request(method, prefix + target, payload, headers)
-            response = connection.getresponse()
-            content = response.read()
+            return self._exchange(method, target, payload)
+        except NoReply as error:
+            if method != "GET" or error.extra["timed_out"]:
+                raise
+            return self._exchange(method, target, payload)
+
+    def _exchange(self, method: str, target: str, payload: bytes | None) -> _Answer:
+        line = self._reuse() or self._connect()
+        headers = self._headers | ({} if payload is None else {"Content-Type": "application/json"})
+        if line.server.token:
+            headers["Authorization"] = f"Bearer {line.server.token}"
+        try:
+            with suppress(BrokenPipeError, ConnectionResetError):  # a refusal may come before the body has gone
+                line.connection.request(method, line.prefix + target, payload, headers)
+            response = line.connection.getresponse()
+            text = response.read().decode(errors="replace")
         except (OSError, http.client.HTTPException) as error:
-            connection.close()
+            line.connection.close()
             timed_out = isinstance(error, TimeoutError)
             what = f"did not answer in {self._timeout:g} s" if timed_out else "closed the connection without an answer"
-            fix = (
-                "Try again."
-                if method == "GET"
-                else "If this was a write, see whether it is stored before repeating it."
-            )
+            fix = "Try again." if method == "GET" else _UNSURE
             raise NoReply(f"The service {what}.", fix, timed_out=timed_out) from None
-        self._idle.append((os.getpid(), prefix, connection))
-        return response.status, content
+        self._idle.append(line)
+        text = text if response.status < 300 else line.server.masked(text)
+        return _Answer(response.status, text, response.getheader("Retry-After", ""))
 
-    def _reuse(self) -> tuple[str, http.client.HTTPConnection] | None:
+    def _reuse(self) -> _Line | None:
         while True:
             try:
-                owner, prefix, connection = self._idle.pop()
+                line = self._idle.pop()
             except IndexError:
                 return None
             # A forked child must not share its parent's socket.
-            if owner == os.getpid() and _is_open(connection):
-                return prefix, connection
-            connection.close()
+            if line.pid == os.getpid() and _is_open(line.connection):
+                return line
+            line.connection.close()
 
-    def _connect(self) -> tuple[str, http.client.HTTPConnection]:
-        url = self._locate()
+    def _connect(self) -> _Line:
+        found = self._locate()
+        server = Server(found) if isinstance(found, str) else found
+        if self._token is not None:
+            server = server._replace(token=self._token)
+        place = Place.of(server.url)
+        kind = http.client.HTTPSConnection if place.scheme == "https" else http.client.HTTPConnection
+        connection = kind(place.host, place.port, timeout=min(self._timeout, _CONNECT_SECONDS))
         try:
-            parts = urlsplit(url if "://" in url else f"http://{url}")
-            kind = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}[parts.scheme]
-            if not parts.hostname:
-                raise ValueError(url)
-            connection = kind(parts.hostname, parts.port, timeout=self._timeout)
             connection.connect()
-        except OSError as error:
-            raise Unreachable(
-                f"Nothing answers at {url}: {error.strerror or error}.", "Start the service with `treering serve`."
-            ) from None
-        except (KeyError, ValueError, http.client.InvalidURL):
-            raise InvalidInput(f"{url!r} is not an HTTP URL.", "Write it like http://127.0.0.1:8000.") from None
-        return parts.path.rstrip("/"), connection
+        except (OSError, UnicodeError) as error:
+            connection.close()
+            raise _unreachable(place, error) from None
+        connection.sock.settimeout(self._timeout)
+        return _Line(connection, server, place.prefix, os.getpid())
+
+
+def _unreachable(place: Place, error: OSError | UnicodeError) -> Unreachable:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Unreachable(
+            f"The certificate of {place.url} is not trusted: {error.verify_message.rstrip('.')}.",
+            "If your own authority signed it, set SSL_CERT_FILE to that authority's certificate.",
+        )
+    if isinstance(error, ssl.SSLError):
+        return Unreachable(
+            f"No TLS connection to {place.url} can be made: {error.reason}.", "Is it an http:// address?"
+        )
+    here = place.host in ("127.0.0.1", "localhost", "::1")
+    return Unreachable(
+        f"Nothing answers at {place.url}: {getattr(error, 'strerror', None) or error}.",
+        "Start the service with `treering serve`." if here else "Check the address, and that the server runs.",
+    )
+
+
+def _pause(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    with suppress(ValueError, OverflowError):
+        date = parsedate_tz(retry_after)
+        return max(0.0, mktime_tz(date) - time.time() if date else float(retry_after))
+    return _USUAL_PAUSE_SECONDS
 
 
 def _is_open(connection: http.client.HTTPConnection) -> bool:
@@ -161,6 +235,16 @@ def _plain(value: Any) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     raise InvalidInput(f"A {type(value).__name__} cannot be sent as JSON.", "Use text, numbers, lists and dates.")
+
+
+def _foreign(status: int) -> TreeringError:
+    """An answer that is not JSON comes from another program, such as a proxy in front of the service."""
+    cause = f"The answer (HTTP {status}) is not from Treering."
+    if status in (502, 503, 504):
+        return NoReply(cause, f"The service behind that address may be down. {_UNSURE}", timed_out=status == 504)
+    if status in (401, 403, 413, 429):
+        return _BY_STATUS[status](cause, "Check the service's URL, and the proxy in front of it.")
+    return TreeringError(cause, "Check the service's URL." + (" Redirects are not followed." * (300 <= status < 400)))
 
 
 def _error(status: int, problem: Json) -> TreeringError:

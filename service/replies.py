@@ -49,6 +49,8 @@ class ServiceStatus(Health):
     """Passages that still wait for their vectors."""
     notices: list[str]
     """Repairs made at this start."""
+    backend: str = ""
+    """`Kùzu and LanceDB`, or `PostgreSQL` with its host and database."""
 
 
 class ProjectView(Reply):

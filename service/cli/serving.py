@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from argparse import SUPPRESS, Namespace
 from collections.abc import Iterator
 
@@ -17,12 +16,8 @@ _ANSWER_SECONDS = 3
 
 
 @command(
-    argument(
-        "--port",
-        type=int,
-        default=os.environ.get("TREERING_PORT") or 0,
-        help="the port on 127.0.0.1 (default: $TREERING_PORT, or any free one)",
-    ),
+    argument("--port", type=int, help="the port (default: the setting `port`, or any free one)"),
+    argument("--host", help="the address (default: the setting `host`, or 127.0.0.1); any other needs tokens"),
     flag("--detached", help=SUPPRESS),
 )
 def serve(context: Context, args: Namespace) -> None:
@@ -32,6 +27,7 @@ def serve(context: Context, args: Namespace) -> None:
     server.serve(
         Home(),
         args.port,
+        host=args.host,
         detached=args.detached,
         announce=lambda address: context.reply({"pid": address.pid, "port": address.port, "url": address.url}, []),
     )
@@ -67,6 +63,7 @@ def _status_lines(state: Json) -> Iterator[str]:
     yield from views.field("Project", state["project"])
     yield from views.field("Address", state.get("url") and f"{state['url']} (pid {state['pid']})")
     yield from views.field("Version", state.get("version"))
+    yield from views.field("Back end", state.get("backend"))
     yield from views.field("Model", state.get("model"))
     if "events" in state:
         memories = views.count(state["memories"], "memory", "memories")

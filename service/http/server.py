@@ -1,26 +1,32 @@
-"""The service process: takes the data folder's lock, listens on the loopback and serves until told to stop."""
+"""The service process: takes the data folder's lock, listens, and serves until told to stop."""
 
 from __future__ import annotations
 
-import errno
 import fcntl
 import gc
 import logging
 import os
+import secrets
 import signal
 import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO, TYPE_CHECKING, NoReturn
 
 from treering import __version__
-from treering.errors import Conflict, InvalidInput, TreeringError
+from treering.errors import Conflict, InvalidInput
 from treering.service.client.address import HOST, Address, find, installed_build, prepare, publish, unusable
+from treering.service.client.launcher import Launcher
 from treering.service.home import Home
+from treering.service.http.listening import listen, reachable_at
+
+if TYPE_CHECKING:
+    from treering.service.config import Config
+    from treering.service.core import Treering
 
 log = logging.getLogger("treering")
 
@@ -32,63 +38,120 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 def serve(
-    home: Home, port: int = 0, *, detached: bool = False, announce: Callable[[Address], None] = lambda address: None
+    home: Home,
+    port: int | None = None,
+    *,
+    host: str | None = None,
+    detached: bool = False,
+    announce: Callable[[Address], None] = lambda address: None,
 ) -> None:
     """Runs in the foreground until a signal ends it. Port 0 takes any free port; `announce` is told which."""
     os.umask(0o077)
+    # The matrices are small, and BLAS threads that spin between them would take the encoder's core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _log_to_stderr()
     for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected
             signal.signal(number, _interrupt)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
+        config = _settings(home, host, detached)
         try:
             prepare(home)
+            if config.needs_tokens and not detached:
+                _displace_detached(home)
             lock = stack.enter_context(home.lock.open("a"))
             _acquire(lock, home)
-            listener = stack.enter_context(_listen(port))
-            address = Address(os.getpid(), listener.getsockname()[1], __version__, installed_build(), detached)
+            listener = stack.enter_context(listen(config.host, config.port if port is None else port))
+            key = secrets.token_urlsafe(32) if config.needs_tokens else ""
+            near, bound_port = reachable_at(listener)
+            address = Address(os.getpid(), bound_port, __version__, installed_build(), detached, near, key)
             stack.callback(_Presence(home, address, lock).withdraw)
         except OSError as error:
             raise unusable(home, error) from None
-        log.info("Treering %s serves %s at %s (pid %d)", __version__, home.path, address.url, address.pid)
-        announce(address)
-        _run(home, listener)
+
+        def say_where() -> None:
+            bound = address._replace(host=listener.getsockname()[0])
+            log.info("Treering %s serves %s at %s (pid %d)", __version__, home.path, bound.url, address.pid)
+            announce(address)
+
+        # Elsewhere the start may still be refused for want of a token, which only the opened store can tell.
+        if config.on_loopback:
+            say_where()
+        core = stack.enter_context(_opened(home))
+        if not config.on_loopback:
+            _require_a_token(core)
+            say_where()
+        _run(core, listener, key)
     log.info("Stopped")
 
 
-def _run(home: Home, listener: socket.socket) -> None:
-    # The matrices are small, and BLAS threads that spin between them would take the encoder's core.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # A question gives up the interpreter at many short native calls, and must not wait long for it during an import.
-    sys.setswitchinterval(0.0002)
-    # These take seconds to import. Clients already have the address, and their connections queue meanwhile.
-    import uvicorn
+def _settings(home: Home, host: str | None, detached: bool) -> Config:
+    """What is decided here goes through the environment, because the core reads the settings for itself."""
+    from treering.service.config import load_config
 
+    if host is not None:
+        os.environ["TREERING_HOST"] = host or " "
+    if detached:
+        # Only `treering serve` opens the store to the network, and no balancer waits for this one to drain.
+        tokens = str(load_config(home).needs_tokens)
+        os.environ.update(TREERING_HOST=HOST, TREERING_REQUIRE_TOKENS=tokens, TREERING_SHUTDOWN_NOTICE="0")
+    return load_config(home)
+
+
+def _displace_detached(home: Home) -> None:
+    """`treering token create` comes just before a team's server starts, and leaves a service behind."""
+    if (holder := find(home)) and holder.detached:
+        log.info("Taking over from the service that a command started (pid %d)", holder.pid)
+        Launcher(home).stop()
+
+
+@contextmanager
+def _opened(home: Home) -> Iterator[Treering]:
+    # This takes seconds to import. Clients already have the address, and their connections queue meanwhile.
     from treering.service.core import Treering
-    from treering.service.http.app import create_app
 
     core = Treering(home)
     try:
-        core.start()
-        threading.Thread(target=_freeze_once, args=(core.ready,), daemon=True).start()
-        config = uvicorn.Config(
-            create_app(core),
-            loop="uvloop",
-            http="httptools",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
-        )
-        uvicorn.Server(config).run(sockets=[listener])
+        yield core
     finally:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         core.close()
+
+
+def _require_a_token(core: Treering) -> None:
+    from treering.service.access import tokens
+
+    if not tokens.any_valid(core):
+        raise InvalidInput(
+            f"Serving on {core.config.host} needs tokens, and this store has no valid one.",
+            "Make one with `treering token create`, then start again.",
+        )
+
+
+def _run(core: Treering, listener: socket.socket, owner_key: str) -> None:
+    # A question gives up the interpreter at many short native calls, and must not wait long for it during an import.
+    sys.setswitchinterval(0.0002)
+    import uvicorn
+
+    from treering.service.http.app import create_app
+
+    core.start()
+    threading.Thread(target=_freeze_once, args=(core.ready,), daemon=True).start()
+    config = uvicorn.Config(
+        create_app(core, owner_key=owner_key),
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    uvicorn.Server(config).run(sockets=[listener])
 
 
 def _freeze_once(ready: threading.Event) -> None:
@@ -114,21 +177,6 @@ def _acquire(lock: IO[str], home: Home) -> None:
         if time.monotonic() > deadline:
             raise Conflict(f"Another process holds {home.lock}.", "End it, or set TREERING_HOME to another folder.")
         time.sleep(0.05)
-
-
-def _listen(port: int) -> socket.socket:
-    if not 0 <= port <= 65535:
-        raise InvalidInput(f"{port} is not a port.", "Give one from 1 to 65535, or 0 for any free port.")
-    try:
-        listener = socket.create_server((HOST, port), backlog=2048)
-    except OSError as error:
-        fix = "Choose another with --port, or --port 0 for any free one."
-        if error.errno == errno.EADDRINUSE:
-            raise Conflict(f"Port {port} is already in use.", fix) from None
-        raise TreeringError(f"Port {port} cannot be opened: {error.strerror}.", fix) from None
-    # Accepted sockets inherit this. Without it, a reply's body waits 40 ms for the acknowledgement of its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 class _Presence:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import re
 import secrets
 import sys
 import zlib
@@ -21,8 +22,14 @@ from typing import Any, NotRequired, TypedDict, cast
 from pydantic_core import from_json, to_json
 
 from treering.errors import StorageError
+from treering.graph.high_water import Mark, mark_path, read_mark, write_mark
 
 FORMAT = 1
+
+_WHOLE_LINE = re.compile(rb"[0-9a-f]{8} .*\n|.*\]\}\r?\n", re.DOTALL)
+_DOCTOR = "Run `treering doctor`, or restore a backup."
+# Of a forgotten text, this much is looked for in the lines that were set aside.
+_TELLING_BYTES = 24
 
 Op = dict[str, Any]
 
@@ -53,12 +60,17 @@ class Journal:
         self.store_id = ""
         self.notices: list[str] = []
         self._size = 0
+        self._fd = -1
+        self._mark = read_mark(path)
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._draft.unlink(missing_ok=True)
-            if not path.exists() or not path.stat().st_size:
+            if path.exists() and path.stat().st_size:
+                self._fd = os.open(path, os.O_WRONLY)
+            elif self._mark and self._mark.seq:
+                raise self._shortened("is empty" if path.exists() else "is missing", self._mark.seq)
+            else:
                 self._replace([_line({"journal": "treering", "format": FORMAT, "store": secrets.token_hex(8)})])
-            self._fd = os.open(path, os.O_WRONLY)
         except OSError as error:
             raise StorageError(
                 f"The journal {path} cannot be opened: {error.strerror}.", "Set TREERING_HOME to a writable folder."
@@ -69,33 +81,44 @@ class Journal:
         return self.path.with_suffix(".new")
 
     def replay(self) -> Iterator[Record]:
-        """Every record, in order. A broken last line is set aside; damage before it stops the start."""
+        """Every record, in order. A broken last one is set aside; any greater loss stops the start."""
+        tail = b""
         with self.path.open("rb") as file:
-            header = file.readline()
-            self._check_header(_parse(header))
-            self._size = len(header)
-            line = header
+            line = file.readline()
+            self._check_header(_parse(line))
+            self._size = len(line)
             for number, line in enumerate(file, 2):
                 record = _parse(line)
-                if record is None and not file.peek(1):
-                    self._set_aside(line)
-                    return
-                if record is None or record["seq"] != self.seq + 1:
-                    fault = "fails its checksum" if record is None else f"is record {record['seq']}, not {self.seq + 1}"
-                    raise StorageError(
-                        f"The journal {self.path} is damaged: line {number} {fault}. Nothing was changed.",
-                        "Restore the file from a backup.",
-                    )
+                if record is None:
+                    rest = file.readlines()
+                    # Several bad lines are one torn write only if the mark says that no record is among them.
+                    if rest and (self._reached() != self.seq or any(map(_parse, rest))):
+                        raise self._damaged(f"line {number} fails its checksum")
+                    tail = b"".join([line, *rest])
+                    break
+                if record.get("seq") != self.seq + 1:
+                    raise self._damaged(f"line {number} is record {record.get('seq')}, not {self.seq + 1}")
+                if not isinstance(record.get("ops"), list):
+                    raise self._damaged(f"line {number} is not a record")
                 self.seq += 1
                 self._size += len(line)
                 yield cast(Record, record)
-            if not line.endswith(b"\n"):
-                self._write(b"\n")
+        reached = self._reached() or 0
+        if reached > self.seq + bool(tail):
+            raise self._shortened(f"ends at record {self.seq}", reached)
+        if tail:
+            self._set_aside(tail, acknowledged=reached > self.seq)
+        elif not line.endswith(b"\n"):
+            self._write(b"\n")
+        if self._mark and self._mark.seq and self._mark.store_id != self.store_id:
+            self.notices.append(f"The journal was replaced by another store's; the last had {self._mark.seq} records.")
+        write_mark(self.path, Mark(self.store_id, self.seq))
 
     def append(self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[Entry] = ()) -> None:
         """Returns once the record is on disk. If it raises, the journal is as it was."""
+        self._check_in_place()
         self._write(self._next_line(action, author, at, ops, past))
-        self.seq += 1
+        self._advance()
 
     def mentioning(self, node_id: str) -> Iterator[Entry]:
         """The history of the records in which an id occurs."""
@@ -103,12 +126,12 @@ class Journal:
         with self.path.open("rb") as file:
             for line in file:
                 if needle in line and (record := _parse(line)):
-                    yield from _told(cast(Record, record))
+                    yield from told(cast(Record, record))
 
     def history(self) -> Iterator[Entry]:
         """All of it, as of this call. The result may be read while writes go on."""
         lines = self.path.read_bytes().split(b"\n")[1:]
-        return (entry for line in lines if (record := _parse(line)) for entry in _told(cast(Record, record)))
+        return (entry for line in lines if (record := _parse(line)) for entry in told(cast(Record, record)))
 
     def rewrite(
         self,
@@ -122,34 +145,73 @@ class Journal:
     ) -> None:
         """In one atomic step, scrubs the operations of the records that name these ids, and adds a record."""
         needles = [f'"{node_id}"'.encode() for node_id in node_ids]
+        # A torn write that was then repeated holds the same text under another id.
+        traces = set(needles)
 
         def scrubbed(record: dict[str, Any]) -> dict[str, Any]:
             earlier = {"past": [scrubbed(entry) for entry in record["past"]]} if "past" in record else {}
-            return record | earlier | {"ops": [scrub(op) for op in record["ops"]]}
+            kept = [scrub(op) for op in record["ops"]]
+            traces.update(
+                start for op, new in zip(record["ops"], kept, strict=True) if op != new for start in _beginnings(op)
+            )
+            return record | earlier | {"ops": kept}
 
         def lines() -> Iterator[bytes]:
             with self.path.open("rb") as file:
-                for line in file:
-                    record = _parse(line) if any(needle in line for needle in needles) else None
-                    yield _line(scrubbed(record)) if record else line
+                for number, line in enumerate(file, 1):
+                    if not any(needle in line for needle in needles):
+                        yield line
+                    elif record := _parse(line):
+                        yield _line(scrubbed(record))
+                    else:
+                        raise self._damaged(f"line {number} fails its checksum")
             yield self._next_line(action, author, at, ops, past)
 
+        self._check_in_place()
         try:
             self._replace(lines())
         except OSError as error:
-            self._draft.unlink(missing_ok=True)
             raise _unwritable(error) from error
-        os.close(self._fd)
-        self._fd = os.open(self.path, os.O_WRONLY)
-        self._size = self.path.stat().st_size
-        self.seq += 1
+        self._advance()
         for fragment in self.path.parent.glob(f"{self.path.stem}.torn-*"):
-            if any(needle in fragment.read_bytes() for needle in needles):
-                fragment.unlink()
+            with contextlib.suppress(OSError):  # the record is on disk, so the write must not fail now
+                content = fragment.read_bytes()
+                if any(trace in content for trace in traces):
+                    fragment.unlink()
 
     def close(self) -> None:
-        os.close(self._fd)
+        if self._fd >= 0:
+            os.close(self._fd)
         self._fd = -1
+
+    def _advance(self) -> None:
+        self.seq += 1
+        write_mark(self.path, Mark(self.store_id, self.seq))
+
+    def _reached(self) -> int | None:
+        """The last record that is known to have been written."""
+        return self._mark.seq if self._mark and self._mark.store_id == self.store_id else None
+
+    def _check_in_place(self) -> None:
+        """A write to a file that has been deleted or replaced would succeed, and be lost."""
+        with contextlib.suppress(OSError):
+            found = self.path.stat()
+            if os.path.samestat(found, os.fstat(self._fd)) and found.st_size >= self._size:
+                return
+        raise StorageError(
+            f"The journal {self.path} was deleted, replaced or cut short while in use. Nothing was changed.",
+            "Save what the service still holds with `treering export --all`, then stop it and run `treering doctor`.",
+        )
+
+    def _damaged(self, fault: str) -> StorageError:
+        return StorageError(f"The journal {self.path} is damaged: {fault}. Nothing was changed.", _DOCTOR)
+
+    def _shortened(self, fault: str, reached: int) -> StorageError:
+        return StorageError(
+            f"The journal {self.path} {fault}, but {reached} records were written to it. Nothing was changed.",
+            f"{_DOCTOR} To go on with the journal as it is, such as an older copy that you put back, "
+            f"delete {mark_path(self.path)}.",
+        )
 
     def _next_line(self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[Entry]) -> bytes:
         signed = {"author": author} if author else {}
@@ -157,21 +219,41 @@ class Journal:
         return _line({"seq": self.seq + 1, "at": at, "action": action, **signed, "ops": ops, **earlier})
 
     def _check_header(self, header: dict[str, Any] | None) -> None:
-        if not header or header.get("journal") != "treering":
-            raise StorageError(f"{self.path} does not start like a Treering journal.", "Restore it from a backup.")
+        if not header or header.get("journal") != "treering" or not isinstance(header.get("format"), int):
+            raise StorageError(f"{self.path} does not start like a Treering journal.", _DOCTOR)
         if header["format"] > FORMAT:
             raise StorageError(
                 f"The journal has format {header['format']}, and this Treering reads up to {FORMAT}.",
                 "Upgrade Treering.",
             )
+        if not isinstance(header.get("store"), str):
+            raise self._damaged("line 1 names no store")
         self.store_id = header["store"]
 
-    def _set_aside(self, line: bytes) -> None:
-        fragment = self.path.with_suffix(f".torn-{self.seq + 1}-{zlib.crc32(line):08x}")
-        fragment.write_bytes(line)
-        os.ftruncate(self._fd, self._size)
-        _sync(self._fd)
-        self.notices.append(f"The journal's last record was incomplete; it was set aside in {fragment.name}.")
+    def _set_aside(self, tail: bytes, *, acknowledged: bool) -> None:
+        damaged = acknowledged or _WHOLE_LINE.fullmatch(tail)
+        fragment = self.path.with_suffix(f".torn-{self.seq + 1}-{zlib.crc32(tail):08x}")
+        fate = f"it was set aside in {fragment.name}"
+        try:
+            try:
+                fragment.write_bytes(tail)
+            except OSError:
+                fragment.unlink(missing_ok=True)
+                if damaged:
+                    raise
+                # A full disk is what tears a write, and nobody was told that this one was stored.
+                fate = "there was no room to keep it"
+            os.ftruncate(self._fd, self._size)
+            _sync(self._fd)
+        except OSError as error:
+            raise _unwritable(error) from error
+        fault = "fails its checksum" if tail.endswith(b"\n") else "is incomplete"
+        self.notices.append(
+            f"The journal is damaged: its last record, {self.seq + 1}, {fault}, so an acknowledged write is lost; "
+            f"{fate}. {_DOCTOR}"
+            if damaged
+            else f"The journal's last record was incomplete; {fate}."
+        )
 
     def _write(self, data: bytes) -> None:
         try:
@@ -186,19 +268,30 @@ class Journal:
         self._size += len(data)
 
     def _replace(self, lines: Iterable[bytes]) -> None:
-        with open(os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-            file.writelines(lines)
-            file.flush()
-            _sync(file.fileno())
-        self._draft.replace(self.path)
-        folder = os.open(self.path.parent, os.O_RDONLY)
+        """Goes on in the new file. Nothing can fail after the rename, so an error leaves the old one in use."""
+        fd = os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+            with open(fd, "wb", closefd=False) as file:
+                file.writelines(lines)
+            _sync(fd)
+            size = os.fstat(fd).st_size
+            self._draft.replace(self.path)
+        except BaseException:
+            os.close(fd)
+            self._draft.unlink(missing_ok=True)
+            raise
+        with contextlib.suppress(OSError):
+            self.close()
+        self._fd, self._size = fd, size
+        with contextlib.suppress(OSError):  # some file systems cannot sync a folder
+            folder = os.open(self.path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
 
-def _told(record: Record) -> Iterator[Entry]:
+def told(record: Record) -> Iterator[Entry]:
     """Where the past says how a node or an edge came to be, the operations that copied it add nothing."""
     past = record.get("past", [])
     yield from past
@@ -220,7 +313,16 @@ def _parse(line: bytes) -> dict[str, Any] | None:
     body = line[9:].rstrip(b"\r\n")
     if not body or line[:9] != b"%08x " % zlib.crc32(body):
         return None
-    return cast(dict[str, Any], from_json(body))
+    try:
+        value = from_json(body)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _beginnings(op: Op) -> Iterator[bytes]:
+    texts = (op.get("set", {}).get(name) for name in ("text", "title", "description"))
+    return (to_json(text)[:_TELLING_BYTES] for text in texts if text)
 
 
 def _sync(fd: int) -> None:

@@ -15,6 +15,15 @@ _KEPT = {"id", "project", "created_at", "forgotten"}
 
 def erase(tx: Transaction, node: Event | Memory) -> None:
     """Blanks a node and cuts its edges. Supersede edges stay, without their reasons, so nothing stale comes back."""
+    tx.writer.check_write(node.project)
+    with tx.unconfined():
+        _cut_edges(tx, node)
+    blank = {field.name: field.default for field in fields(node) if field.name not in _KEPT}
+    (tx.event if isinstance(node, Event) else tx.memory)(node.id, **blank, forgotten=True)
+    tx.erased.add(node.id)
+
+
+def _cut_edges(tx: Transaction, node: Event | Memory) -> None:
     for relation in get_args(Relation):
         edges = [(node.id, target) for target in tx.state.targets(relation, node.id)]
         edges += [(source, node.id) for source in tx.state.sources(relation, node.id)]
@@ -23,9 +32,6 @@ def erase(tx: Transaction, node: Event | Memory) -> None:
             tx.unlink(relation, source, target)
             if kept:
                 tx.link(relation, source, target, at=kept.at)
-    blank = {field.name: field.default for field in fields(node) if field.name not in _KEPT}
-    (tx.event if isinstance(node, Event) else tx.memory)(node.id, **blank, forgotten=True)
-    tx.erased.add(node.id)
 
 
 def scrub(op: Op, erased: set[str]) -> Op:

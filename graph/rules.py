@@ -98,9 +98,12 @@ def supersede(tx: Transaction, old: Memory, new: Memory, reason: str) -> None:
         newest = state.newest(old.id)
         fix = f"Supersede the current version, {newest.id}." if newest else "Restore it first."
         raise Conflict(f"{old.id} is already superseded by {edge.source}.", fix, superseded_by=edge.source)
-    circle = _path(new.id, old.id, lambda node: state.sources("supersedes", node))
+    # A chain may pass through a project that the writer cannot read.
+    if tx.whole.supersession(old.id):
+        raise Conflict(f"{old.id} no longer holds.", "Store a new memory instead.")
+    circle = _path(new.id, old.id, lambda node: tx.whole.sources("supersedes", node))
     if circle:
-        path = [old.id, *circle]
+        path = [old.id, *(step for step in circle if step in state.memories)]
         raise Conflict(
             f"{new.id} cannot supersede {old.id}: that would make the cycle {' → '.join(path)}.",
             "To go back to an earlier decision, supersede the current one with new text.",

@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
 from datetime import datetime
 from pathlib import Path
 
 from treering.graph.backend import Log, Walks
+from treering.graph.callers import acting_as, author, caller, housekeeping
+from treering.graph.confined import visible, visible_walks
 from treering.graph.erasure import scrub
 from treering.graph.journal import Journal, Op
 from treering.graph.kuzu_store import KuzuStore
@@ -17,12 +18,14 @@ from treering.graph.model import now
 from treering.graph.state import State
 from treering.graph.transaction import Transaction
 
-# Who is writing. A door sets it for the length of a request.
-author: ContextVar[str | None] = ContextVar("author", default=None)
+__all__ = ["Store", "author"]
 
 
 class Store:
-    """Hold `lock` to read `state` or `walks`. A transaction holds it throughout, which makes every write atomic."""
+    """Hold `lock` to read `state` or `walks`. A transaction holds it throughout, which makes every write atomic.
+
+    Both show only what the present caller may read. What outlives a request keeps `whole` instead.
+    """
 
     # Whether other processes write to it too.
     shared = False
@@ -43,13 +46,13 @@ class Store:
         self._new_confidence = new_confidence
         self.lock = threading.RLock()
         self.clock = clock
-        self.state = state
+        self.whole = state
         self.journal = journal
         try:
             for record in journal.replay():
                 for op in record["ops"]:
                     state.apply(op)
-            self.walks = walks(state)
+            self._walks = walks(state)
             self.notices = journal.notices + self.walks.open(self._position)
         except BaseException:
             journal.close()
@@ -58,17 +61,37 @@ class Store:
         self.listeners: list[Callable[[list[Op]], None]] = []
 
     @property
+    def state(self) -> State:
+        return visible(self.whole)
+
+    @state.setter
+    def state(self, whole: State) -> None:
+        self.whole = whole
+
+    @property
+    def walks(self) -> Walks:
+        return visible_walks(self._walks, self.whole)
+
+    @walks.setter
+    def walks(self, walks: Walks) -> None:
+        self._walks = walks
+
+    @property
     def _position(self) -> tuple[str, int]:
         return self.journal.store_id, self.journal.seq
 
     @contextmanager
     def transaction(self, action: str, by: str | None = None) -> Iterator[Transaction]:
         """All of the block's changes are on disk when it ends, or none if it raises. It starts from the last write."""
-        with self.lock:
+        who, claimed = caller.get(), author.get()
+        # Only the block itself is confined. Catching up and the listeners deal with every project.
+        with self.lock, housekeeping():
             with self._turn():
-                tx = Transaction(self.state, self.clock(), by or author.get(), self._new_confidence)
+                tx = Transaction(self.whole, self.clock(), by or claimed, self._new_confidence, who)
                 try:
-                    yield tx
+                    with acting_as(who, claimed):
+                        yield tx
+                    tx.sign()
                     self._commit(tx, action)
                 except BaseException:
                     tx.roll_back()

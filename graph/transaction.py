@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import MISSING, fields
 from datetime import datetime
 from typing import Any, Literal
 
+from treering.errors import Conflict
+from treering.graph.callers import OWNER, Caller
+from treering.graph.confined import ConfinedState
 from treering.graph.journal import Entry, Op
 from treering.graph.model import Event, Memory, Project, Relation, new_id
 from treering.graph.state import State, Undo
@@ -17,11 +22,18 @@ _DEFAULTS = {
 
 
 class Transaction:
-    """Records only what differs, so a write that changes nothing leaves no record."""
+    """Records only what differs, so a write that changes nothing leaves no record.
 
-    def __init__(self, state: State, at: datetime, author: str | None, new_confidence: float) -> None:
+    `state` is what the writer may read, and an operation on anything that it may not write is refused.
+    """
+
+    def __init__(
+        self, state: State, at: datetime, author: str | None, new_confidence: float, writer: Caller = OWNER
+    ) -> None:
         self.new_confidence = new_confidence
-        self.state = state
+        self.whole = state
+        self.state = state if writer.readable is None else ConfinedState(state, writer.readable)
+        self.writer = writer
         self.at = at
         self.author = author
         self.ops: list[Op] = []
@@ -31,6 +43,8 @@ class Transaction:
 
     def project(self, name: str, **changes: Any) -> Project:
         """The project of that name, created if it is new."""
+        if self.writer.token:
+            changes.pop("root", None)
         self._put("project", name, self.state.projects.get(name), changes)
         return self.state.projects[name]
 
@@ -63,6 +77,22 @@ class Transaction:
             self._undo.pop()()
             self.ops.pop()
 
+    @contextmanager
+    def unconfined(self) -> Iterator[None]:
+        """For what must follow from a permitted change, wherever that reaches."""
+        confined = self.state, self.writer
+        self.state, self.writer = self.whole, OWNER
+        try:
+            yield
+        finally:
+            self.state, self.writer = confined
+
+    def sign(self) -> None:
+        """Turns the names that were claimed into the journal's authors. It is the last step."""
+        self.author = self.writer.sign(self.author)
+        for entry in self.past if self.writer.token else ():
+            entry["author"] = self.writer.sign(entry.get("author"))
+
     def _put(self, kind: str, node_id: str, old: Project | Event | Memory | None, values: dict[str, Any]) -> None:
         values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
         if old is None:
@@ -76,10 +106,31 @@ class Transaction:
             self._do({"op": "put", "type": kind, "id": node_id, "set": changes})
 
     def _do(self, op: Op) -> None:
-        self._undo.append(self.state.apply(op))
+        if self.writer.token:
+            (self._check_put if op["op"] == "put" else self._check_edge)(op)
+        self._undo.append(self.whole.apply(op))
         self.ops.append(op)
 
+    def _check_put(self, op: Op) -> None:
+        if op["type"] == "project":
+            return self.writer.check_write(op["id"])
+        if "project" in op["set"]:
+            self.writer.check_write(op["set"]["project"])
+        if op["id"] in self.whole.events or op["id"] in self.whole.memories:
+            self.writer.check_write(self._project_of(op["id"]))
+
+    def _check_edge(self, op: Op) -> None:
+        """An edge shows only to those who read both ends, so one end will do. But being superseded shows to all."""
+        source, target = self._project_of(op["source"]), self._project_of(op["target"])
+        if op["relation"] == "supersedes" or not self.writer.may_write(source):
+            self.writer.check_write(target)
+
+    def _project_of(self, node_id: str) -> str:
+        if node := self.state.events.get(node_id) or self.state.memories.get(node_id):
+            return node.project
+        raise Conflict(f"The id {node_id} cannot be used here.", "Ask the server's owner to make this change.")
+
     def _unused_id(self, letter: Literal["e", "m"]) -> str:
-        while (candidate := new_id(letter)) in self.state.events or candidate in self.state.memories:
+        while (candidate := new_id(letter)) in self.whole.events or candidate in self.whole.memories:
             pass
         return candidate

@@ -95,6 +95,11 @@ class HybridIndex:
         rows = self.rows(slot)
         return [int(key) for key in self._key.values[rows.start : rows.stop]]
 
+    def slot_of(self, key: int) -> int | None:
+        """The first slot that has this passage."""
+        rows = self._rows_of_key.get(key)
+        return int(self._slot.values[rows[0]]) if rows else None
+
     def unused(self, keys: Iterable[int]) -> list[int]:
         return [key for key in keys if key not in self._rows_of_key]
 

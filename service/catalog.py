@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
 from functools import cached_property
@@ -114,6 +114,24 @@ class Catalog:
         self._refresh([*state.events, *state.memories])
 
     def follow(self, ops: list[Op]) -> None:
+        self._refresh(self._reworded(ops))
+        for op in ops:
+            if op.get("relation") == "depends_on" and op["target"] in self.slots:
+                self.dependants[self.slots[op["target"]]] = len(self._state.sources("depends_on", op["target"]))
+
+    def new_passages(self, ops: list[Op]) -> Iterator[tuple[str, str]]:
+        """The passages that `follow` will add for a write in progress, each after its project."""
+        for node in filter(None, map(self._state.node, dict.fromkeys(self._reworded(ops)))):
+            passages = self._passages(node)
+            yield from ((node.project, text) for text in passages if self.index.slot_of(passage_key(text)) is None)
+
+    def project_of(self, key: int) -> str | None:
+        """The project of the first node that has this passage."""
+        slot = self.index.slot_of(key)
+        node = None if slot is None else self._state.node(self.ids[slot])
+        return node.project if node else None
+
+    def _reworded(self, ops: list[Op]) -> list[str]:
         changed = []
         for op in ops:
             if op["op"] != "put":
@@ -121,10 +139,7 @@ class Catalog:
             elif op["type"] != "project" and not _WORDED.isdisjoint(op["set"]):
                 changed.append(op["id"])
                 changed += [memory.id for memory in self._state.produced_by(op["id"])]
-        self._refresh(changed)
-        for op in ops:
-            if op.get("relation") == "depends_on" and op["target"] in self.slots:
-                self.dependants[self.slots[op["target"]]] = len(self._state.sources("depends_on", op["target"]))
+        return changed
 
     def scope(self, project: str | None, scope: str) -> Scope:
         if (project, scope) not in self._scopes:

@@ -200,7 +200,7 @@ class Journal:
                 return
         raise StorageError(
             f"The journal {self.path} was deleted, replaced or cut short while in use. Nothing was changed.",
-            "Save what the service still holds with `treering export --all`, then stop it and run `treering doctor`.",
+            "Save what the service still holds with `treering export FILE`, then stop it and run `treering doctor`.",
         )
 
     def _damaged(self, fault: str) -> StorageError:

@@ -21,7 +21,7 @@ from treering.service.fields import Lower
 from treering.service.home import Home
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Seconds = Annotated[float, Field(ge=0, le=3600)]
+Seconds = Annotated[int, Field(ge=0, le=3600)]
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _SERVER = r"(?:\[[0-9A-Fa-f:.]+\]|[\w.%-]*)(?::\d{1,5})?"
@@ -44,8 +44,8 @@ class Config(BaseModel):
     log_format: Annotated[Literal["text", "json"], Lower] = "text"
     log_level: Annotated[Literal["debug", "info", "warning", "error"], Lower] = "info"
     log_requests: bool | None = None
-    shutdown_notice: Seconds = 0.0
-    shutdown_timeout: Seconds = 10.0
+    shutdown_notice: Seconds = 0
+    shutdown_timeout: Seconds = limits.DRAIN_SECONDS
     new_confidence: Share = 0.7
     hit_gain: Share = 0.03
     use_gain: Share = 0.08

@@ -10,5 +10,12 @@ BATCH_MEMORIES = 5_000
 PAGE_ITEMS = 1_000
 BUDGET_TOKENS = 200_000
 DEFAULT_BUDGET = 2_000
-# Requests a second.
+JSON_DEPTH = 100
+JSON_VALUES = 2_000_000
+URL_BYTES = 2**16 - 1  # the HTTP parser's own
+HEAD_BYTES = 4 * 2**20
+# Requests a second. The owner's is more than one process can answer, and stops nothing that works.
 TOKEN_RATE = 500
+OWNER_RATE = 20_000
+BURST_SECONDS = 5
+DRAIN_SECONDS = 10

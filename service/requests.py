@@ -247,7 +247,7 @@ class ScopedRead(Read):
     """`project` is the project and `global`; `all` is every project."""
     peek: bool = False
     """Read without reinforcing."""
-    without: Annotated[list[RankingStage], BeforeValidator(comma_separated)] = []
+    without: Annotated[list[RankingStage], Field(max_length=limits.LIST_ITEMS), BeforeValidator(comma_separated)] = []
     """Stages to switch off, to measure what each one gives."""
 
 
@@ -289,6 +289,8 @@ class ImportFile(Request):
     name: Title
     """The file's name, which helps to recognise the format and appears in the report."""
     text: str
+    repository: Title | None = None
+    """From another machine: what names the file's repository or folder there. `name` is then the path inside it."""
 
 
 class Import(Request):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from treering.service.cli import views
 from treering.service.cli.command import Context, argument, command, flag
 from treering.service.client import launcher
-from treering.service.client.address import Address, find
+from treering.service.client.address import Address, find, remote, require_local
 from treering.service.client.transport import Json
 from treering.service.home import Home
 
@@ -36,6 +36,10 @@ def serve(context: Context, args: Namespace) -> None:
 @command()
 def status(context: Context, args: Namespace) -> None:
     """Say whether the service is running, where, and what it holds. This never starts it."""
+    if server := remote():
+        from treering.service.cli import team
+
+        return team.status(context, server)
     home = Home()
     address = find(home)
     state = {"running": address is not None, "home": str(home.path), "project": context.project}
@@ -76,6 +80,7 @@ def _status_lines(state: Json) -> Iterator[str]:
 @command()
 def stop(context: Context, args: Namespace) -> None:
     """Stop the service and wait until it has gone. The next command starts it again."""
+    require_local("`stop`")
     address = launcher.Launcher(Home()).stop()
     context.reply(
         {"stopped": address is not None, "pid": address and address.pid},

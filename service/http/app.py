@@ -15,6 +15,7 @@ from treering.service.http import (
     mcp_route,
     memory_routes,
     note_routes,
+    operations_routes,
     problems,
     recall_routes,
     run_routes,
@@ -28,6 +29,8 @@ from treering.service.http import (
 from treering.service.http.catch_up import CatchUp
 from treering.service.http.gate import Gate
 from treering.service.http.lenient import LenientRoute
+from treering.service.http.limiting import Limiting
+from treering.service.http.observing import Observing
 
 
 def create_app(core: Treering, *, owner_key: str = "") -> FastAPI:
@@ -57,6 +60,7 @@ def create_app(core: Treering, *, owner_key: str = "") -> FastAPI:
         tidy_routes,
         token_routes,
         care_routes,
+        operations_routes,
         web_routes,
         store_routes,
         mcp_route,
@@ -66,5 +70,7 @@ def create_app(core: Treering, *, owner_key: str = "") -> FastAPI:
     # The last one added is the first to see a request.
     if core.store.shared:
         app.add_middleware(CatchUp, core=core)
+    app.add_middleware(Limiting, rate=core.config.rate_limit)
     app.add_middleware(Gate, ready=core.ready, core=core, owner_key=owner_key)
+    app.add_middleware(Observing, core=core)
     return app

@@ -18,10 +18,13 @@ MEDIA_TYPE = "application/problem+json"
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": description}
     for status, description in {
+        401: "No valid token, where tokens are required",
+        403: "The token does not allow it, or the Origin is foreign",
         404: "An unknown id",
         409: "A conflict: a cycle, a lost claim, an ambiguous name",
         413: "Input past a limit",
         422: "Bad input",
+        429: "Too many requests; see Retry-After",
     }.items()
 }
 
@@ -33,7 +36,10 @@ def problem(status: int, cause: str, fix: str, title: str = "", **extra: object)
 
 
 def from_error(error: TreeringError) -> Response:
-    return problem(error.status, error.cause, error.fix, error.title, **error.extra)
+    response = problem(error.status, error.cause, error.fix, error.title, **error.extra)
+    if "retry_after" in error.extra:
+        response.headers["Retry-After"] = str(error.extra["retry_after"])
+    return response
 
 
 def install(app: FastAPI) -> None:

@@ -18,11 +18,13 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, NoReturn
 
 from treering import __version__
-from treering.errors import Conflict, InvalidInput
+from treering.errors import Conflict, InvalidInput, TreeringError
+from treering.service import limits
 from treering.service.client.address import HOST, Address, find, installed_build, prepare, publish, unusable
 from treering.service.client.launcher import Launcher
 from treering.service.home import Home
 from treering.service.http.listening import listen, reachable_at
+from treering.service.operations import logs
 
 if TYPE_CHECKING:
     from treering.service.config import Config
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("treering")
 
 KEEP_ALIVE_SECONDS = 3600
-DRAIN_SECONDS = 10
+DRAIN_SECONDS = limits.DRAIN_SECONDS
 _LOCK_WAIT_SECONDS = 5
 _WATCH_SECONDS = 2
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -49,12 +51,12 @@ def serve(
     os.umask(0o077)
     # The matrices are small, and BLAS threads that spin between them would take the encoder's core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    _log_to_stderr()
     for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected
             signal.signal(number, _interrupt)
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with suppress(KeyboardInterrupt), _discreet_failure(), ExitStack() as stack:
         config = _settings(home, host, detached)
+        logs.configure(config.log_format, config.log_level)
         try:
             prepare(home)
             if config.needs_tokens and not detached:
@@ -83,6 +85,21 @@ def serve(
             say_where()
         _run(core, listener, key)
     log.info("Stopped")
+
+
+@contextmanager
+def _discreet_failure() -> Iterator[None]:
+    """The command line would print an unexpected error's message, which may quote the journal, into the log."""
+    try:
+        yield
+    except (TreeringError, OSError):
+        raise
+    except Exception as error:
+        if os.environ.get("TREERING_DEBUG"):
+            raise
+        log.exception("The service failed.")
+        fix = "Run `treering doctor`, and please report it; with TREERING_DEBUG=1 the error is shown whole."
+        raise TreeringError(f"The service failed ({type(error).__name__}).", fix) from None
 
 
 def _settings(home: Home, host: str | None, detached: bool) -> Config:
@@ -132,26 +149,11 @@ def _require_a_token(core: Treering) -> None:
 def _run(core: Treering, listener: socket.socket, owner_key: str) -> None:
     # A question gives up the interpreter at many short native calls, and must not wait long for it during an import.
     sys.setswitchinterval(0.0002)
-    import uvicorn
-
-    from treering.service.http.app import create_app
+    from treering.service.http.web_server import WebServer
 
     core.start()
     threading.Thread(target=_freeze_once, args=(core.ready,), daemon=True).start()
-    config = uvicorn.Config(
-        create_app(core, owner_key=owner_key),
-        loop="uvloop",
-        http="httptools",
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
-    )
-    uvicorn.Server(config).run(sockets=[listener])
+    WebServer(core, owner_key, KEEP_ALIVE_SECONDS).run(sockets=[listener])
 
 
 def _freeze_once(ready: threading.Event) -> None:
@@ -222,8 +224,3 @@ def _is_at(file: IO[str], path: Path) -> bool:
 
 def _interrupt(*_: object) -> NoReturn:
     raise KeyboardInterrupt
-
-
-def _log_to_stderr() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
-    log.setLevel(logging.INFO)

@@ -70,7 +70,7 @@ class Journal:
             elif self._mark and self._mark.seq:
                 raise self._shortened("is empty" if path.exists() else "is missing", self._mark.seq)
             else:
-                self._replace([_line({"journal": "treering", "format": FORMAT, "store": secrets.token_hex(8)})])
+                self._replace([encode_line({"journal": "treering", "format": FORMAT, "store": secrets.token_hex(8)})])
         except OSError as error:
             raise StorageError(
                 f"The journal {path} cannot be opened: {error.strerror}.", "Set TREERING_HOME to a writable folder."
@@ -85,14 +85,14 @@ class Journal:
         tail = b""
         with self.path.open("rb") as file:
             line = file.readline()
-            self._check_header(_parse(line))
+            self._check_header(parse_line(line))
             self._size = len(line)
             for number, line in enumerate(file, 2):
-                record = _parse(line)
+                record = parse_line(line)
                 if record is None:
                     rest = file.readlines()
                     # Several bad lines are one torn write only if the mark says that no record is among them.
-                    if rest and (self._reached() != self.seq or any(map(_parse, rest))):
+                    if rest and (self._reached() != self.seq or any(map(parse_line, rest))):
                         raise self._damaged(f"line {number} fails its checksum")
                     tail = b"".join([line, *rest])
                     break
@@ -125,13 +125,13 @@ class Journal:
         needle = f'"{node_id}"'.encode()
         with self.path.open("rb") as file:
             for line in file:
-                if needle in line and (record := _parse(line)):
+                if needle in line and (record := parse_line(line)):
                     yield from told(cast(Record, record))
 
     def history(self) -> Iterator[Entry]:
         """All of it, as of this call. The result may be read while writes go on."""
         lines = self.path.read_bytes().split(b"\n")[1:]
-        return (entry for line in lines if (record := _parse(line)) for entry in told(cast(Record, record)))
+        return (entry for line in lines if (record := parse_line(line)) for entry in told(cast(Record, record)))
 
     def rewrite(
         self,
@@ -161,8 +161,8 @@ class Journal:
                 for number, line in enumerate(file, 1):
                     if not any(needle in line for needle in needles):
                         yield line
-                    elif record := _parse(line):
-                        yield _line(scrubbed(record))
+                    elif record := parse_line(line):
+                        yield encode_line(scrubbed(record))
                     else:
                         raise self._damaged(f"line {number} fails its checksum")
             yield self._next_line(action, author, at, ops, past)
@@ -200,7 +200,7 @@ class Journal:
                 return
         raise StorageError(
             f"The journal {self.path} was deleted, replaced or cut short while in use. Nothing was changed.",
-            "Save what the service still holds with `treering export FILE`, then stop it and run `treering doctor`.",
+            "Run `treering doctor --fix` before you stop the service, which still holds everything.",
         )
 
     def _damaged(self, fault: str) -> StorageError:
@@ -216,7 +216,7 @@ class Journal:
     def _next_line(self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[Entry]) -> bytes:
         signed = {"author": author} if author else {}
         earlier = {"past": past} if past else {}
-        return _line({"seq": self.seq + 1, "at": at, "action": action, **signed, "ops": ops, **earlier})
+        return encode_line({"seq": self.seq + 1, "at": at, "action": action, **signed, "ops": ops, **earlier})
 
     def _check_header(self, header: dict[str, Any] | None) -> None:
         if not header or header.get("journal") != "treering" or not isinstance(header.get("format"), int):
@@ -304,12 +304,12 @@ def told(record: Record) -> Iterator[Entry]:
     yield entry
 
 
-def _line(value: dict[str, Any]) -> bytes:
+def encode_line(value: dict[str, Any]) -> bytes:
     body = to_json(value)
     return b"%08x %s\n" % (zlib.crc32(body), body)
 
 
-def _parse(line: bytes) -> dict[str, Any] | None:
+def parse_line(line: bytes) -> dict[str, Any] | None:
     body = line[9:].rstrip(b"\r\n")
     if not body or line[:9] != b"%08x " % zlib.crc32(body):
         return None

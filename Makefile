@@ -4,9 +4,11 @@ PYTHON ?= $(firstword $(shell for p in python3 python3.13 python3.12 python3.11;
 BIN := .venv/bin
 LOCK := constraints.txt
 STAMP := .venv/.installed
+POSTGRES := .venv/postgres/bin/postgres
+CONDA := $(firstword $(shell for p in micromamba mamba conda; do command -v $$p; done))
 
 .DEFAULT_GOAL := help
-.PHONY: help install test lint demo eval bench stress lock clean
+.PHONY: help install postgres test lint demo eval bench stress lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
@@ -22,7 +24,14 @@ $(STAMP): pyproject.toml $(LOCK) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable '.[dev,postgres]'
 	@touch $@
 
+$(POSTGRES): | $(BIN)/python
+	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda. Or install PostgreSQL and pgvector yourself."; exit 1; }
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.venv/postgres --override-channels --channel conda-forge postgresql pgvector
+
+postgres: $(POSTGRES) ## Put PostgreSQL and pgvector from conda-forge in .venv, for the tests and measurements
+
 test: install ## Run the tests (ARGS go to pytest)
+	@$(MAKE) --no-print-directory --silent postgres || echo "Without a PostgreSQL, the tests that need one are skipped."
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: install ## Check style, formatting, types and the imports between layers

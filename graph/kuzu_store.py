@@ -91,7 +91,7 @@ class KuzuStore:
                 return []
             except RuntimeError:
                 fault = "was damaged"
-        self._rebuild()
+        self.rebuild()
         return [f"The graph {fault}, and was rebuilt from the journal."] if position[1] else []
 
     def queue(self, ops: Iterable[Op]) -> None:
@@ -182,7 +182,7 @@ class KuzuStore:
                     return self._run(query, *values)
                 except RuntimeError as error:
                     log.warning("The graph could not be read (%s); rebuilding it from the journal.", error)
-            self._rebuild()
+            self.rebuild()
             return self._run(query, *values)
 
     def _run(self, query: str, *values: str) -> list[list[Any]]:
@@ -233,7 +233,8 @@ class KuzuStore:
         path.unlink()
 
     @zeroed_memory()
-    def _rebuild(self) -> None:
+    def rebuild(self) -> None:
+        """From the state."""
         with self._engine_lock, self._queue_lock:
             self._disconnect()
             self._queue, self._behind = _Changes(), False

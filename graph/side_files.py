@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, Protocol
+from weakref import WeakValueDictionary
 
 # The project of a file that belongs to the store as a whole.
 STORE_WIDE = ""
@@ -35,3 +38,22 @@ class SideFiles(Protocol):
 
     def locked(self, name: str, *, wait: bool = True) -> AbstractContextManager[bool]:
         """Excludes other threads and nodes, and is not re-entrant. Without `wait` it gives False if it is taken."""
+
+
+class NamedLocks:
+    """A lock for each name, between the threads of one process."""
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._making = threading.Lock()
+
+    @contextmanager
+    def held(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        with self._making:
+            lock = self._locks.setdefault(name, threading.Lock())
+        taken = lock.acquire(wait)
+        try:
+            yield taken
+        finally:
+            if taken:
+                lock.release()

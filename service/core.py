@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import logging
 import os
-import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -13,17 +12,14 @@ from datetime import datetime
 from typing import TypeVar, cast
 
 from treering import __version__
-from treering.embeddings.lance import VectorStore
 from treering.embeddings.loading import load_encoder
 from treering.errors import TreeringError
+from treering.graph.callers import housekeeping
 from treering.graph.model import Event, Memory, now
-from treering.graph.side_files import SideFiles
-from treering.graph.store import Store
+from treering.service.backends import open_backend
 from treering.service.catalog import Catalog
 from treering.service.config import load_config
-from treering.service.folder_files import FolderFiles
 from treering.service.home import Home
-from treering.service.indexer import Indexer
 from treering.service.knowledge.links import Links
 from treering.service.lifecycle.usage import Usage
 from treering.service.parts import Part
@@ -47,14 +43,15 @@ class Treering:
         self.config = load_config(home)
         gc.disable()  # loading makes a great many objects and no garbage
         try:
-            self.store = Store(home.journal, home.kuzu, clock, self.config.new_confidence)
+            self._backend = open_backend(home, self.config, clock)
+            self.store = self._backend.store
             self.catalog = Catalog(self.store.state)
         finally:
             gc.enable()
-        self.files: SideFiles = FolderFiles(home.path)
+        self.files = self._backend.files
         self.links = Links(self.store.state)
         self.store.listeners += [self.catalog.follow, self.links.follow]
-        self.indexer = Indexer(self.store, self.catalog)
+        self.indexer = self._backend.indexer(self.catalog)
         self.usage = Usage(self.store, self.catalog, self.config)
         self.usage.tend()
         self.ready = threading.Event()
@@ -74,7 +71,7 @@ class Treering:
         """The one instance of a part, made on first use."""
         if found := self._parts.get(kind):
             return cast(P, found)
-        with self._parts_lock:
+        with self._parts_lock, housekeeping():
             if kind not in self._parts:
                 self._parts[kind] = kind(self)
             return cast(P, self._parts[kind])
@@ -92,6 +89,7 @@ class Treering:
                 pid=os.getpid(),
                 home=str(self.home.path),
                 model=self.config.model,
+                backend=self.config.backend,
                 projects=len(state.projects),
                 events=len(state.events_in(None)),
                 memories=len(state.memories_in(None)),
@@ -100,15 +98,18 @@ class Treering:
             )
 
     def purge(self, forgotten: Sequence[Event | Memory]) -> None:
-        """After a `forget`. Without the model the vector table cannot be opened, so it goes whole."""
-        for part in list(self._parts.values()):
-            part.forget(forgotten)
-        if self.indexer.vectors:
-            self.indexer.purge()
-        else:
-            shutil.rmtree(self.home.lance, ignore_errors=True)
+        """After a `forget`, on this node or another."""
+        with housekeeping():
+            for part in list(self._parts.values()):
+                part.forget(forgotten)
+            if self.indexer.vectors:
+                self.indexer.purge()
+            else:
+                self._backend.purge_without_model()
 
     def maintain(self) -> None:
+        self.store.catch_up()
+        self._backend.after_forgets_elsewhere(self.purge)
         self.usage.tend()
         self.usage.flush()
         self.store.walks.flush()
@@ -122,11 +123,18 @@ class Treering:
         if self._worker.is_alive():
             # A download cannot be interrupted, and it holds nothing that needs closing.
             self._worker.join(None if self.indexer.encoder else 1.0)
+        steps = [
+            lambda: self._backend.after_forgets_elsewhere(self.purge),
+            *(part.close for part in reversed(self._parts.values())),
+            self.usage.flush,
+            self.indexer.close,
+        ]
         try:
-            for part in reversed(list(self._parts.values())):
-                part.close()
-            self.usage.flush()
-            self.indexer.close()
+            for step in steps:
+                try:
+                    step()
+                except TreeringError as error:  # a full disk or a lost database: nothing acknowledged is at stake
+                    log.warning("While stopping: %s", error.cause)
         finally:
             self.store.close()
 
@@ -137,9 +145,11 @@ class Treering:
                 self.indexer.catch_up(
                     _BACKLOG_AT_START, lambda done, total: self._doing(f"indexing: {done} of {total}")
                 )
+        except TreeringError as error:
+            log.warning("Indexing waits: %s", error.cause)
         finally:
             self.ready.set()
-        busy = True
+        busy, setback = True, ""
         due = time.monotonic() + _MAINTENANCE_SECONDS
         while not self.indexer.stopping.wait(0 if busy else _MAINTENANCE_SECONDS / 4):
             try:
@@ -149,6 +159,11 @@ class Treering:
                 if time.monotonic() >= due:
                     due = time.monotonic() + _MAINTENANCE_SECONDS
                     self.maintain()
+                    setback = ""
+            except TreeringError as error:
+                if error.cause != setback:
+                    log.warning("Maintenance waits: %s", error.cause)
+                busy, setback = False, error.cause
             except Exception:
                 busy = False
                 log.exception("Maintenance failed; it will be tried again.")
@@ -157,7 +172,7 @@ class Treering:
         try:
             encoder = load_encoder(self.config.model, runtime=self.config.runtime, progress=self._doing)
             self._doing("opening the vector index")
-            vectors = VectorStore(self.home.lance, encoder.signature, encoder.dimensions)
+            vectors = self._backend.vectors(encoder)
             self.indexer.attach(encoder, vectors)
         except Exception as error:  # whatever went wrong, keywords and the graph go on
             self.indexer.fault = str(error) if isinstance(error, TreeringError) else f"Loading failed ({error!r})."

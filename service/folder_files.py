@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 from treering.errors import StorageError
-from treering.graph.side_files import STORE_WIDE, SideFile
+from treering.graph.side_files import STORE_WIDE, NamedLocks, SideFile
 from treering.service.atomic import replace_file
 
 
 class FolderFiles:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
-        self._locks_lock = threading.Lock()
+        self._locks = NamedLocks()
 
     def read(self, project: str, path: str) -> bytes | None:
         with self._failing(path, "read"), suppress(FileNotFoundError, NotADirectoryError):
@@ -45,16 +42,8 @@ class FolderFiles:
                     found.append(SideFile(STORE_WIDE, path, status.st_mtime, status.st_size))
         return sorted(found)
 
-    @contextmanager
-    def locked(self, name: str, *, wait: bool = True) -> Iterator[bool]:
-        with self._locks_lock:
-            lock = self._locks.setdefault(name, threading.Lock())
-        held = lock.acquire(wait)
-        try:
-            yield held
-        finally:
-            if held:
-                lock.release()
+    def locked(self, name: str, *, wait: bool = True) -> AbstractContextManager[bool]:
+        return self._locks.held(name, wait=wait)
 
     @contextmanager
     def _failing(self, path: str, action: str) -> Iterator[None]:

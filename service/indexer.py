@@ -1,4 +1,4 @@
-"""Gives passages their vectors: from LanceDB at the start, and from the encoder after that."""
+"""Gives passages their vectors: from their table at the start, and from the encoder after that."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ import numpy as np
 from treering.embeddings import chunking
 from treering.embeddings.calibration import subject_axis
 from treering.embeddings.encoder import Encoder, Vectors
-from treering.embeddings.lance import VectorStore
+from treering.embeddings.table import VectorTable
+from treering.graph.callers import caller
 from treering.graph.store import Store
 from treering.service.catalog import Catalog
 
@@ -38,18 +39,17 @@ class Indexer:
         self._pool = ThreadPoolExecutor(_WORKERS, "treering-encode")
         self.stopping = threading.Event()
         self.encoder: Encoder | None = None
-        self.vectors: VectorStore | None = None
+        self.vectors: VectorTable | None = None
         self.axis: Vectors | None = None
         self.fault = ""  # why embedding does not work at present
 
-    def attach(self, encoder: Encoder, vectors: VectorStore) -> None:
+    def attach(self, encoder: Encoder, vectors: VectorTable) -> None:
         unused: list[int] = []
         for keys, batch in vectors.load_quickly():
             with self._store.lock:
                 self._catalog.put_vectors(keys.tolist(), batch)
                 unused += self._index.unused(keys.tolist())
-        if unused:
-            vectors.remove(np.array(unused, np.int64))
+        self.remove_unused(vectors, unused)
         self.axis = subject_axis(encoder.encode)
         self.vectors, self.encoder, self.fault = vectors, encoder, ""
 
@@ -66,7 +66,7 @@ class Indexer:
             meanwhile()
         if self._embed(keys, meanwhile) if len(keys) <= _FEW else self._embed_many(keys):
             return []
-        return [f"Stored, but not yet indexed: {self.fault} Keyword search finds it; it will be indexed later."]
+        return [f"Stored, but not yet indexed: {self._told_fault()} Keyword search finds it; it will be indexed later."]
 
     def catch_up(self, most: int, progress: Callable[[int, int], None] | None = None) -> bool:
         """Embeds up to `most` waiting passages. True if there were some, and it worked."""
@@ -75,19 +75,24 @@ class Indexer:
         return bool(keys) and self._embed_many(keys, progress)
 
     def purge(self) -> None:
-        """Removes from LanceDB every vector whose text is gone."""
+        """Removes from the table every vector whose text is gone."""
         if self.vectors:
-            stored = self.vectors.keys()
-            with self._store.lock:
-                unused = self._index.unused(stored)
-            if unused:
-                self.vectors.remove(np.array(unused, np.int64))
+            self.remove_unused(self.vectors, self.vectors.keys())
+
+    def remove_unused(self, vectors: VectorTable, stored: Iterable[int]) -> None:
+        """A vector is never stored before its text, so after catching up none of these can be another node's news."""
+        self._store.catch_up()
+        with self._store.lock:
+            unused = self._index.unused(stored)
+        if unused:
+            vectors.remove(np.array(unused, np.int64))
 
     def warnings(self) -> list[str]:
         """What a reader should know about the quality of an answer."""
         if self.fault:
-            return [f"Semantic search is off, so this rests on keywords and the graph: {self.fault}"]
-        if (waiting := len(self._index.waiting)) > _FEW:
+            return [f"Semantic search is off, so this rests on keywords and the graph: {self._told_fault()}"]
+        # The backlog may be another project's.
+        if (waiting := len(self._index.waiting)) > _FEW and caller.get().projects is None:
             return [f"{waiting} passages are still being indexed; until then only keywords find them."]
         return []
 
@@ -95,6 +100,10 @@ class Indexer:
         self._pool.shutdown()
         if self.vectors:
             self.vectors.close()
+
+    def _told_fault(self) -> str:
+        """The cause may name the server's files."""
+        return "The model is not available." if caller.get().token else self.fault
 
     def _embed_many(self, keys: list[int], progress: Callable[[int, int], None] | None = None) -> bool:
         step = _SLICE * _WORKERS

@@ -7,6 +7,12 @@ from hypothesis import settings
 from processes import command_line
 from support import Api, running
 
+from treering.errors import TreeringError
+from treering.eval import postgres
+
+# Read before `scratch_home` clears the environment.
+NAMED_POSTGRES = os.environ.get(postgres.VARIABLE)
+
 # A shell's background job ignores Ctrl-C, and so would every process that a test starts and then interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -52,3 +58,25 @@ def anywhere(tmp_path_factory):
     with command_line(tmp_path_factory.mktemp("cli")) as cli:
         cli.text("projects")
         yield cli
+
+
+@pytest.fixture(scope="session")
+def postgres_programs():
+    try:
+        return postgres.programs(NAMED_POSTGRES)
+    except TreeringError as error:
+        if NAMED_POSTGRES:
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def cluster(postgres_programs):
+    with postgres.scratch_cluster(postgres_programs) as started:
+        yield started
+
+
+@pytest.fixture
+def database_url(cluster):
+    """A new, empty database in a real PostgreSQL."""
+    return cluster.new_database()

@@ -1,6 +1,8 @@
 """A service in this process, spoken to over its HTTP routes."""
 
+import os
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from fastapi.testclient import TestClient
 
@@ -63,8 +65,9 @@ def section(pack, name):
 
 
 @contextmanager
-def running(path, **options):
-    core = Treering(Home(path), **options)
+def running(path, database_url=None, **options):
+    with patch.dict(os.environ, {"TREERING_DATABASE_URL": database_url} if database_url else {}):
+        core = Treering(Home(path), **options)
     try:
         core.start()
         core.ready.wait()

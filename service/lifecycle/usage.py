@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 
 from treering.errors import StorageError
+from treering.graph.callers import housekeeping
 from treering.graph.journal import Op
 from treering.graph.model import GLOBAL, Memory
 from treering.graph.store import Store
@@ -53,8 +54,9 @@ class Usage:
             today = day_of(at)
             for memory in filter(None, map(self._store.state.memories.get, node_ids)):
                 used = last_used(memory)
-                counted = memory.hit_at is not None and day_of(memory.hit_at) >= today
-                if not (counted or memory.archived or today - used > self._config.hits_count_for_days):
+                if not (
+                    _hit_since(memory, today) or memory.archived or today - used > self._config.hits_count_for_days
+                ):
                     self._hits[memory.id] = at
 
     def use(self, tx: Transaction, memory: Memory) -> Memory:
@@ -74,12 +76,14 @@ class Usage:
     def flush(self) -> None:
         if not (self._hits or self._visits):
             return
-        with self._store.transaction("hit") as tx:
+        with housekeeping(), self._store.transaction("hit", "treering") as tx:
             hits, visits, self._hits, self._visits = self._hits, self._visits, {}, set()
             for day, project in sorted(visits):
-                tx.project(project, active_on=date.fromordinal(day))
+                if day > max(tx.state.active_days(project)[-1:], default=0):
+                    tx.project(project, active_on=date.fromordinal(day))
             for memory_id, at in hits.items():
-                if not (memory := tx.state.memories[memory_id]).forgotten:
+                # Another node may have counted today's hit meanwhile.
+                if not ((memory := tx.state.memories[memory_id]).forgotten or _hit_since(memory, day_of(at))):
                     tx.memory(memory_id, confidence=self._raised(memory, self._config.hit_gain, at), hit_at=at)
 
     def tend(self) -> None:
@@ -87,7 +91,7 @@ class Usage:
         if self._tended == (today := self.today):
             return
         try:
-            with self._store.lock:
+            with self._store.lock, housekeeping():
                 self.flush()
                 with self._store.transaction("wither", "treering") as tx:
                     self._archive(tx, today)
@@ -141,3 +145,7 @@ class Usage:
                     self._catalog.trust[self._catalog.slots[node.id]] = node.confidence - self._config.new_confidence
         for project in projects:
             self.visit(project)
+
+
+def _hit_since(memory: Memory, day: int) -> bool:
+    return memory.hit_at is not None and day_of(memory.hit_at) >= day

@@ -1,0 +1,108 @@
+"""A real PostgreSQL with pgvector in a scratch folder, on the loopback, for the tests and the measurements."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from treering.errors import TreeringError
+
+VARIABLE = "TREERING_TEST_POSTGRES"
+_START_SECONDS = 120
+
+
+def programs(named: str | None = None) -> Path:
+    """The folder with `postgres` and `initdb`: the one that is named, that of `make postgres`, or the system's."""
+    on_path = shutil.which("postgres")
+    usual = [Path(sys.prefix, "postgres", "bin"), *([Path(on_path).resolve().parent] if on_path else [])]
+    for folder in [Path(named)] if named else [*usual, *Path("/usr/lib/postgresql").glob("*/bin")]:
+        if (folder / "initdb").exists() and (folder / "pg_config").exists():
+            shared = subprocess.check_output([folder / "pg_config", "--sharedir"], text=True).strip()
+            if Path(shared, "extension", "vector.control").exists():
+                return folder.absolute()
+    raise TreeringError(
+        "No PostgreSQL with pgvector was found.", f"Run `make postgres`, or set {VARIABLE} to the folder of `initdb`."
+    )
+
+
+class Cluster:
+    """With PostgreSQL's default settings, so every commit is synced."""
+
+    def __init__(self, binaries: Path, folder: Path) -> None:
+        self.password = secrets.token_hex(12)
+        self._binaries, self._folder = binaries, folder
+        self._process: subprocess.Popen[bytes] | None = None
+        self._how: dict[str, Any] = {"cwd": folder, "stdin": subprocess.DEVNULL}
+        if os.getuid() == 0:
+            self._give_up_root()
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self._port = free.getsockname()[1]
+        (folder / "password").write_text(self.password)
+        (folder / "password").chmod(0o644)
+        options = ["-U", "treering", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--locale=C", "-N"]
+        made = subprocess.run([self._binaries / "initdb", "-D", "data", *options], capture_output=True, **self._how)
+        if made.returncode:
+            raise TreeringError(f"initdb failed: {made.stderr.decode(errors='replace').strip()}")
+
+    def url(self, database: str) -> str:
+        return f"postgresql://treering:{self.password}@127.0.0.1:{self._port}/{database}"
+
+    def new_database(self) -> str:
+        import psycopg
+
+        name = f"store_{secrets.token_hex(6)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def start(self) -> None:
+        place = ["-h", "127.0.0.1", "-p", str(self._port)]
+        with (self._folder / "log").open("ab") as log:
+            command = [self._binaries / "postgres", "-D", "data", "-k", "", *place]
+            self._process = subprocess.Popen(command, stdout=log, stderr=log, **self._how)
+        deadline = time.monotonic() + _START_SECONDS
+        while subprocess.run([self._binaries / "pg_isready", "-q", "-U", "treering", *place], **self._how).returncode:
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                raise TreeringError(f"PostgreSQL did not start: {(self._folder / 'log').read_text()[-500:].strip()}")
+            time.sleep(0.05)
+
+    def crash(self) -> None:
+        """Ends every process at once, with no checkpoint, so the next start recovers from the log."""
+        if self._process:
+            self._process.send_signal(signal.SIGQUIT)
+            self._process.wait()
+
+    def _give_up_root(self) -> None:
+        """PostgreSQL does not run as root, and `nobody` may be unable to reach programs in a private folder."""
+        nobody = pwd.getpwnam("nobody")
+        os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
+        self._how |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        if subprocess.run(["test", "-x", self._binaries / "postgres"], **self._how).returncode:
+            copy = shutil.copytree(self._binaries.parent, self._folder / "programs", symlinks=True)
+            self._binaries = copy / self._binaries.name
+
+
+@contextmanager
+def scratch_cluster(binaries: Path | None = None) -> Iterator[Cluster]:
+    """In /var/tmp, because /tmp may lie in memory, where a durable write costs nothing."""
+    binaries = binaries or programs(os.environ.get(VARIABLE))
+    parent = "/var/tmp" if os.access("/var/tmp", os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="treering-postgres-", dir=parent) as folder:
+        cluster = Cluster(binaries, Path(folder))
+        try:
+            cluster.start()
+            yield cluster
+        finally:
+            cluster.crash()

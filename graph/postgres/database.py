@@ -1,0 +1,184 @@
+"""The connections to PostgreSQL, and its failures as Treering's errors."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, LiteralString, cast
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import TupleRow
+from psycopg_pool import ConnectionPool
+
+from treering.errors import InvalidInput, StorageError
+
+Connection = psycopg.Connection[TupleRow]
+
+# For reading the journal: a `forget` blanks earlier records, which must not be seen without it.
+SNAPSHOT: LiteralString = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+
+_CONNECTIONS = 8
+_WAIT_SECONDS = 5
+# So that a host that has vanished is noticed in half a minute. The URL may say otherwise.
+_DEFAULTS = {
+    "application_name": "treering",
+    "connect_timeout": str(_WAIT_SECONDS),
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "4",
+    "tcp_user_timeout": "30000",
+}
+# A node that hangs in the middle of a write loses its turn, and a commit waits for the disk whatever the default is.
+_SESSION = """
+SET client_encoding = 'UTF8';
+SET default_transaction_isolation = 'read committed';
+SET idle_in_transaction_session_timeout = '5min';
+SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
+SET jit = off;
+SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+
+# The pool warns of every lost connection; the request that meets one is told already.
+logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
+
+
+class Unavailable(StorageError):
+    """The database cannot be reached at present."""
+
+    status = 503
+    title = "Unavailable"
+
+
+class Database:
+    """Safe to share between threads. Inside `transaction`, all that a thread runs belongs to that transaction."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | {"autocommit": True}
+        except psycopg.Error:
+            raise InvalidInput(
+                "The database URL cannot be read.", "Write it like postgresql://user:password@host:5432/name."
+            ) from None
+        self.name = "{host}:{port}/{dbname}".format_map({"host": "", "port": 5432, "dbname": ""} | self._options)
+        self.outages = 0  # rises whenever a connection is found lost
+        self._thread = threading.local()
+        self.connect().close()  # the pool would not tell why it cannot connect
+        self._pool: ConnectionPool[Connection] = ConnectionPool(
+            kwargs=self._options,
+            configure=_configure,
+            min_size=1,
+            max_size=_CONNECTIONS,
+            timeout=_WAIT_SECONDS,
+            reconnect_timeout=_WAIT_SECONDS,
+            open=True,
+        )
+
+    @property
+    def held(self) -> Connection:
+        """The connection of this thread's transaction."""
+        return cast(Connection, self._thread.connection)
+
+    def connect(self) -> Connection:
+        """A connection of the caller's own."""
+        with self.translating():
+            connection = psycopg.connect(**self._options)
+            _configure(connection)
+            return connection
+
+    def run(self, statement: LiteralString, *values: object) -> list[TupleRow]:
+        if held := getattr(self._thread, "connection", None):
+            with self.translating():
+                return _rows(held, statement, values)
+        return self.run_apart(statement, *values)
+
+    def run_apart(self, statement: LiteralString, *values: object) -> list[TupleRow]:
+        """Outside any transaction. It must be safe to repeat, as it is if the database has restarted."""
+        with self.translating():
+            try:
+                with self._pool.connection() as connection:
+                    return _rows(connection, statement, values)
+            except psycopg.OperationalError as error:
+                self._recover(error)
+            with self._pool.connection() as connection:
+                return _rows(connection, statement, values)
+
+    @contextmanager
+    def transaction(self, begin: LiteralString = "BEGIN") -> Iterator[Connection]:
+        """What the block has not committed when it ends is rolled back."""
+        with self.translating():
+            try:
+                connection = self._begun(begin)
+            except psycopg.OperationalError as error:
+                self._recover(error)
+                connection = self._begun(begin)
+            self._thread.connection = connection
+            try:
+                yield connection
+            finally:
+                self._thread.connection = None
+                try:
+                    connection.rollback()
+                except psycopg.Error:
+                    connection.close()
+                self._pool.putconn(connection)
+
+    def commit(self) -> None:
+        try:
+            self.held.commit()
+        except psycopg.OperationalError as error:
+            if not self.held.broken:
+                raise
+            self.outages += 1
+            raise Unavailable(
+                f"The database {self.name} was lost during the commit, so the write may or may not be stored.",
+                "See whether it is stored before repeating it.",
+                uncertain=True,
+            ) from error
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        """The server's messages about a statement may quote what it held, so only their kind is passed on."""
+        try:
+            yield
+        except psycopg.errors.DiskFull:
+            raise StorageError(f"The disk of the database {self.name} is full.", "Free some space there.") from None
+        except psycopg.Error as error:
+            if isinstance(error, psycopg.OperationalError):
+                self.outages += 1
+                reason = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+                cause = f"The database {self.name} cannot be reached: {reason}."
+                raise Unavailable(cause, "Check that it runs and that `database_url` is right.") from None
+            cause = f"The database {self.name} refused a statement ({type(error).__name__})."
+            raise StorageError(cause, "See its log, and check that the role may write there.") from None
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _begun(self, begin: LiteralString) -> Connection:
+        connection = self._pool.getconn()
+        try:
+            connection.execute(begin)
+        except BaseException:
+            self._pool.putconn(connection)
+            raise
+        return connection
+
+    def _recover(self, error: psycopg.OperationalError) -> None:
+        """One lost connection mostly means that all are lost. If no new one can be had, this says why at once."""
+        if error.sqlstate and not error.sqlstate.startswith(("08", "57P")):
+            raise error
+        self.outages += 1
+        self.connect().close()
+        self._pool.check()
+
+
+def _configure(connection: Connection) -> None:
+    connection.execute(_SESSION)
+
+
+def _rows(connection: Connection, statement: LiteralString, values: Sequence[object]) -> list[TupleRow]:
+    cursor = connection.execute(statement, values or None, binary=True)
+    return cursor.fetchall() if cursor.description else []

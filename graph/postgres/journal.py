@@ -1,0 +1,144 @@
+"""The journal as rows. `treering.store` has the last record's number, and whoever locks that row may write the next."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple, cast
+
+from pydantic_core import from_json, to_json
+
+from treering.errors import StorageError
+from treering.graph.journal import Entry, Op, Record, told
+from treering.graph.postgres import parts
+from treering.graph.postgres.database import Database
+from treering.graph.state import State
+
+_RECORDS_AT_ONCE = 2_000
+
+
+class Head(NamedTuple):
+    store_id: str
+    seq: int
+    stamp: int  # random, to tell a record from another of its number after the database was put back in time
+
+
+class PostgresJournal:
+    """`append` and `rewrite` run in the caller's transaction, after `head(lock=True)`; `advance` follows its commit."""
+
+    def __init__(self, database: Database, state: State) -> None:
+        self._database = database
+        self._state = state
+        self.store_id, self.seq, self._stamp = "", 0, 0
+        self.written = self.position  # the head, if the transaction in progress commits
+        self.notices: list[str] = []
+
+    @property
+    def position(self) -> Head:
+        return Head(self.store_id, self.seq, self._stamp)
+
+    def head(self, *, lock: bool = False) -> Head:
+        query = "SELECT id, seq, stamp FROM treering.store"
+        return Head(*self._database.run(f"{query} FOR UPDATE" if lock else query)[0])
+
+    def advance(self, head: Head) -> None:
+        self.store_id, self.seq, self._stamp = head
+
+    def replay(self) -> Iterator[Record]:
+        head = self.head()
+        yield from self.news(head)
+        self.advance(head)
+
+    def news(self, head: Head) -> Iterator[Record]:
+        """The records after this node's last, up to that head."""
+        query = "SELECT 1 FROM treering.journal WHERE seq = %s AND stamp = %s"
+        if self.seq and not self._database.run(query, self.seq, self._stamp):
+            raise StorageError(
+                f"The database {self._database.name} no longer holds all that this node has read from it.",
+                "If it was restored or replaced on purpose, restart the node.",
+            )
+        return self._records(self.seq, head.seq)
+
+    def append(self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[Entry] = ()) -> None:
+        optional = {name: value for name, value in (("author", author), ("past", past)) if value}
+        self.insert([{"seq": self.seq + 1, "at": at, "action": action, "ops": ops} | optional])
+
+    def insert(self, records: Sequence[Mapping[str, Any]]) -> None:
+        """They are in order, and the state already holds the nodes that they name."""
+        stamp, owner = secrets.randbits(63), partial(parts.project_of, self._state)
+        rows = [
+            (project, record["seq"], to_json(part).decode())
+            for record in records
+            for project, part in parts.split(record, owner).items()
+        ]
+        self._database.run(
+            "WITH head AS (UPDATE treering.store SET seq = %s, stamp = %s) INSERT INTO treering.journal "
+            "SELECT project, seq, %s, part FROM unnest(%b::text[], %b::bigint[], %b::text[]) AS t(project, seq, part)",
+            records[-1]["seq"],
+            stamp,
+            stamp,
+            *map(list, zip(*rows, strict=True)),
+        )
+        self.written = Head(self.store_id, records[-1]["seq"], stamp)
+
+    def rewrite(
+        self,
+        node_ids: Iterable[str],
+        scrub: Callable[[Op], Op],
+        action: str,
+        author: str | None,
+        at: datetime,
+        ops: list[Op],
+        past: Sequence[Entry] = (),
+    ) -> None:
+        for project, seq, part in self._database.run(
+            "SELECT project, seq, part FROM treering.journal "
+            "WHERE EXISTS (SELECT FROM unnest(%s::text[]) AS needle WHERE strpos(part, needle) > 0)",
+            [f'"{node_id}"' for node_id in node_ids],
+        ):
+            blanked = to_json(parts.scrubbed(from_json(part), scrub)).decode()
+            self._database.run(
+                "UPDATE treering.journal SET part = %s WHERE project = %s AND seq = %s", blanked, project, seq
+            )
+        self.append(action, author, at, ops, past)
+
+    def mentioning(self, node_id: str) -> Iterator[Entry]:
+        rows = self._database.run(
+            "SELECT seq, part FROM treering.journal "
+            "WHERE seq IN (SELECT seq FROM treering.journal WHERE seq <= %s AND strpos(part, %s) > 0) ORDER BY seq",
+            self.seq,
+            f'"{node_id}"',
+        )
+        return (entry for record in self._joined(rows) for entry in told(record))
+
+    def history(self) -> Iterator[Entry]:
+        return (entry for record in self._records(0, self.seq) for entry in told(record))
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _records(self, after: int, last: int) -> Iterator[Record]:
+        query = "SELECT seq, part FROM treering.journal WHERE seq > %s AND seq <= %s ORDER BY seq"
+        for start in range(after, last, _RECORDS_AT_ONCE):
+            end = min(start + _RECORDS_AT_ONCE, last)
+            rows = self._database.run(query, start, end)
+            if missing := set(range(start + 1, end + 1)).difference(seq for seq, _ in rows):
+                raise self._damaged(min(missing), "is missing")
+            yield from self._joined(rows)
+
+    def _joined(self, rows: list[tuple[Any, ...]]) -> Iterator[Record]:
+        for seq, group in groupby(rows, key=lambda row: row[0]):
+            try:
+                record = parts.join([from_json(part) for _, part in group])
+            except (ValueError, KeyError, TypeError):
+                raise self._damaged(seq, "cannot be read") from None
+            yield cast(Record, record)
+
+    def _damaged(self, seq: int, fault: str) -> StorageError:
+        return StorageError(
+            f"The journal in {self._database.name} is damaged: record {seq} {fault}. Nothing was changed.",
+            "Restore the database from a backup.",
+        )

@@ -17,6 +17,7 @@ from treering.embeddings.columns import Column
 from treering.embeddings.encoder import Vectors
 from treering.embeddings.index import HybridIndex, Mask, Selection, passage_key
 from treering.embeddings.terms import is_cjk, terms
+from treering.graph.callers import caller
 from treering.graph.journal import Op
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.state import State
@@ -88,7 +89,7 @@ class Catalog:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._scopes: dict[tuple[str | None, str], Scope] = {}
+        self._scopes: dict[Hashable, Scope] = {}
         self._spoken: defaultdict[str, set[str]] = defaultdict(set)  # by project, the terms of its threads
         self.index = HybridIndex()
         self.slots: dict[str, int] = {}
@@ -142,11 +143,16 @@ class Catalog:
         return changed
 
     def scope(self, project: str | None, scope: str) -> Scope:
-        if (project, scope) not in self._scopes:
+        """Never more than the caller may read."""
+        readable = caller.get().readable
+        if (key := (project, scope, readable)) not in self._scopes:
             if len(self._scopes) >= _REMEMBERED_SCOPES:
                 self._scopes.clear()
-            self._scopes[project, scope] = Scope(self, self.index.select(self._mask(project, scope)))
-        return self._scopes[project, scope]
+            mask = self._mask(project, scope)
+            if readable is not None:
+                mask &= np.isin(self.project.values, [self.projects.get(name, NONE - 1) for name in readable])
+            self._scopes[key] = Scope(self, self.index.select(mask))
+        return self._scopes[key]
 
     def only(self, node_ids: Iterable[str]) -> Catalog:
         """A view in which no other node is in any scope. Good until the next write."""

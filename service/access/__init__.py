@@ -1,1 +1,1 @@
-"""Who is calling, and what they may see and change."""
+"""Who may use a service: tokens, and what each route asks of its caller."""

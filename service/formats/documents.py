@@ -15,7 +15,7 @@ from treering.service.fields import clean
 from treering.service.formats import decisions, journals, rules_files
 from treering.service.formats.entries import Entry
 from treering.service.formats.outline import Outline, outline
-from treering.service.formats.places import Place, Places
+from treering.service.formats.places import Place, Places, in_repository
 from treering.service.formats.reconciling import Reconciler
 from treering.service.formats.succession import Succession
 from treering.service.knowledge import weaving
@@ -70,7 +70,7 @@ def _place(places: Places, file: ImportFile) -> Place:
     """What is piped in has no name by which an edit could be told from another file."""
     if file.name == _PIPED:
         return Place(f"{_PIPED}-{new_id('m', _whole(file.text))}", _PIPED, "rules.md")
-    return places.of(file.name)
+    return in_repository(file.repository, file.name) if file.repository else places.of(file.name)
 
 
 def _whole(text: str) -> str:

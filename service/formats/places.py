@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
+from treering.graph.callers import caller
 from treering.graph.model import Memory
 from treering.service import limits
 from treering.service.client.identity import derive, locate
@@ -31,6 +32,7 @@ class Place(NamedTuple):
 class Places:
     def __init__(self, root: str) -> None:
         self._root = root
+        self._on_disk = not caller.get().token  # or else the files are another machine's
         self._repository = cache(_repository)
         self._tops: dict[str, str] = {}
 
@@ -38,7 +40,7 @@ class Places:
         path = posixpath.normpath(posixpath.join(self._root, name.replace("\\", "/")))
         if not posixpath.isabs(path):
             return Place(_key(path), path, path)
-        if found := self._repository(posixpath.dirname(path)):
+        if self._on_disk and (found := self._repository(posixpath.dirname(path))):
             label, top = found
             self._tops[label] = top
             inside = posixpath.relpath(
@@ -53,7 +55,15 @@ class Places:
     def has_gone(self, key: str) -> bool:
         label, _, inside = key.partition("/")
         top = self._tops.get(label) if label else "/"
-        return top is not None and "…" not in key and not os.path.exists(posixpath.join(top, inside))
+        if top is None or "…" in key or not self._on_disk:
+            return False
+        return not os.path.exists(posixpath.join(top, inside))
+
+
+def in_repository(label: str, inside: str) -> Place:
+    """For a file that its sender has placed."""
+    whole = f"{label}/{inside}"
+    return Place(_key(whole), inside, whole)
 
 
 def holders(memory: Memory) -> list[str]:

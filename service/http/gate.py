@@ -3,47 +3,57 @@
 from __future__ import annotations
 
 import asyncio
+import hmac
 import re
 import threading
 from urllib.parse import unquote
 
 from fastapi import Response
+from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from treering.errors import LimitExceeded
-from treering.graph.store import author
+from treering.errors import LimitExceeded, TreeringError, Unauthorized
+from treering.graph.callers import OWNER, Caller, acting_as
 from treering.service import limits
+from treering.service.access import policy, tokens
 from treering.service.core import Treering
 from treering.service.fields import clean
 from treering.service.http.problems import from_error, problem
 
 _LOCAL_HOST = re.compile(rb"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?", re.IGNORECASE)
+_USUAL_PORTS = {b"http": b":80", b"https": b":443"}
+_PROBES = ("/health", "/ready")
+_ANYONE = Caller("anyone", "anyone", frozenset(), writes=False)
 
 
 class Gate:
-    """Refuses other sites' pages and oversized bodies, holds requests until the start is over, and notes the author."""
+    """Refuses other sites' pages, callers without the right and oversized bodies, and holds requests during the start."""
 
     def __init__(self, app: ASGIApp, ready: threading.Event, core: Treering | None = None, owner_key: str = "") -> None:
         self._app = app
         self._ready = ready
+        self._core = core
+        self._owner_key = owner_key.encode()
+        self._needs_tokens = core is not None and core.config.needs_tokens
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         headers = dict(scope["headers"])
-        if refusal := _refusal(headers):
+        if refusal := _from_elsewhere(headers, any_host=self._needs_tokens):
             return await refusal(scope, receive, send)
-
-        body = bytearray()
-        while (message := await receive())["type"] == "http.request":
-            body += message.get("body", b"")
-            if len(body) > limits.BODY_BYTES:
-                return await _too_large()(scope, receive, send)
-            if not message.get("more_body"):
-                break
-        else:
+        try:
+            who = await self._admit(scope, bearer_token(headers.get(b"authorization", b"").decode("latin-1")))
+            scope["treering.caller"] = who.token or who.name
+            body = b"" if who is _ANYONE else await _body(headers, receive)
+        except TreeringError as error:
+            refusal = from_error(error)
+            if isinstance(error, Unauthorized):
+                refusal.headers["WWW-Authenticate"] = "Bearer"
+            return await refusal(scope, receive, send)
+        if body is None:
             return None
-        unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+        unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
@@ -53,31 +63,81 @@ class Gate:
             *(h for h in scope["headers"] if h[0] != b"content-type"),
             (b"content-type", b"application/json"),
         ]
-        while scope["path"] != "/health" and not self._ready.is_set():
+        while not self._ready.is_set() and scope["path"] not in _PROBES:
             await asyncio.sleep(0.02)
         name = clean(unquote(headers.get(b"treering-author", b"").decode(errors="replace")))
-        author.set(" ".join(name.split())[: limits.NAME_CHARS] or None)
-        return await self._app(scope, replay, send)
+        with acting_as(who, " ".join(name.split())[: limits.NAME_CHARS] or None):
+            return await self._app(scope, replay, send)
+
+    async def _admit(self, scope: Scope, token: str) -> Caller:
+        core = self._core
+        if core is None or not (token or self._needs_tokens):
+            return OWNER
+        if token and hmac.compare_digest(token.encode(), self._owner_key):
+            return OWNER
+        route = _route(scope)
+        if route and policy.need_of(route) is policy.Need.NOTHING:
+            return _ANYONE
+        # A database must not be waited for on the event loop.
+        who = await asyncio.to_thread(tokens.bearer, core, token) if core.store.shared else tokens.bearer(core, token)
+        if route:
+            policy.check_route(who, route)
+        return who
 
 
-def _refusal(headers: dict[bytes, bytes]) -> Response | None:
+def bearer_token(authorization: str) -> str:
+    """Other schemes are a proxy's business."""
+    scheme, _, token = authorization.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def _route(scope: Scope) -> str | None:
+    """The one that the router will choose. Without one, all that it can answer is that there is none."""
+    for route in scope["app"].routes:
+        if route.matches(scope)[0] is Match.FULL:
+            return f"{scope['method']} {getattr(route, 'path', scope['path'])}"
+    return None
+
+
+async def _body(headers: dict[bytes, bytes], receive: Receive) -> bytes | None:
+    """None if the caller has left."""
+    length = headers.get(b"content-length", b"0")
+    too_large = length.isdigit() and int(length) > limits.BODY_BYTES
+    body = bytearray()
+    while not too_large:
+        if (message := await receive())["type"] != "http.request":
+            return None
+        body += message.get("body", b"")
+        too_large = len(body) > limits.BODY_BYTES
+        if not (too_large or message.get("more_body")):
+            return bytes(body)
+    raise LimitExceeded(f"The body is over {limits.BODY_BYTES >> 20} MiB.", "Send it in smaller pieces.")
+
+
+def _from_elsewhere(headers: dict[bytes, bytes], *, any_host: bool) -> Response | None:
+    """Where tokens are required any name will do, since a page that rebinds its own to this address has no token."""
     host = headers.get(b"host", b"")
-    if not _LOCAL_HOST.fullmatch(host):
+    if not (any_host or _LOCAL_HOST.fullmatch(host)):
         return problem(400, "The Host header names another machine.", "Address the service as 127.0.0.1 or localhost.")
     origin = headers.get(b"origin")
     if origin is not None:
-        scheme, _, site = origin.partition(b"://")
-        if not (scheme == b"http" and _LOCAL_HOST.fullmatch(site) and _port(site) == _port(host)):
+        if not (_is_same_site if any_host else _is_local)(origin, host):
             return problem(403, "The request comes from another site's page.", "Call the service without an Origin.")
     elif headers.get(b"sec-fetch-site") == b"cross-site" and headers.get(b"sec-fetch-mode") != b"navigate":
         return problem(403, "The request comes from another site's page.", "Call the service directly.")
-    length = headers.get(b"content-length", b"0")
-    return _too_large() if length.isdigit() and int(length) > limits.BODY_BYTES else None
+    return None
+
+
+def _is_same_site(origin: bytes, host: bytes) -> bool:
+    scheme, _, site = origin.lower().partition(b"://")
+    usual = _USUAL_PORTS.get(scheme)
+    return usual is not None and site.removesuffix(usual) == host.lower().removesuffix(usual)
+
+
+def _is_local(origin: bytes, host: bytes) -> bool:
+    scheme, _, site = origin.partition(b"://")
+    return scheme == b"http" and bool(_LOCAL_HOST.fullmatch(site)) and _port(site) == _port(host)
 
 
 def _port(host: bytes) -> bytes:
     return host.rpartition(b"]")[2].partition(b":")[2]
-
-
-def _too_large() -> Response:
-    return from_error(LimitExceeded(f"The body is over {limits.BODY_BYTES >> 20} MiB.", "Send it in smaller pieces."))

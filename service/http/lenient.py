@@ -8,10 +8,11 @@ from urllib.parse import urlencode
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
+
+from treering.service.http.guarded import GuardedRoute
 
 
-class LenientRoute(APIRoute):
+class LenientRoute(GuardedRoute):
     """Tries a refused request once more without its unused options, so a valid one costs nothing more.
 
     A null that has a meaning, such as an edit's `parent`, is never refused and so never dropped.

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import secrets
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from fastapi import FastAPI
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from treering.graph.callers import caller
 from treering.service.client.session import Session
 from treering.service.core import Treering
+from treering.service.http.gate import bearer_token
 
 if TYPE_CHECKING:
     from mcp.server import MCPServer
@@ -23,7 +26,7 @@ def add(app: FastAPI, core: Treering) -> None:
 
 
 class _Mcp:
-    """The tools call the service's own routes, so they obey the same rules as over stdio."""
+    """The tools call the service's own routes with the caller's token, so they obey the same rules as over stdio."""
 
     def __init__(self) -> None:
         self._app: asyncio.Future[ASGIApp] | None = None
@@ -32,13 +35,15 @@ class _Mcp:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._app is None:
             self._app = asyncio.get_running_loop().create_future()
-            self._running = asyncio.create_task(self._run(self._app))
+            # It outlives this request, and must not keep this caller's rights.
+            self._running = asyncio.create_task(self._run(self._app), context=contextvars.Context())
+        projects = caller.get().projects or ()
+        scope["treering.project"] = next(iter(projects)) if len(projects) == 1 else None
         await (await asyncio.shield(self._app))(scope, receive, send)
 
     async def _run(self, started: asyncio.Future[ASGIApp]) -> None:
         try:
-            server = await asyncio.to_thread(_server)
-            app = server.streamable_http_app(stateless_http=True, json_response=True)
+            server, app = await asyncio.to_thread(_server)
         except Exception as error:
             started.set_exception(error)
             return
@@ -47,17 +52,23 @@ class _Mcp:
             await asyncio.Future()
 
 
-def _server() -> MCPServer:
+def _server() -> tuple[MCPServer, ASGIApp]:
+    from mcp.server.transport_security import TransportSecuritySettings
+
     from treering.service.mcp.tools import create_server
 
     def connect(ctx: Any) -> tuple[Session, str | None]:
         request = ctx.request_context.request
-        return _own(*request.scope["server"]), request.query_params.get("project")
+        session = _own(*request.scope["server"], bearer_token(request.headers.get("authorization", "")))
+        return session, request.query_params.get("project") or request.scope["treering.project"]
 
     # Callers over HTTP cannot be told apart, so no two claims without a name count as one agent's.
-    return create_server(connect, lambda: f"mcp#{secrets.token_hex(3)}")
+    server = create_server(connect, lambda: f"mcp#{secrets.token_hex(3)}")
+    # The gate has checked Host and Origin, and the SDK would allow only the loopback.
+    checked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+    return server, server.streamable_http_app(stateless_http=True, json_response=True, transport_security=checked)
 
 
-@cache
-def _own(host: str, port: int) -> Session:
-    return Session(f"http://{host}:{port}")
+@lru_cache(maxsize=64)
+def _own(host: str, port: int, token: str) -> Session:
+    return Session(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", token=token)

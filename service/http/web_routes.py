@@ -1,9 +1,10 @@
 """The web page, and the routes that only it reads. They are no part of the published API."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Query, Response
+from fastapi import FastAPI, Query, Response
 from fastapi.responses import RedirectResponse
 
 from treering.errors import NotFound
@@ -28,37 +29,35 @@ _HEADERS = {
 
 
 def add(app: FastAPI, core: Treering) -> None:
-    router = APIRouter(include_in_schema=False)
+    get = partial(app.get, include_in_schema=False)
     files = {path.name: path for path in (Path(web.__file__).parent / "static").iterdir() if path.suffix in _TYPES}
 
-    @router.get("/")
+    @get("/")
     def front_door() -> Response:
         return RedirectResponse("/ui")
 
-    @router.get("/ui")
+    @get("/ui")
     def page() -> Response:
         return page_file("index.html")
 
-    @router.get("/ui/static/{name}")
+    @get("/ui/static/{name}")
     def page_file(name: str) -> Response:
         if name not in files:
             raise NotFound(f"The page has no file {name[:80]!r}.", "Open /ui.")
         return Response(files[name].read_bytes(), media_type=_TYPES[files[name].suffix], headers=_HEADERS)
 
-    @router.get("/ui/data/plan")
+    @get("/ui/data/plan")
     def page_plan(project: Name) -> plan.Plan:
         return plan.plan(core, project)
 
-    @router.get("/ui/data/event")
+    @get("/ui/data/event")
     def page_event(id: Title, project: Name) -> plan.Chain:
         return plan.chain(core, id, project)
 
-    @router.get("/ui/data/memories")
+    @get("/ui/data/memories")
     def page_memories(query: Annotated[shelves.ShelfQuery, Query()]) -> shelves.Shelves:
         return shelves.shelves(core, query)
 
-    @router.get("/ui/data/memory")
+    @get("/ui/data/memory")
     def page_memory(id: Title, project: Name) -> shelves.Dossier:
         return shelves.dossier(core, id, project)
-
-    app.include_router(router)

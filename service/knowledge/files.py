@@ -1,4 +1,7 @@
-"""The files that a memory names: their content when it was written, and whether that still holds."""
+"""The files that a memory names: their content when it was written, and whether that still holds.
+
+The files of a caller with a token are on another machine, so for them nothing is read.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
+from treering.graph.callers import caller
 from treering.graph.model import Memory
 from treering.graph.state import State
 
@@ -26,17 +30,19 @@ def relative(path: str, root: str) -> str:
 
 def root_of(state: State, project: str, given: str | None = None) -> str:
     known = state.projects.get(project)
-    return given or (known.root if known else "")
+    return given or (known.root if known and not caller.get().token else "")
 
 
 def hashes(paths: Iterable[str], root: str) -> dict[str, str] | None:
+    if caller.get().token:
+        return None
     return {path: digest for path in paths if (digest := _digest(path, root))} or None
 
 
 def changes(memory: Memory, root: str) -> dict[str, Change]:
     """Nothing is said of relative paths while the project's folder is unknown or is not there."""
     found: dict[str, Change] = {}
-    for path, recorded in (memory.file_hashes or {}).items():
+    for path, recorded in memory.file_hashes.items() if memory.file_hashes and not caller.get().token else ():
         if (os.path.isabs(path) or os.path.isdir(root)) and (now := _digest(path, root)) != recorded:
             found[path] = "changed" if now else "gone"
     return found

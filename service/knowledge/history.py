@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 
 from treering.graph import lookup
+from treering.graph.confined import told
 from treering.graph.model import Event
 from treering.service import views
 from treering.service.core import Treering
@@ -28,7 +29,7 @@ def history(core: Treering, name: str, project: str | None = None) -> History:
                 author=record.get("author"),
                 details=details,
             )
-            for record in store.journal.mentioning(node.id)
+            for record in told(store.whole, store.journal.mentioning(node.id))
             if record["action"] not in ("hit", "relate")
             and (
                 details := [op for op in record["ops"] if node.id in (op.get("id"), op.get("source"), op.get("target"))]

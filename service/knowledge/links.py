@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from treering.graph.confined import visible
 from treering.graph.journal import Op
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.state import State, title_key
@@ -37,7 +38,7 @@ class Links:
     """Follows the journal, under the store's lock. A store without such links pays for no index of names."""
 
     def __init__(self, state: State) -> None:
-        self._state = state
+        self._whole = state
         self._written: dict[str, list[Link]] = {}
         self._mentioning: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._named: defaultdict[str, dict[str, None]] | None = None
@@ -47,11 +48,11 @@ class Links:
     def follow(self, ops: list[Op]) -> None:
         for op in ops:
             if op["op"] == "put" and op["type"] == "memory" and op["set"].keys() & {"text", "heading", "ref"}:
-                self._read(self._state.memories[op["id"]])
+                self._read(self._whole.memories[op["id"]])
 
     def outgoing(self, node_id: str) -> list[str]:
         """The ids that a memory links to, in its text or by `links`; each in its newest version."""
-        state = self._state
+        state = visible(self._whole)
         found = [target for link in self._written.get(node_id, ()) for target in self._resolve(node_id, link)]
         given = (newest.id for other in state.targets("links_to", node_id) if (newest := state.newest(other)))
         return [target for target in dict.fromkeys([*given, *found]) if target != node_id]
@@ -61,17 +62,17 @@ class Links:
 
     def incoming(self, node_id: str) -> list[str]:
         """The current memories that link to a node, or to a version that it replaced."""
-        state, versions = self._state, [node_id]
+        state, versions = visible(self._whole), [node_id]
         for version in versions:
             versions += state.targets("supersedes", version)
         found = [source for version in versions for source in state.sources("links_to", version)]
         for node in filter(None, map(state.node, versions)) if self._written else ():
             mentions = (source for name in (node.id, *_names(node)) for source in self._mentioning.get(name, ()))
-            found += [source for source in mentions if node_id in self.outgoing(source)]
+            found += [source for source in mentions if source in state.memories and node_id in self.outgoing(source)]
         return [source for source in dict.fromkeys(found) if source != node_id and state.is_current(source)]
 
     def related(self, node_id: str) -> list[str]:
-        state = self._state
+        state = visible(self._whole)
         others = (*state.targets("related_to", node_id), *state.sources("related_to", node_id))
         return [other for other in others if state.is_current(other)]
 
@@ -85,18 +86,18 @@ class Links:
                 self._named[name][memory.id] = None
 
     def _resolve(self, source_id: str, link: Link) -> list[str]:
-        state, project = self._state, self._state.memories[source_id].project
+        state, project = visible(self._whole), self._whole.memories[source_id].project
         if self._named is None:
             self._named = defaultdict(dict)
-            for memory in state.memories.values():
+            for memory in self._whole.memories.values():
                 for name in _names(memory):
                     self._named[name][memory.id] = None
         name = link.name or link.file
         named = (state.node(other) for other in self._named.get(name, ()))
         nodes = [state.node(name), *(node for node in named if node and name in _names(node)), *state.with_title(name)]
-        visible = [node for node in nodes if node and node.project in (project, GLOBAL) and node.id != source_id]
+        within = [node for node in nodes if node and node.project in (project, GLOBAL) and node.id != source_id]
         # The file only chooses among namesakes: an entry keeps its links when it is moved.
-        chosen = [node for node in visible if link.file and link.file == _file_of(node)] or visible
+        chosen = [node for node in within if link.file and link.file == _file_of(node)] or within
         newest = (node if isinstance(node, Event) else state.newest(node.id) for node in chosen[-5:])
         return [node.id for node in newest if node]
 

@@ -78,9 +78,10 @@ def _attach(tx: Transaction, memory: Memory, new: NewMemory) -> None:
 
 def _files(tx: Transaction, new: NewMemory) -> dict[str, Any]:
     # What holds for every project has no one folder, so its paths stay whole.
-    if new.root and new.files and new.project != GLOBAL:
-        tx.project(new.project, root=new.root)
-    root = files.root_of(tx.state, new.project)
+    given = new.root if new.files and new.project != GLOBAL else None
+    if given:
+        tx.project(new.project, root=given)
+    root = files.root_of(tx.state, new.project, given)
     paths = [files.relative(posixpath.join(new.root or "", path), root) for path in new.files]
     return {"files": paths, "file_hashes": files.hashes(paths, root)}
 
@@ -134,7 +135,8 @@ def confirm(core: Treering, name: str, project: str | None = None) -> MemoryView
     _catch_up(core)
     with core.store.transaction("confirm") as tx:
         memory = core.usage.confirm(tx, lookup.memory(tx.state, name, project))
-        tx.memory(memory.id, file_hashes=files.hashes(memory.files, files.root_of(tx.state, memory.project)))
+        if not tx.writer.token:
+            tx.memory(memory.id, file_hashes=files.hashes(memory.files, files.root_of(tx.state, memory.project)))
     return get(core, memory.id)
 
 

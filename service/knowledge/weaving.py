@@ -10,6 +10,7 @@ from typing import NamedTuple
 from treering.embeddings import chunking
 from treering.embeddings.terms import terms
 from treering.errors import StorageError
+from treering.graph.callers import housekeeping
 from treering.graph.model import Relation
 from treering.service.core import Treering
 from treering.service.knowledge.contradiction import contradicts
@@ -40,7 +41,7 @@ class Ties(Part):
         if not self.waiting:
             return
         # The writes themselves are durable, and neither they nor a read must fail for this.
-        with suppress(StorageError), self.core.store.transaction("relate", "treering") as tx:
+        with suppress(StorageError), housekeeping(), self.core.store.transaction("relate") as tx:
             edges, self.waiting = self.waiting, []
             for relation, source, target in edges:
                 if tx.state.node(source) and tx.state.node(target):

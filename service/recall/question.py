@@ -100,7 +100,7 @@ def _authors(core: Treering, text: str, project: str | None) -> dict[str, bool]:
     named: dict[str, tuple[int, bool]] = {}
     with core.store.lock:
         writers = core.catalog.writers
-        for owner in list(writers) if project is None else (project, GLOBAL):
+        for owner in core.store.state.projects if project is None else (project, GLOBAL):
             for name, speaks in writers.get(owner, {}).items():
                 first = name.partition(" ")[0].lower()
                 if first in lower and len(first) > 1 and first not in _ROLES and (found := _mention(name).search(text)):

@@ -156,8 +156,9 @@ class Ranking:
         return scores if embedded is None else np.where(embedded | (matches.keyword > 0), scores, _UNFOUND)
 
     def _recency(self) -> Vectors:
-        places = np.argsort(np.argsort(self.catalog.time.values, kind="stable")).astype(np.float32)
-        return np.where(self.scope.mask, places, _UNFOUND)
+        places = np.full(len(self.scope.mask), _UNFOUND)
+        places[self.scope.mask] = np.argsort(np.argsort(self.catalog.time.values[self.scope.mask], kind="stable"))
+        return places
 
     def _shown_for(self, node_id: str, as_stored: bool) -> Event | Memory | None:
         if event := self.state.events.get(node_id):

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, cast
 
+from treering.graph.callers import caller
+from treering.graph.confined import told
 from treering.graph.erasure import erase, scrub
 from treering.graph.journal import Entry, Op, subject
-from treering.graph.model import Edge, Event, Memory, Relation
+from treering.graph.model import Edge, Event, Memory, Relation, new_id
 from treering.graph.transaction import Transaction
 from treering.service.core import Treering
 from treering.service.replies import ImportProblem, ImportReport
@@ -19,6 +21,7 @@ from treering.service.sharing.records import PROGRESS
 
 _HEADER = re.compile(r'(?<!\\)"treering"\s*:\s*"export"')
 _HEADER_CHARS = 400
+_ID = re.compile(r"[em][0-9]{12}(?![0-9])")
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 Times = dict[tuple[str, ...], datetime]
@@ -34,8 +37,11 @@ def load(core: Treering, files: Sequence[ImportFile], report: ImportReport) -> l
     written: list[str] = []
     for file in files:
         contents = reading.read(file.text)
+        if renamed := _new_ids(core, contents):
+            contents = reading.read(_rename(file.text, renamed))
+            report.warnings.append("The records have ids of this server's, because the token is not for all projects.")
         with core.store.transaction("import") as tx:
-            merge = _Merge(tx, contents, list(core.store.journal.history()))
+            merge = _Merge(tx, contents, list(told(tx.whole, core.store.journal.history())))
             merge.run()
         if merge.erased:
             core.purge(merge.erased)
@@ -52,6 +58,23 @@ def load(core: Treering, files: Sequence[ImportFile], report: ImportReport) -> l
             report.warnings.append(f"An export keeps its own projects: {', '.join(names[:10])}.")
         written += [node_id for kind, node_id in touched if kind != "project"]
     return written
+
+
+def _new_ids(core: Treering, contents: reading.Contents) -> dict[str, str]:
+    """One who sees only some projects may not choose ids, or they would find out which are taken in the others."""
+    if caller.get().projects is None:
+        return {}
+    with core.store.lock:
+        state = core.store.state
+        return {
+            key: new_id("e" if kind == "event" else "m", "renamed", values["project"], key)
+            for (kind, key), (_, values) in contents.nodes.items()
+            if kind != "project" and key not in state.events and key not in state.memories
+        }
+
+
+def _rename(text: str, ids: dict[str, str]) -> str:
+    return _ID.sub(lambda found: ids.get(found[0], found[0]), text)
 
 
 class _Merge:
@@ -76,9 +99,7 @@ class _Merge:
         forgotten = {key[1] for key in self.taken if key[0] != "project" and not self._state.node(key[1])}
         for entry in self._contents.history:
             if ops := [scrub(op, forgotten) for op in entry["ops"] if self._is_news(entry, op)]:
-                told = entry.copy()
-                told["ops"] = ops
-                self._tx.past.append(told)
+                self._tx.past.append({**entry, "ops": ops})
 
     def _project(self, name: str, values: dict[str, Any]) -> None:
         old = self._state.projects.get(name)
@@ -109,6 +130,8 @@ class _Merge:
             if values.get(name) and not self._exists(other_kind, values[name], values["project"]):
                 self._contents.problems.append((line, f"`{name}` names {values[name]}, which is not in its project."))
                 values = values | {name: None} | ({"role": None} if name == "event" else {})
+        if self._tx.writer.token:
+            values.pop("file_hashes", None)
         if old:
             values = {name: value for name, value in values.items() if self._is_newer(kind, node_id, name)}
         else:

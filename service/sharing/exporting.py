@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import date
 from typing import Any, get_args
 
 from pydantic_core import to_json
 
 from treering.errors import NotFound
+from treering.graph.callers import caller
+from treering.graph.confined import LOCAL_FIELDS, told
 from treering.graph.erasure import scrub
 from treering.graph.journal import Op, subject
 from treering.graph.model import Edge, Event, Memory, Project, Relation
@@ -45,7 +47,7 @@ def export(core: Treering, project: str | None) -> Export:
         ids = {event.id for event in events} | {memory.id for memory in memories}
         forgotten = {key for key in ids if not state.node(key)}
         edges = [edge for edge in _edges(state) if edge.source in ids and edge.target in ids]
-        entries = core.store.journal.history()
+        entries = told(core.store.whole, core.store.journal.history())
 
     def belongs(op: Op) -> bool:
         kind, *ends = subject(op)
@@ -81,7 +83,11 @@ def _memories(state: State, project: str | None) -> list[Memory]:
             if successor not in found:
                 found[successor] = state.memories[successor]
                 waiting.append(successor)
-    return list(found.values())
+    return [replace(m, retracted=True) if _has_hidden_successor(state, m) else m for m in found.values()]
+
+
+def _has_hidden_successor(state: State, memory: Memory) -> bool:
+    return not (state.is_current(memory.id) or state.supersession(memory.id) or memory.forgotten)
 
 
 def _edges(state: State) -> Iterator[Edge]:
@@ -92,4 +98,5 @@ def _edges(state: State) -> Iterator[Edge]:
 
 def _line(kind: str, value: Project | Event | Memory | Edge) -> dict[str, Any]:
     given = {field.name: held for field in fields(value) if (held := getattr(value, field.name)) != field.default}
-    return {"type": kind, **given}
+    withheld = LOCAL_FIELDS if caller.get().token else ()
+    return {"type": kind} | {name: held for name, held in given.items() if name not in withheld}

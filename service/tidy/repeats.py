@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from treering.embeddings.encoder import Vectors
+from treering.graph.callers import caller
 from treering.graph.journal import Op
 from treering.graph.model import Event
+from treering.graph.state import State
 from treering.service import parts
 from treering.service.core import Treering
 from treering.service.requests import Part
@@ -24,10 +26,13 @@ class Repeats(parts.Part):
 
     def __init__(self, core: Treering) -> None:
         super().__init__(core)
-        self._state = core.store.state
         self._by_project: dict[str, dict[int, dict[str, None]]] = {}
         self._vectors: dict[int, Vectors] = {}
         core.store.listeners.append(self._follow)
+
+    @property
+    def _state(self) -> State:
+        return self.core.store.state
 
     def prepare(self, titles: Iterable[tuple[str, str]]) -> None:
         """Encodes what these (project, title) pairs may reword. Without it only the same letters make a repeat."""
@@ -97,6 +102,7 @@ class Repeats(parts.Part):
         return same_content(one, other) and bool(encoder.calibration.scale(a @ b) >= _CLOSE)
 
     def _near(self, project: str, title: str) -> Iterator[Event]:
+        caller.get().check_read(project)
         if project not in self._by_project:
             self._by_project[project] = {}
             for event in self._state.events_in(project):

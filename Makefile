@@ -5,7 +5,7 @@ BIN := .venv/bin
 LOCK := constraints.txt
 STAMP := .venv/.installed
 POSTGRES := .venv/postgres/bin/postgres
-CONDA := $(firstword $(shell for p in micromamba mamba conda; do command -v $$p; done))
+CONDA := $(firstword $(shell for p in micromamba mamba conda; do command -v $$p || true; done))
 
 .DEFAULT_GOAL := help
 .PHONY: help install postgres test lint demo eval bench stress lock clean

@@ -10,6 +10,12 @@ from support import Api, running
 from treering.errors import TreeringError
 from treering.eval import postgres
 
+# The contract suite: every test in these modules that uses `api`, `fresh` or `backend` runs on both back ends.
+CONTRACT = {
+    f"test_{name}"
+    for name in ("backends", "contract", "events", "memories", "pack", "search", "as_of", "leases", "feedback", "plan")
+}
+
 # Read before `scratch_home` clears the environment.
 NAMED_POSTGRES = os.environ.get(postgres.VARIABLE)
 
@@ -40,15 +46,33 @@ def shared(tmp_path_factory, scratch_home):
         yield service
 
 
+@pytest.fixture(scope="session")
+def shared_on_postgres(tmp_path_factory, scratch_home, cluster):
+    with running(tmp_path_factory.mktemp("shared"), cluster.new_database()) as service:
+        yield service
+
+
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames and metafunc.module.__name__ in CONTRACT:
+        metafunc.parametrize("backend", ["folder", "postgres"])
+
+
 @pytest.fixture
-def api(shared, request):
+def backend():
+    return "folder"
+
+
+@pytest.fixture
+def api(backend, request):
     """A project of its own in a service that all tests share. Tests that write to `global` use `fresh`."""
+    shared = request.getfixturevalue("shared" if backend == "folder" else "shared_on_postgres")
     return Api(shared.core, shared.http, request.node.nodeid[-200:])
 
 
 @pytest.fixture
-def fresh(tmp_path):
-    with running(tmp_path / "data") as service:
+def fresh(backend, request, tmp_path):
+    url = None if backend == "folder" else request.getfixturevalue("database_url")
+    with running(tmp_path / "data", url) as service:
         yield service
 
 

@@ -28,19 +28,21 @@ class PostgresFiles:
         self._leading: Connection | None = None
 
     def read(self, project: str, path: str) -> bytes | None:
-        rows = self._database.run_apart(
-            "SELECT data FROM treering.files WHERE project = %s AND path = %s", project, path
-        )
+        rows = self._database.run("SELECT data FROM treering.files WHERE project = %s AND path = %s", project, path)
         return bytes(rows[0][0]) if rows else None
 
     def write(self, project: str, path: str, data: bytes, *, durable: bool = True) -> None:
         self._database.run_apart(_WRITE, project, path, data, durable)
 
+    def insert(self, project: str, path: str, data: bytes) -> None:
+        """Unlike `write`, as a part of the thread's transaction."""
+        self._database.run(_WRITE, project, path, data, True)
+
     def delete(self, project: str, path: str) -> None:
         self._database.run_apart("DELETE FROM treering.files WHERE project = %s AND path = %s", project, path)
 
     def under(self, folder: str) -> list[SideFile]:
-        rows = self._database.run_apart(
+        rows = self._database.run(
             "SELECT project, path, date_part('epoch', changed_at), octet_length(data) FROM treering.files "
             "WHERE path >= %s AND path < %s ORDER BY path",
             f"{folder.rstrip('/')}/",

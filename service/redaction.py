@@ -28,6 +28,7 @@ _PROVIDER_KEYS = (
     r"(?:xai|pplx|nvapi|tvly|pypi|hvs|PMAK)[-.](?=[\w-]{0,40}[A-Z])[\w-]{30,}|dapi[0-9a-f]{32,}",
     r"(?:dckr_pat|glsa|sntry[su]|lsv2_(?:pt|sk)|sb_secret)_[\w-]{24,}|ATATT[\w=-]{40,}|AGE-SECRET-KEY-1\w{40,}",
     r"SG\.[\w-]{16,64}\.[\w-]{16,}",  # SendGrid
+    r"treering_[0-9a-f]{8}_[0-9a-f]{48}",
 )
 _FENCE = r"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
 # What lies between the lines of a key: breaks, real or escaped, with quotes, diff signs or line numbers.

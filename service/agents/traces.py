@@ -11,7 +11,9 @@ from pathlib import Path
 from treering.service.agents import payloads
 from treering.service.agents.lines import line_of
 from treering.service.agents.payloads import Call
+from treering.service.atomic import replace_file
 from treering.service.client.address import prepare
+from treering.service.client.servers import without_token
 from treering.service.home import Home, file_name
 
 HELD = ".held"
@@ -106,14 +108,9 @@ def release(home: Home, held: Path) -> None:
             held.replace(_spool_file(home))
 
 
-def write(path: Path, text: str) -> None:
+def write(path: Path, text: str, *, durable: bool = False) -> None:
     path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(f".{os.urandom(8).hex()}")
-    try:
-        draft.write_text(text, encoding="utf-8", errors="replace")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, text.encode(errors="replace"), durable=durable)
 
 
 def _spool_file(home: Home) -> Path:
@@ -126,4 +123,4 @@ def _redacted(text: str) -> str:
     # Its patterns take a while to compile, and most calls have no text to store.
     from treering.service.redaction import redact
 
-    return redact(text)
+    return redact(without_token(text))

@@ -13,9 +13,10 @@ from collections import deque
 from contextlib import suppress
 from typing import IO
 
-from treering.errors import InvalidInput, StorageError
+from treering.errors import InvalidInput, NotFound, StorageError
 from treering.service.agents.lines import line_of
 from treering.service.cli.command import Context, UsageError, argument, command, flag
+from treering.service.client.address import find, remote_url
 from treering.service.client.decoding import decode
 from treering.service.compression.lines import plain
 from treering.service.compression.originals import Original, Originals, lines_of
@@ -143,7 +144,7 @@ def _print(context: Context, data: bytes, limit: int, status: int | None) -> Non
 
 
 def _show(context: Context, handle: str, span: str | None) -> None:
-    lines = lines_of(Originals(Home()).read(handle))
+    lines = lines_of(_original(context, handle))
     first, last = 1, len(lines)
     if span is not None:
         found = re.fullmatch(r"(\d{1,12})(?:(-)(\d{1,12})?)?", span, re.ASCII)
@@ -153,6 +154,16 @@ def _show(context: Context, handle: str, span: str | None) -> None:
             raise UsageError(f"--lines {span[:40]} is not a range in its {len(lines)} lines.", "Write it like 1-40.")
     shown = lines[first - 1 : last]
     context.reply({"text": "\n".join(shown), "handle": handle, "first_line": first, "lines": len(lines)}, shown)
+
+
+def _original(context: Context, handle: str) -> str:
+    """What `compress` shrank lies here, and what `/context` shrank lies with the service."""
+    try:
+        return Originals(Home()).read(handle)
+    except NotFound:
+        if not (remote_url() or find(Home())):
+            raise
+    return str(context.session.get(f"/originals/{handle}", project=context.project)["text"])
 
 
 def _history(context: Context) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import shutil
 import signal
 import tempfile
+import tomllib
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -19,6 +21,9 @@ from treering.service.client.session import Session
 from treering.service.client.transport import Json
 from treering.service.home import Home
 
+_TAKEN = ("model", "runtime")
+_ELSEWHERE = ("TREERING_URL", "TREERING_DATABASE_URL")
+
 
 @command(BUDGET, flag("--keep", help="keep the scratch folder, to try other commands on it"))
 def demo(context: Context, args: Namespace) -> None:
@@ -30,6 +35,7 @@ def demo(context: Context, args: Namespace) -> None:
     if project not in example.TASKS:
         raise UsageError(f"The example has no project {project[:80]!r}.", f"Use {' or '.join(example.TASKS)}.")
     task = example.TASKS[project]
+    unset = "".join(f"unset {name}; " for name in _ELSEWHERE if os.environ.get(name))
     with (
         _scratch_home(keep=args.keep) as home,
         closing(Session(home=home.path, observer=context.terminal)) as session,
@@ -41,7 +47,7 @@ def demo(context: Context, args: Namespace) -> None:
     context.reply(shown | {"home": str(home.path) if args.keep else None, "warnings": pack["warnings"]}, _lines(shown))
     if args.keep:
         context.terminal.hint(
-            f"\nTo explore it: export TREERING_HOME={shlex.quote(str(home.path))} TREERING_PROJECT={project}"
+            f"\nTo explore it: {unset}export TREERING_HOME={shlex.quote(str(home.path))} TREERING_PROJECT={project}"
         )
     else:
         context.terminal.hint('\nThe example is gone (--keep keeps it). Start your own with `treering add "TITLE"`.')
@@ -49,14 +55,19 @@ def demo(context: Context, args: Namespace) -> None:
 
 @contextmanager
 def _scratch_home(*, keep: bool) -> Iterator[Home]:
-    os.environ.pop("TREERING_PORT", None)  # the user's own service may be on it
+    # Of the user's settings only the model is taken, which may be the only one that they have.
+    for name in [name for name in os.environ if name.startswith("TREERING_")]:
+        if name.removeprefix("TREERING_").lower() not in (*_TAKEN, "home", "debug"):
+            del os.environ[name]
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     home = Home(tempfile.mkdtemp(prefix="treering-demo-"))
     kept = False
     try:
-        with suppress(OSError):  # the user's choice of model may be the only one that they have
-            shutil.copyfile(Home().config, home.config)
+        with suppress(OSError, ValueError, TypeError):
+            own = tomllib.loads(Home().config.read_text("utf-8-sig"))
+            lines = [f"{name} = {json.dumps(own[name], ensure_ascii=False)}\n" for name in _TAKEN if name in own]
+            home.config.write_text("".join(lines), "utf-8")
         yield home
         kept = keep
     finally:

@@ -49,9 +49,8 @@ def recall(context: Context, args: Namespace) -> None:
     pack = context.session.post(
         "/recall",
         task=task,
-        file=file,
+        **context.session.rooted(file=file, root=None if context.named_project else root),
         as_of=args.as_of,
-        root=None if context.named_project else root,
         project=context.project,
         budget=args.budget,
         scope=args.scope,

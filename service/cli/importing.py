@@ -32,8 +32,10 @@ def import_(context: Context, args: Namespace) -> None:
     Importing again changes only what has changed. Bad lines are reported and the rest is kept.
     """
     sources = _read(context, [os.fsdecode(path) for path in args.paths])
-    report = importing.send(context.session, context.project, sources, wait=False, progress=context.terminal.progress)
-    if not args.no_wait:
+    # A server's backlog is the whole team's, so there the request itself waits for the indexing.
+    wait = bool(context.session.remote_url) and not args.no_wait
+    report = importing.send(context.session, context.project, sources, wait=wait, progress=context.terminal.progress)
+    if not (args.no_wait or wait):
         _follow_indexing(context)
     if not context.terminal.as_json:
         for warning in _problem_lines(report["problems"]):

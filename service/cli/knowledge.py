@@ -55,8 +55,9 @@ def remember(context: Context, args: Namespace) -> None:
         project="global" if args.everywhere else context.project,
         about=[session.resolve(name, "event") for name in args.about or []],
         links=[session.resolve(name, "memory") for name in args.link or []],
-        files=[os.path.realpath(path) for path in args.file or []],
-        root=project_root() if args.file else None,
+        **session.rooted(
+            files=[os.path.realpath(path) for path in args.file or []], root=project_root() if args.file else None
+        ),
         heading=args.heading,
         thread=args.thread,
         source=args.source,
@@ -134,4 +135,4 @@ def forget(context: Context, args: Namespace) -> None:
         raise Conflict(
             f"Nothing was forgotten: {args.name[:80]!r} is only a part of {described}.", "Give the id, or --yes."
         )
-    context.reply(context.session.transport.request("DELETE", path), [f"Forgot {item['id']}."])
+    context.reply(context.session.forget(path), [f"Forgot {item['id']}."])

@@ -13,6 +13,7 @@ from treering.service.client.transport import Json
 @command()
 def notes(context: Context, args: Namespace) -> None:
     """Bring the project's Markdown folder up to date, and print its path. What you edit there is taken in."""
+    context.session.require_local("`notes`")
     folder = context.session.post("/notes", project=context.project)
     context.reply(folder, [folder["path"]])
 
@@ -26,6 +27,7 @@ def watch(context: Context, args: Namespace) -> None:
     """Import Markdown now, and again whenever it changes. The service does the watching, also after a restart."""
     if (args.list and args.path) or (args.remove and not args.path) or args.path == "":
         raise UsageError("`watch` takes PATH, `--remove PATH` or `--list`.", "For example: treering watch MEMORY.md")
+    context.session.require_local("`watch`, unlike `import`,")
     if args.path is None:
         found = context.session.get("/watches", project=context.named_project)
         return context.reply(found, list(map(_line, found["watches"])) or ["Nothing is watched."])

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from treering.errors import InvalidInput, LimitExceeded, StorageError
 from treering.service import limits
+from treering.service.atomic import replace_file
 from treering.service.cli.command import Context, argument, command
 from treering.service.cli.parsing import path_argument
 from treering.service.cli.views import count
@@ -116,16 +117,10 @@ def _read(folder: Path, problems: list[Json]) -> Iterator[tuple[str, str]]:
 
 
 def _write(path: Path, text: str, mode: int) -> None:
-    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(text.encode())
-        draft.replace(path)
+        replace_file(path, text.encode(), mode=mode, durable=False)
     except OSError as error:
         raise StorageError(f"{path} cannot be written: {error.strerror}.", "Check its folder, and try again.") from None
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
 
 
 def _problem(name: str, message: str) -> Json:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from urllib.parse import urlencode
 
 from treering.service.cli.command import Context, command, flag
+from treering.service.client.address import remote
 from treering.service.client.launcher import Launcher
 from treering.service.home import Home
 
@@ -21,11 +22,15 @@ def ui(context: Context, args: Namespace) -> None:
     """Open the web page on this project, and print its address.
 
     It shows the graph of events, the memories, a recall playground and the inbox. With --json no browser is opened.
+    Where a token is needed, the browser is signed in, and the printed address asks for one.
     """
     project = context.project
-    url = f"{Launcher(Home(), context.terminal).url()}/ui#/graph?{urlencode({'project': project})}"
+    server = remote() or Launcher(Home(), context.terminal).server()
+    url = f"{server.url}/ui#/graph?{urlencode({'project': project})}"
     context.reply({"url": url, "project": project}, [url])
-    if not (args.no_open or context.terminal.as_json or _open(url)):
+    # Only the browser gets the token: in a fragment, which it sends to nobody.
+    signed_in = f"{server.url}/ui#{urlencode({'token': server.token, 'project': project})}"
+    if not (args.no_open or context.terminal.as_json or _open(signed_in if server.token else url)):
         context.terminal.hint("No browser could be started. Open the address in one.")
 
 

@@ -1,1 +1,1 @@
-"""Reaching the service: finding it, starting it and calling it. Only `api` imports beyond the standard library."""
+"""Finding, starting and calling the service. Only the typed client imports beyond the standard library."""

@@ -14,7 +14,15 @@ from typing import IO, NamedTuple
 
 import treering
 from treering.errors import InvalidInput, StorageError
-from treering.service.client.servers import TOKEN_VARIABLE, URL_VARIABLE, Place, Server, clean_token, not_a_url
+from treering.service.client.servers import (
+    TOKEN_VARIABLE,
+    URL_VARIABLE,
+    Place,
+    Server,
+    clean_token,
+    not_a_url,
+    variable,
+)
 from treering.service.home import Home
 
 HOST = "127.0.0.1"
@@ -43,30 +51,36 @@ class Address(NamedTuple):
 
 def remote() -> Server | None:
     """The team's server, if `TREERING_URL` names one."""
-    url = os.environ.get(URL_VARIABLE, "").strip()
-    if not url:
-        return None
-    if ":" not in url:  # a bare word may be the token, which must not be looked up as a host
+    url = remote_url()
+    return Server(url, clean_token(variable(TOKEN_VARIABLE), TOKEN_VARIABLE)) if url else None
+
+
+def remote_url() -> str:
+    url = variable(URL_VARIABLE)
+    if url and ":" not in url:  # a bare word may be the token, which must not be looked up as a host
         raise not_a_url(URL_VARIABLE)
-    return Server(Place.of(url, URL_VARIABLE).url, clean_token(os.environ.get(TOKEN_VARIABLE, ""), TOKEN_VARIABLE))
+    return url and Place.of(url, URL_VARIABLE).url
 
 
-def token_for(url: str) -> str:
-    """`TREERING_TOKEN` if this is the URL that it was given for."""
+def is_remote(url: str) -> bool:
+    """Whether this is the URL that `TREERING_TOKEN` was given for."""
     try:
-        named = Place.of(url) == Place.of(os.environ.get(URL_VARIABLE, "").strip())
+        return Place.of(url).url == remote_url()
     except InvalidInput:
-        return ""
-    return server.token if named and (server := remote()) else ""
+        return False
 
 
-def require_local(what: str, fix: str = "") -> None:
+def require_local(what: str) -> None:
     """Refuses what needs the service to be on this machine."""
-    if server := remote():
-        raise InvalidInput(
-            f"{what} needs the service on this machine, and {URL_VARIABLE} names the server {server.url}.",
-            fix or f"Run it on the server, or unset {URL_VARIABLE} to use the data folder here.",
-        )
+    if url := remote_url():
+        raise not_here(what, url)
+
+
+def not_here(what: str, url: str) -> InvalidInput:
+    return InvalidInput(
+        f"{what} needs the service on this machine, and {URL_VARIABLE} names the server {url}.",
+        f"Run it on the server, or unset {URL_VARIABLE} to use the data folder here.",
+    )
 
 
 def publish(home: Home, address: Address) -> IO[str]:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from treering.errors import InvalidInput, StorageError
+from treering.service.atomic import replace_file
 
 NOTE = "treering-project"
 # Outside git, `treering init` leaves the name in the folder itself.
@@ -113,6 +114,4 @@ def _read(path: Path) -> str:
 
 
 def _write(path: Path, name: str) -> None:
-    draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
-    draft.write_text(name + "\n", encoding="utf-8")
-    draft.replace(path)
+    replace_file(path, f"{name}\n".encode(), mode=0o666, durable=False)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from treering.errors import InvalidInput, LimitExceeded
 from treering.service import limits
 from treering.service.client.decoding import Decoded
+from treering.service.client.identity import derive, locate
 from treering.service.client.session import Session
 from treering.service.client.sources import LEDGER, find_sources, is_markdown, read_file
 from treering.service.client.transport import Json
@@ -44,7 +46,8 @@ def send(
     refusals: list[InvalidInput | LimitExceeded] = []
     warnings: list[str] = []
     for batch in _batches(sources):
-        files = [{"name": source.name, "text": source.text} for source in batch]
+        names = _portable(batch) if session.remote_url else [{"name": source.name} for source in batch]
+        files = [name | {"text": source.text} for name, source in zip(names, batch, strict=True)]
         warnings += [source.warning for source in batch if source.warning]
         progress(f"Importing {os.path.basename(batch[0].name)}")
         try:
@@ -61,6 +64,25 @@ def send(
         "problems": [problem for report in reports for problem in report["problems"]],
         "warnings": [*(w for report in reports for w in report["warnings"]), *warnings, *(e.cause for e in refusals)],
     }
+
+
+def _portable(batch: list[Decoded]) -> list[Json]:
+    """A server cannot see which repository a path lies in, so it is told. Outside git, this machine stands for one."""
+    folders = [os.path.dirname(source.name) for source in batch if os.path.isabs(source.name)]
+    shared = os.path.commonpath(folders) if folders else ""
+
+    @cache
+    def holder(folder: str) -> tuple[str, str]:
+        top, common = locate(folder)
+        return (derive(common), str(top)) if common else (os.uname().nodename + shared.rstrip("/"), shared)
+
+    def named(path: str) -> Json:
+        if not os.path.isabs(path):
+            return {"name": path}
+        repository, top = holder(os.path.dirname(path))
+        return {"name": os.path.relpath(path, top), "repository": repository}
+
+    return [named(source.name) for source in batch]
 
 
 def _batches(sources: Iterable[Decoded]) -> Iterator[list[Decoded]]:

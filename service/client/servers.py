@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -9,6 +10,9 @@ from treering.errors import InvalidInput
 
 URL_VARIABLE, TOKEN_VARIABLE = "TREERING_URL", "TREERING_TOKEN"
 _PORTS = {"http": 80, "https": 443}
+_MASK = "[redacted-token]"
+# Anything shorter is no token, and turns up in other texts by chance.
+_SHORTEST_TOKEN = 16
 
 
 class Place(NamedTuple):
@@ -56,8 +60,20 @@ class Server(NamedTuple):
         return f"Server({self.url!r})"
 
     def masked(self, text: str) -> str:
-        """For what a server said, since a proxy's error page may quote the request."""
-        return text.replace(self.token, "[token]") if self.token else text
+        """A proxy's error page may quote the request, and a transcript the environment."""
+        return text.replace(self.token, _MASK) if len(self.token) >= _SHORTEST_TOKEN else text
+
+
+def variable(name: str) -> str:
+    """An agent may hand on its settings' reference to a variable that is not set, as it is written."""
+    value = os.environ.get(name, "").strip()
+    return "" if value in (f"${name}", f"${{{name}}}", f"${{env:{name}}}") else value
+
+
+def without_token(text: str) -> str:
+    """For text from other programs, which have the token in their environment and may print it."""
+    token = variable(TOKEN_VARIABLE)
+    return text.replace(token, _MASK) if len(token) >= _SHORTEST_TOKEN else text
 
 
 def not_a_url(name: str) -> InvalidInput:

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Literal
 
 from treering.service import limits
-from treering.service.client.address import remote, token_for
+from treering.service.client import afar
+from treering.service.client.address import is_remote, not_here, remote, remote_url
 from treering.service.client.identity import current_project
 from treering.service.client.launcher import Launcher, Observer
 from treering.service.client.servers import Server
@@ -39,10 +40,12 @@ class Session:
         token: str | None = None,
     ) -> None:
         self._named_project = project
-        if url is not None:
-            server: Server | None = Server(url, token_for(url) if token is None else "")
-        else:
-            server = remote() if home is None else None
+        team = remote_url() if (home is None if url is None else is_remote(url)) else ""
+        # The URL of the team's server, which cannot read this machine's files. Empty for any other service.
+        self.remote_url = team
+        server = None if url is None else Server(url)
+        if team:
+            server = remote() if token is None else Server(team)
         self.transport = Transport(
             (lambda: server) if server else Launcher(Home(home), observer).server,
             author=author or os.environ.get("TREERING_AUTHOR"),
@@ -79,6 +82,22 @@ class Session:
         """The route of the event or memory with that name."""
         found = self.resolve(name, only)
         return f"/events/{found}" if found.startswith("e") else f"/memories/{found}"
+
+    def rooted(self, **fields: object) -> Json:
+        """Fields that name files under a `root`, in the form that this service can use."""
+        return afar.without_root(fields) if self.remote_url else fields
+
+    def require_local(self, what: str) -> None:
+        if self.remote_url:
+            raise not_here(what, self.remote_url)
+
+    def forget(self, path: str) -> Json:
+        """Erases the event or memory at that route."""
+        node = self.get(path) if self.remote_url else None
+        erased = self.transport.request("DELETE", path)
+        if node:
+            afar.forget_copies(node)
+        return erased
 
     def close(self) -> None:
         self.transport.close()

@@ -103,8 +103,8 @@ def create_server(connect: Connect, agent: Callable[[], str], root: str | None =
         project: Annotated[str, Field(description=f"Default: this repository's. '{GLOBAL}' is for all")] = "",
     ) -> str:
         """Store one thing that a later session should know, worded to stand alone, with its reason."""
-        fields = {"kind": kind, "certainty": certainty, "priority": "P0" if rule else None, "files": files}
-        fields["root"] = root if files and not project else None
+        fields: Json = {"kind": kind, "certainty": certainty, "priority": "P0" if rule else None, "files": files}
+        fields = connect(ctx)[0].rooted(**fields, root=root if files and not project else None)
         return wording.stored(post(ctx, "/memories", project, text=text, **fields))
 
     @tool("supersede", _ADDS)

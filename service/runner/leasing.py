@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from treering.errors import Conflict, NotFound, TreeringError
+from treering.errors import Conflict, NotFound, TooManyRequests, TreeringError
+from treering.service.client.servers import without_token
 from treering.service.client.session import Session
 from treering.service.client.transport import Json, NoReply, Unreachable
 from treering.service.redaction import redact
@@ -23,7 +24,7 @@ def patiently(call: Callable[[], Json]) -> Json:
     while True:
         try:
             return call()
-        except (Unreachable, NoReply):
+        except (Unreachable, NoReply, TooManyRequests):
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.2)
@@ -63,8 +64,9 @@ class Lease:
 
     def show(self, activity: str) -> None:
         if activity:
+            line = " ".join(redact(without_token(activity)).split())[:_ACTIVITY_CHARS]
             # JSON can spell half a surrogate pair, and a renewal that held one could not be sent.
-            self.activity = " ".join(redact(activity).split())[:_ACTIVITY_CHARS].encode(errors="replace").decode()
+            self.activity = line.encode(errors="replace").decode()
 
     def renew(self) -> bool:
         """Whether it still holds."""

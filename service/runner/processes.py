@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Literal
 
 from treering.errors import InvalidInput
+from treering.service.client.servers import without_token
 
 HEAD_BYTES = 64 * 2**10
 TAIL_BYTES = 2 * 2**20
@@ -111,7 +112,7 @@ def supervise(
                 _end(process, selector)
                 with suppress(BrokenPipeError):
                     watchdog.stdin.write(b"\n")
-    return Finished(ending, process.returncode, out.text(), err.text())
+    return Finished(ending, process.returncode, without_token(out.text()), without_token(err.text()))
 
 
 def _follow(

@@ -1,0 +1,66 @@
+"""The typed client's calls for running a plan: leases, feedback and questions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from treering.service.client.event_calls import EventCalls
+from treering.service.client.results import (
+    Answered,
+    Asked,
+    Lease,
+    Runs,
+    Verdict,
+)
+from treering.service.replies import (
+    EventView,
+)
+
+
+class RunCalls(EventCalls):
+    def lease(self, event: str, agent: str, *, seconds: float | None = None) -> Lease:
+        """Claims a ready event for as long as the lease is renewed."""
+        return Lease(**self._post_event(event, "lease", agent=agent, seconds=seconds))
+
+    def renew(self, event: str, lease: str, *, activity: str | None = None) -> Lease:
+        """Raises `Conflict` if the lease is lost."""
+        return Lease(**self._post_event(event, "renew", lease=lease, activity=activity))
+
+    def release(self, event: str, lease: str) -> EventView:
+        return self._on_event(event, "release", lease=lease)
+
+    def feedback(
+        self,
+        event: str,
+        feedback: Mapping[str, Any],
+        *,
+        lease: str | None = None,
+        agent: str | None = None,
+        max_attempts: int | None = None,
+        max_new_events: int | None = None,
+    ) -> Verdict:
+        """Applied whole, or counted as a failed attempt."""
+        bounds = {"max_attempts": max_attempts, "max_new_events": max_new_events}
+        return Verdict(
+            **self._post_event(event, "feedback", feedback=dict(feedback), lease=lease, agent=agent, **bounds)
+        )
+
+    def check_feedback(self, feedback: Mapping[str, Any], *, event: str | None = None) -> str:
+        """Why it would be refused, or an empty string. Nothing is written."""
+        event_id = event and self.resolve(event, type="event")
+        return str(self._session.post("/feedback-check", feedback=dict(feedback), event=event_id)["problem"])
+
+    def feedback_schema(self) -> dict[str, Any]:
+        return self._session.get("/feedback-schema")
+
+    def inbox(self, *, project: str | None = None) -> list[Asked]:
+        """The questions that wait for a person."""
+        return [Asked(**asked) for asked in self._session.get("/inbox", project=project or self.project)["questions"]]
+
+    def answer(self, event: str, answer: str, *, verdict: Literal["uphold", "supersede"] | None = None) -> Answered:
+        """`verdict` settles the review of a challenged decision."""
+        return Answered(**self._post_event(event, "answer", answer=answer, verdict=verdict))
+
+    def runs(self, *, project: str | None = None) -> Runs:
+        return Runs(**self._session.get("/runs", project=project or self.project))

@@ -176,3 +176,38 @@ def test_any_json_value_can_be_rewritten_as_any_other(old, new, line_end):
     document = Document(json.dumps(old, indent=1).replace("\n", line_end))
     assert document.value == old
     assert Document(document.with_value(new)).value == new
+
+
+def test_a_teams_variables_are_passed_on_by_name_only(home, monkeypatch):
+    monkeypatch.setenv("TREERING_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("TREERING_TOKEN", "a-token-of-some-length")
+    assert setup(*ALL) == 0
+    after = files(home)
+    assert not [content for content in after.values() if b"a-token" in content or b"127.0.0.1" in content]
+    codex = tomllib.loads((home / ".codex/config.toml").read_text())["mcp_servers"]["treering"]
+    assert {"TREERING_URL", "TREERING_TOKEN"} <= set(codex["env_vars"])
+    for file, form in (".cursor/mcp.json", "${env:%s}"), (".gemini/settings.json", "${%s}"):
+        passed = json.loads((home / file).read_text())["mcpServers"]["treering"]["env"]
+        assert all(passed[name] == form % name for name in ("TREERING_URL", "TREERING_TOKEN"))
+    assert setup(*ALL) == 0
+    monkeypatch.delenv("TREERING_URL")
+    assert setup(*ALL) == 0
+    assert files(home) == after
+    assert setup("--remove") == 0
+    assert not files(home)
+
+
+def test_an_entry_with_a_server_of_its_own_is_not_given_the_token(home, monkeypatch):
+    monkeypatch.setenv("TREERING_URL", "http://127.0.0.1:1")
+    entry = {"mcpServers": {"treering": {"env": {"TREERING_URL": "http://127.0.0.1:2"}}}}
+    cursor = save(home / ".cursor/mcp.json", json.dumps(entry))
+    codex = save(home / ".codex/config.toml", '[mcp_servers.treering.env]\nTREERING_URL = "http://127.0.0.1:2"\n')
+    assert setup("cursor", "codex") == 0
+    assert "TREERING_TOKEN" not in cursor.read_text() + codex.read_text()
+
+
+def test_an_earlier_codex_entry_gains_the_variables(home):
+    earlier = '[mcp_servers.treering]\ncommand = "x"\n\n[mcp_servers.treering.env]\nA = "1"\n\n[tui]\nb = 2\n'
+    codex = save(home / ".codex/config.toml", earlier)
+    assert setup("codex") == 0
+    assert "TREERING_TOKEN" in tomllib.loads(codex.read_text())["mcp_servers"]["treering"]["env_vars"]

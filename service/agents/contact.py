@@ -11,21 +11,27 @@ from typing import Any
 
 from treering.errors import TreeringError
 from treering.service.client.address import HOST
+from treering.service.client.servers import Server
 
 _START = (
     "from treering.service.client.launcher import Launcher; from treering.service.home import Home; "
     "Launcher(Home()).start()"
 )
+_SEND = "from treering.service.agents.sending import main; main()"
 
 
-def post(port: int, path: str, fields: Mapping[str, object], deadline: float) -> Any:
+def post(
+    port: int, path: str, fields: Mapping[str, object], deadline: float, *, host: str = HOST, key: str = ""
+) -> Any:
     """The reply's JSON, or a `TimeoutError` once `time.monotonic` passes the deadline."""
     body = json.dumps(fields).encode()
-    head = f"POST {path} HTTP/1.0\r\nHost: {HOST}:{port}\r\nContent-Length: {len(body)}\r\n\r\n"
+    family, site = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    head = f"POST {path} HTTP/1.0\r\nHost: {site}:{port}\r\nContent-Length: {len(body)}\r\n"
+    head += f"Authorization: Bearer {key}\r\n\r\n" if key else "\r\n"
     received = bytearray()
-    with socket.socket() as connection:
+    with socket.socket(family) as connection:
         connection.settimeout(_left(deadline))
-        connection.connect((HOST, port))
+        connection.connect((host, port))
         connection.sendall(head.encode() + body)
         while chunk := connection.recv(2**16):
             received += chunk
@@ -36,12 +42,45 @@ def post(port: int, path: str, fields: Mapping[str, object], deadline: float) ->
     return json.loads(content)
 
 
+def post_afar(server: Server, path: str, fields: Mapping[str, object], deadline: float) -> Any:
+    """The same for a team's server. It asks from a thread, because no timeout or signal ends a look-up of a name."""
+    import threading
+
+    from treering.service.client.transport import Transport
+
+    outcome: list[Any] = []
+
+    def ask() -> None:
+        try:
+            outcome.append(Transport(lambda: server, timeout=_left(deadline)).request("POST", path, body=fields))
+        except TreeringError as error:
+            outcome.append(error)
+
+    asking = threading.Thread(target=ask, daemon=True)
+    asking.start()
+    asking.join(_left(deadline))
+    if not outcome:
+        raise TimeoutError(f"{server.url} did not answer in time")
+    if isinstance(outcome[0], TreeringError):
+        raise outcome[0]
+    return outcome[0]
+
+
 def wake() -> None:
-    """Starts the service, or replaces an outdated one, in a process that shares no pipe or group with the agent."""
+    """Starts the service, or replaces an outdated one."""
+    _detach(_START)
+
+
+def send_captures() -> None:
+    _detach(_SEND)
+
+
+def _detach(program: str) -> None:
+    """In a process that shares no pipe or group with the agent."""
     import subprocess
 
     nowhere = subprocess.DEVNULL
-    command = [sys.executable, "-P", "-c", _START]
+    command = [sys.executable, "-P", "-c", program]
     subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
 
 

@@ -17,10 +17,13 @@ import tomlkit
 
 from treering.service.agents.jsonc import Document
 from treering.service.agents.settings import Rewrite
+from treering.service.client.servers import TOKEN_VARIABLE, URL_VARIABLE, variable
 from treering.service.home import Home
 
 NAME = "treering"
 _OUR_HOOK = re.compile(r"""(?:^|[\s/'"])treering['"]? hook (?:claude|codex|cursor|gemini|pi)\b[^;&|]*$""")
+_CERTIFICATES = "SSL_CERT_FILE"
+_TEAM_VARIABLES = (URL_VARIABLE, TOKEN_VARIABLE, _CERTIFICATES)
 
 Table = MutableMapping[str, Any]
 
@@ -74,6 +77,29 @@ def set_server(settings: Table, key: str, invocation: Invocation | None, **defau
         _update(_table(server, "env"), invocation.env)
     else:
         _table(server, "env").pop("TREERING_HOME", None)
+
+
+def pass_names(settings: Table, key: str, invocation: Invocation | None) -> None:
+    """For Codex, which hands on the variables that an entry lists. One that is not set is passed over."""
+    if invocation and (server := _open_to_variables(settings, key)) is not None:
+        listed = server.get("env_vars", [])
+        if not isinstance(listed, list):
+            raise ValueError("`env_vars` is not a list")
+        _update(server, {"env_vars": [*listed, *(name for name in _TEAM_VARIABLES if name not in listed)]})
+
+
+def pass_references(settings: Table, key: str, invocation: Invocation | None, form: str) -> None:
+    """For agents that expand a reference in `env`. No value is written, since settings end up in repositories."""
+    if invocation and variable(URL_VARIABLE) and (server := _open_to_variables(settings, key, form)) is not None:
+        names = [name for name in _TEAM_VARIABLES if name != _CERTIFICATES or variable(name)]
+        server["env"] = {name: form.format(name) for name in names} | dict(_table(server, "env"))
+
+
+def _open_to_variables(settings: Table, key: str, form: str = "") -> Table | None:
+    """Our entry, unless the user has given it a server: the environment's token may be for another."""
+    server = _table(_table(settings, key), NAME)
+    own_url = _table(server, "env").get(URL_VARIABLE) not in (None, form.format(URL_VARIABLE))
+    return None if own_url or "url" in server or "httpUrl" in server else server
 
 
 def set_hooks(settings: Table, handlers: Mapping[str, Table], *, grouped: bool = True) -> None:

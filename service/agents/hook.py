@@ -7,21 +7,26 @@ import os
 import select
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 from treering.service import limits
 from treering.service.agents import contact, payloads
 from treering.service.agents.payloads import Call
 from treering.service.agents.traces import Traces
-from treering.service.client.address import find, installed_build
+from treering.service.client.address import find, installed_build, prepare, remote, remote_url
 from treering.service.client.identity import current_project
+from treering.service.client.servers import without_token
 from treering.service.home import Home
 
 # From the start of the process: when waiting ends, and when the process ends whatever it is doing.
 _WAIT_SECONDS, _EXIT_SECONDS = 1.5, 1.8
 # A shell that ends in `exec` hands its own age on, so no more than this is put down to starting up.
 _START_UP_SECONDS = 0.6
+# For the connection to a server, its TLS handshake and the way back.
+_NETWORK_SECONDS = 0.3
 # The request is at the start or the end of a long prompt, around whatever was pasted.
 _PROMPT_END_CHARS = 1_000
 
@@ -66,35 +71,54 @@ class _Hook:
             self._handle(call, Home())
 
     def _handle(self, call: Call, home: Home) -> None:
-        traces = Traces(home, call, self._project or current_project(call.cwd))
-        try:
-            traces.record()
-        except OSError as error:  # a full disk need not keep a running service from answering
-            _say(f"{error.filename or home.path} cannot be written: {error.strerror}")
+        if url := remote_url():
+            self._handle_afar(call, home, url)
+            return
+        traces = self._record(call, home, home)
         address = find(home)
         if address is None:
             contact.wake()
             return
         try:
             if payloads.takes_context(call):
-                self._inject(call, traces, address.port)
+                post = partial(contact.post, address.port, host=address.host, key=address.key)
+                self._inject(call, traces, post, deadline=time.time() + self._deadline - time.monotonic())
         finally:
             if call.moment == "start" and address.detached and address.build != installed_build():
                 contact.wake()
 
-    def _inject(self, call: Call, traces: Traces, port: int) -> None:
-        prompt, opening = call.prompt, traces.owed()
+    def _handle_afar(self, call: Call, home: Home, url: str) -> None:
+        from treering.service.agents.outbox import Outbox
+
+        outbox = Outbox(home, url)
+        traces = self._record(call, home, outbox.home)
+        server = remote()  # only now, so that a bad token loses no capture
+        assert server
+        if outbox.waiting():
+            contact.send_captures()
+            if problem := outbox.problem():
+                _say(f"captures are waiting: {problem}")
+        if payloads.takes_context(call):
+            # The server's clock may differ, so it is told a length of time.
+            within = max(self._deadline - time.monotonic() - _NETWORK_SECONDS, 0.0)
+            self._inject(call, traces, partial(contact.post_afar, server), within=within)
+
+    def _record(self, call: Call, home: Home, folder: Home) -> Traces:
+        traces = Traces(folder, call, self._project or current_project(call.cwd))
+        try:
+            if folder is not home:
+                prepare(home)
+            traces.record()
+        except OSError as error:  # a full disk need not keep a running service from answering
+            _say(f"{error.filename or home.path} cannot be written: {error.strerror}")
+        return traces
+
+    def _inject(self, call: Call, traces: Traces, post: Callable[..., Any], **patience: float) -> None:
+        prompt, opening = without_token(call.prompt), traces.owed()
         if len(prompt) > 2 * _PROMPT_END_CHARS:
             prompt = f"{prompt[:_PROMPT_END_CHARS]}\n{prompt[-_PROMPT_END_CHARS:]}"
-        request = {
-            "session": call.session,
-            "project": traces.project,
-            "line": traces.line,
-            "opening": opening,
-            "prompt": prompt,
-            "deadline": time.time() + self._deadline - time.monotonic(),
-        }
-        answer = contact.post(port, "/injections", request, self._deadline)
+        request = {"session": call.session, "project": traces.project, "line": traces.line, "opening": opening}
+        answer = post("/injections", request | {"prompt": prompt} | patience, self._deadline)
         self._reply = payloads.reply(call.agent, call.event, answer["text"])
         if opening and not answer["late"]:
             traces.settle()

@@ -9,7 +9,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from treering.service.agents.entries import NAME, Invocation, Table, in_json, in_toml, set_hooks, set_server
+from treering.service.agents.entries import (
+    NAME,
+    Invocation,
+    Table,
+    in_json,
+    in_toml,
+    pass_names,
+    pass_references,
+    set_hooks,
+    set_server,
+)
 from treering.service.agents.settings import Change, plan
 
 _EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd")
@@ -49,6 +59,7 @@ def _claude(folder: Path, invocation: Invocation | None) -> Changes:
 def _codex(folder: Path, invocation: Invocation | None) -> Changes:
     def server(settings: Table) -> None:
         set_server(settings, "mcp_servers", invocation, startup_timeout_sec=_MCP_START_SECONDS)
+        pass_names(settings, "mcp_servers", invocation)
 
     return [
         plan(folder / "hooks.json", in_json(lambda s: set_hooks(s, _handlers("codex", _EVENTS, invocation)))),
@@ -62,15 +73,17 @@ def _cursor(folder: Path, invocation: Invocation | None) -> Changes:
             settings.setdefault("version", 1)
         set_hooks(settings, _handlers("cursor", _CURSOR_EVENTS, invocation), grouped=False)
 
-    return [
-        plan(folder / "hooks.json", in_json(hooks)),
-        plan(folder / "mcp.json", in_json(lambda s: set_server(s, "mcpServers", invocation))),
-    ]
+    def server(settings: Table) -> None:
+        set_server(settings, "mcpServers", invocation)
+        pass_references(settings, "mcpServers", invocation, "${{env:{}}}")
+
+    return [plan(folder / "hooks.json", in_json(hooks)), plan(folder / "mcp.json", in_json(server))]
 
 
 def _gemini(folder: Path, invocation: Invocation | None) -> Changes:
     def both(settings: Table) -> None:
         set_server(settings, "mcpServers", invocation)
+        pass_references(settings, "mcpServers", invocation, "${{{}}}")
         set_hooks(settings, _handlers("gemini", _GEMINI_EVENTS, invocation, per_second=1000))
 
     return [plan(folder / "settings.json", in_json(both))]

@@ -13,6 +13,8 @@ from itertools import count
 from pathlib import Path
 
 from treering.errors import Conflict, InvalidInput, StorageError
+from treering.service.atomic import replace_file
+from treering.service.client.servers import without_token
 
 BACKUP = ".treering-backup"
 _MARKS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
@@ -72,7 +74,7 @@ def plan(path: Path, rewrite: Rewrite, *, ours: bool = False) -> Change | None:
     if empty and (ours or not (path.is_symlink() or _backup_path(path, 1).exists())):
         new, after = None, ""
     lines = unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), n=2, lineterm="")
-    diff = "\n".join(lines).encode(errors="replace").decode()
+    diff = without_token("\n".join(lines).encode(errors="replace").decode())
     return Change(path, old, new, diff, back_up=not ours and new is not None)
 
 
@@ -109,16 +111,9 @@ def _back_up(path: Path, content: bytes) -> Path:
 
 def _replace(path: Path, content: bytes, like: os.stat_result | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(content)
-            file.flush()
-            if like:
-                with suppress(PermissionError):
-                    os.fchown(file.fileno(), like.st_uid, like.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(like.st_mode))
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    # Private until it has the old file's owner and mode, which the umask must not narrow.
+    replace_file(path, content)
+    if like:
+        with suppress(PermissionError):
+            os.chown(path, like.st_uid, like.st_gid)
+        path.chmod(stat.S_IMODE(like.st_mode))

@@ -9,8 +9,10 @@ from treering.errors import NotFound, TreeringError
 from treering.service.agents import hook as hooks
 from treering.service.agents.entries import Invocation
 from treering.service.agents.installing import AGENTS
+from treering.service.cli import team
 from treering.service.cli.command import Context, UsageError, argument, command, flag
 from treering.service.cli.terminal import Style, paint
+from treering.service.client.address import remote
 from treering.service.client.launcher import Launcher
 from treering.service.client.transport import Json
 from treering.service.home import Home
@@ -95,8 +97,15 @@ def _lines(report: Json, args: Namespace) -> Iterator[str]:
 
 
 def _warm_up(context: Context) -> None:
-    """The first start downloads the model, which no hook could wait for."""
+    """The first start downloads the model, which no hook could wait for. A team's server is only tried."""
     try:
+        if server := remote():
+            state = team.ask(server)
+            if state["status"] == "ok":
+                context.terminal.hint(f"{server.url} is ready. Start your agents with the same two variables set.")
+            else:
+                context.terminal.warn(state["detail"] or f"{server.url} is {state['status']}.")
+            return
         Launcher(Home(), context.terminal).url()
     except TreeringError as error:
         context.terminal.warn(str(error))

@@ -8,6 +8,9 @@ import sys
 import zlib
 from pathlib import Path
 
+# What belongs to a store beside its journal. The spool is first, since a capture leaves it once it is in the others.
+SIDE_FOLDERS = ("spool", "sessions", "sync", "tokens", "originals")
+
 
 class Home:
     """One data folder, served by at most one service process."""
@@ -20,12 +23,15 @@ class Home:
         self.config = self.path / "config.toml"
         self.address = self.path / "service.json"
         self.lock = self.path / "service.lock"
+        self.launch_lock = self.path / "launch.lock"
         self.spool = self.path / "spool"
         self.sessions = self.path / "sessions"
         self.originals = self.path / "originals"
         self.notes = self.path / "notes"
         self.notes_ledger = self.path / "notes.db"
         self.log = self.path / "service.log"
+        self.aside = self.path / "aside"
+        self.staging = self.path / ".staging"
 
 
 def _default_path() -> Path:

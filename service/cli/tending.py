@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
+from treering.errors import InvalidInput, NotFound
 from treering.service.cli import views
+from treering.service.cli.backing_up import restore_store
 from treering.service.cli.command import NAME, Context, UsageError, argument, command, flag
 from treering.service.cli.terminal import Style, paint
 from treering.service.client.transport import Json
@@ -49,10 +53,35 @@ def confirm(context: Context, args: Namespace) -> None:
     _act(context, args.name, "confirm")
 
 
-@command(NAME)
+@command(
+    argument("name", metavar="ID|FILE", help="a memory's id, ref or words, or a file that `treering backup` wrote"),
+    flag("-f", "--force", help="with a backup: replace a store that holds data, and keep it aside"),
+)
 def restore(context: Context, args: Namespace) -> None:
-    """Bring an archived memory back, whole. `treering search` and `treering garden --soil` find them."""
-    _act(context, args.name, "restore")
+    """Bring an archived memory back, whole, or the store from a backup.
+
+    `treering search` and `treering garden --soil` find archived memories.
+    A backup is checked whole before anything changes, and the service is stopped for it.
+    """
+    from treering.service.care.archive import is_backup
+
+    path = Path(os.path.expanduser(args.name))
+    if is_backup(path):
+        return restore_store(context, path, force=args.force)
+    exists = os.path.exists(path)
+    if exists and not os.access(path, os.R_OK):
+        no_backup = f"{path} cannot be read."
+    else:
+        no_backup = f"{path} is not a Treering backup." if exists else f"There is no file {path}."
+    fix = "Give a file that `treering backup` wrote. An export is read by `treering import`."
+    if args.force:
+        raise (InvalidInput if exists else NotFound)(no_backup, fix)
+    try:
+        return _act(context, args.name, "restore")
+    except NotFound as error:
+        if exists or path.suffix or "/" in args.name:
+            raise NotFound(f"{no_backup} No memory has that name either.", fix, **error.extra) from None
+        raise
 
 
 @command(

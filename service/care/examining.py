@@ -1,0 +1,110 @@
+"""The checks of an open store, made by its service while it goes on answering."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+
+from treering.errors import StorageError
+from treering.graph.high_water import Mark
+from treering.service.care import indexes, invariants, moving, surroundings
+from treering.service.care.findings import Examination, Examined, Finding, Mode
+from treering.service.care.salvage import AUTHOR
+from treering.service.care.survey import Survey, fragments, is_whole, survey_home
+from treering.service.care.witnesses import Holdings
+from treering.service.core import Treering
+from treering.service.home import Home
+
+_SALVAGE = "`treering doctor --fix` keeps the damaged journal aside, saves every other record and says what is lost."
+_RECOVER = "Run `treering doctor --fix` before you stop the service: it still holds everything, and is asked for it."
+_RESTORE = "Restore a backup into an empty database."
+
+
+def examine(core: Treering, request: Examination) -> Examined:
+    """The journal of a data folder is only replaced while no service runs, so that repair is left to the caller."""
+    store, mode = core.store, request.mode
+    with core.files.locked("doctor"):
+        found = _survey(core)
+        findings = list(check_journal(core.home, found, _RESTORE if store.shared else _RECOVER))
+        damaged = any(finding.status == "problem" for finding in findings)
+        if not found.faults:
+            findings.append(_check_invariants(core, found, mode))
+            if findings[-1].status != "problem":
+                findings += [_check_graph(core, mode), *_check_vectors(core, found, mode)]
+        findings.append(surroundings.check_side_files(core.home, core.files, mode))
+    recoverable = damaged and found.faults and mode == "fix" and not store.shared
+    holdings = Holdings.of(store).model_dump(mode="json") if recoverable else None
+    return Examined(findings=findings, shared=store.shared, holdings=holdings)
+
+
+def check_journal(home: Home, found: Survey, fix: str = "") -> Iterator[Finding]:
+    if found.faults:
+        fix = fix or f"If you have a backup, `treering restore FILE --force` brings it back. Otherwise {_SALVAGE}"
+        yield Finding(check="journal", status="problem", detail=f"It is damaged: {found.damage}.", fix=fix)
+    else:
+        detail = f"Every record is whole and in order ({found.seq:,})." if found.store_id else "Nothing is stored yet."
+        yield Finding(check="journal", status="ok", detail=detail)
+    for path in fragments(home):
+        if is_whole(path.read_bytes()):
+            detail = f"A start found the last record damaged, and set it aside in {path.name}. That write is lost."
+            fix = "`treering doctor --fix` says what it held, and sees that no memory that it replaced is current."
+            yield Finding(check="journal", status="problem", detail=detail, fix=fix)
+        else:
+            detail = f"{path.name} is the start of a write that was cut short. It may be deleted."
+            yield Finding(check="journal", status="note", detail=detail)
+
+
+def check_invariants(found: Survey) -> Finding:
+    if breaches := invariants.breaches(found.state):
+        detail = " ".join(f"{breach.fault}." for breach in breaches[:20])
+        fix = f"After `treering doctor --fix`: {'; '.join(breach.remedy for breach in breaches[:20])}."
+        return Finding(check="invariants", status="problem", detail=detail, fix=fix)
+    return Finding(check="invariants", status="ok", detail="No edge lacks an end, and there is no cycle.")
+
+
+def _survey(core: Treering) -> Survey:
+    with core.store.lock:
+        reached = Mark(core.store.journal.store_id, core.store.journal.seq)
+    if core.store.shared:
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                moving.to_folder(core.config.database_url, Home(scratch), vectors=False)
+            except StorageError as error:
+                return Survey(faults=[error.cause.rstrip(".")])
+            found = survey_home(Home(scratch), reached)
+    else:
+        found = survey_home(core.home, reached)
+    if found.store_id != reached.store_id and not found.faults:
+        found.faults.append("it is not the one that the service opened")
+    return found
+
+
+def _check_invariants(core: Treering, found: Survey, mode: Mode) -> Finding:
+    finding = check_invariants(found)
+    if finding.status == "ok" or mode != "fix":
+        return finding
+    with core.store.transaction("salvage", AUTHOR) as tx:
+        lost = [str(breach) for breach in invariants.mend(tx)]
+    return Finding(check="invariants", status="repaired", detail=finding.detail, lost=lost)
+
+
+def _check_graph(core: Treering, mode: Mode) -> Finding:
+    store = core.store
+    with store.lock:
+        fault = indexes.graph_fault(store.walks, store.state)
+        if not (fault or store.shared or any(core.home.kuzu.glob("*"))):
+            fault = "The graph's files were deleted."
+        if fault and mode != "check":
+            store.walks.rebuild()
+        return indexes.graph_finding(fault, store.state, mode)
+
+
+def _check_vectors(core: Treering, found: Survey, mode: Mode) -> Iterator[Finding]:
+    indexer = core.indexer
+    indexer.encode_query("Does the model still answer?")
+    if indexer.fault or not (indexer.encoder and indexer.vectors):
+        yield Finding(check="model", status="problem", detail=indexer.fault, fix="The service tries again each minute.")
+        return
+    yield Finding(check="model", status="ok", detail=f"{core.config.model} answers.")
+    serving = core.store.lock, core.catalog.index
+    yield indexes.check_vectors(indexer.vectors, indexer.encoder, found.state, mode, serving=serving)

@@ -6,13 +6,16 @@ import argparse
 import os
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 from treering import __version__
 from treering.errors import TreeringError
 from treering.eval import plot, report
 from treering.eval.bench.progress import Progress
+from treering.eval.postgres import scratch_cluster
 from treering.eval.run import Figure, Run
+from treering.eval.serving import leave_the_users_store
 from treering.eval.suites import SUITES
 
 _USUAL_DATA = Path("../shared/data")
@@ -31,6 +34,7 @@ docs/quality.md has the commits and the details."""
 
 def main(argv: list[str] | None = None) -> int:
     args = _options(argv)
+    leave_the_users_store()
     chosen = list(dict.fromkeys(args.suite or SUITES))
     skipped = {name: missing for name in chosen if (missing := SUITES[name].missing(args.data))}
     advice = "\n".join([*(f"Skipped {name}: no {', '.join(files)}" for name, files in skipped.items()), _SOURCES])
@@ -39,7 +43,10 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     try:
         args.out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="treering-eval-") as scratch:
+        with (
+            tempfile.TemporaryDirectory(prefix="treering-eval-") as scratch,
+            scratch_cluster() if args.postgres else nullcontext() as args.cluster,
+        ):
             _measure([name for name in chosen if name not in skipped], args, args.cache or Path(scratch))
     except (TreeringError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
@@ -61,7 +68,10 @@ def _options(argv: list[str] | None) -> argparse.Namespace:
     add("--sample", type=int, metavar="N", help="at most N questions of each kind, the same ones in every run")
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="where the reports go (results)")
     add("--cache", type=Path, metavar="DIR", help="keep the loaded stores and their vectors here for later runs")
+    add("--postgres", action="store_true", help="keep the stores in a scratch PostgreSQL (see `make postgres`)")
     args = parser.parse_args(argv)
+    if args.postgres and args.cache:
+        parser.error("--cache does not go with --postgres, whose databases end with the run")
     if args.sample is not None and args.sample < 1:
         parser.error("--sample must be at least 1")
     if args.data and not args.data.is_dir():
@@ -75,7 +85,9 @@ def _measure(names: list[str], args: argparse.Namespace, cache: Path) -> None:
     sections, seconds = [], {}
     for name in names:
         began, measure = progress.seconds, SUITES[name].measure
-        run = Run(name, cache.resolve(), args.data or Path(), args.baselines, args.sample, progress)
+        run = Run(
+            name, cache.resolve(), args.data or Path(), args.baselines, args.sample, progress, cluster=args.cluster
+        )
         measure(run)
         found = run.figures()
         figures += found
@@ -83,10 +95,11 @@ def _measure(names: list[str], args: argparse.Namespace, cache: Path) -> None:
         sections.append(f"## {name}\n\n{sys.modules[measure.__module__].__doc__}\n\n{report.table(found)}")
         print(f"\n{sections[-1]}\n", flush=True)
     sampled = f" A sample: at most {args.sample} questions of each kind." if args.sample else ""
+    backend = "PostgreSQL" if args.postgres else "Kùzu and LanceDB"
     summary = report.summary(figures)
-    page = ["# Retrieval quality", f"Treering {__version__}.{sampled}", summary, *sections]
+    page = ["# Retrieval quality", f"Treering {__version__} on {backend}.{sampled}", summary, *sections]
     (args.out / "quality.md").write_text("\n\n".join(page) + "\n", encoding="utf-8")
-    about = {"version": __version__, "sample": args.sample, "seconds": seconds}
+    about = {"version": __version__, "backend": backend, "sample": args.sample, "seconds": seconds}
     (args.out / "quality.json").write_text(report.as_json(figures, about), encoding="utf-8")
     written = ["quality.md", "quality.json", *_plot(figures, args.out / "recall-budget.png")]
     print(f"{summary}\n\nWrote {', '.join(written)} to {args.out} after {progress.seconds:.0f} s.")

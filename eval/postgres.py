@@ -12,12 +12,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from treering.errors import TreeringError
+from treering.service.home import Home
 
 VARIABLE = "TREERING_TEST_POSTGRES"
 _START_SECONDS = 120
@@ -66,6 +68,15 @@ class Cluster:
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    def adopt(self, home: Path) -> str:
+        """Sets a data folder to a new database, unless it has one, and gives the URL."""
+        config = Home(home).config
+        home.mkdir(parents=True, exist_ok=True)
+        text = config.read_text() if config.exists() else ""
+        if not (url := tomllib.loads(text).get("database_url")):
+            config.write_text(f'database_url = "{(url := self.new_database())}"\n{text}')
+        return str(url)
 
     def start(self) -> None:
         place = ["-h", "127.0.0.1", "-p", str(self._port)]

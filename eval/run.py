@@ -13,6 +13,7 @@ from typing import TypeVar
 from treering.eval.bench.progress import Progress
 from treering.eval.corpus import Corpus
 from treering.eval.metrics import interval
+from treering.eval.postgres import Cluster
 from treering.eval.store import Store, opened
 from treering.eval.targets import Target, target_of
 from treering.eval.variants import OURS, Variant
@@ -48,10 +49,17 @@ class Run:
     sample: int | None = None
     progress: Progress = field(default_factory=Progress)
     _seen: dict[tuple[str, str], list[float]] = field(default_factory=dict)
+    cluster: Cluster | None = None
+
+    def home(self, folder: Path) -> Path:
+        """The data folder, set to this run's back end."""
+        if self.cluster:
+            self.cluster.adopt(folder)
+        return folder
 
     def open(self, corpus: Corpus) -> AbstractContextManager[Store]:
         self.progress(f"{self.suite}: starting a service for {corpus.name}")
-        return opened(corpus, self.cache, self.progress, lambda over: self.note("packs over budget", over))
+        return opened(corpus, self.cache, self.progress, lambda over: self.note("packs over budget", over), self.home)
 
     def variants(self, *baselines: Variant) -> tuple[Variant, ...]:
         return (OURS, *baselines) if self.baselines else (OURS,)

@@ -17,6 +17,15 @@ from treering.service.client.launcher import ask
 from treering.service.client.session import Session
 from treering.service.home import Home
 
+# With one of these, a measurement would write to the user's own server or database, or take its address.
+_ELSEWHERE = ("URL", "TOKEN", "DATABASE_URL", "HOST", "PORT", "REQUIRE_TOKENS")
+
+
+def leave_the_users_store() -> None:
+    """For a program that works on scratch stores only."""
+    for name in _ELSEWHERE:
+        os.environ.pop(f"TREERING_{name}", None)
+
 
 @dataclass(frozen=True)
 class Service:
@@ -35,7 +44,7 @@ def serving(home: Path) -> Iterator[Service]:
     with folder.log.open("ab") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "treering", "serve", "--port", "0"],
-            env=os.environ | {"TREERING_HOME": str(folder.path)},
+            env=os.environ | {"TREERING_HOME": str(folder.path)} | {f"TREERING_{name}": "" for name in _ELSEWHERE},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -75,14 +75,18 @@ class Store:
 
 @contextmanager
 def opened(
-    corpus: Corpus, cache: Path, progress: Callable[[str, int, int], None], on_pack: Callable[[bool], None]
+    corpus: Corpus,
+    cache: Path,
+    progress: Callable[[str, int, int], None],
+    on_pack: Callable[[bool], None],
+    prepare: Callable[[Path], Path] = Path,
 ) -> Iterator[Store]:
     """Serves the corpus from its own data folder under `cache`, loading it unless an earlier run did."""
     folder = cache / corpus.key
     intact = folder / "intact"
     if folder.exists() and not intact.exists():
         shutil.rmtree(folder)
-    with serving(folder / "data") as service, closing(Session(service.url)) as session:
+    with serving(prepare(folder / "data")) as service, closing(Session(service.url)) as session:
         if not intact.exists():
             corpus.write(session, progress)
             intact.touch()

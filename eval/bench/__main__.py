@@ -15,12 +15,14 @@ from treering.eval.bench import tables
 from treering.eval.bench.corpus import MEMORIES_PER_EVENT
 from treering.eval.bench.plan import Plan
 from treering.eval.bench.run import PEERS, run
+from treering.eval.serving import leave_the_users_store
 
 LARGE = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(arguments)
+    leave_the_users_store()
     plan = Plan(
         sizes=tuple(sorted({*args.sizes, *([LARGE] if args.large else [])})),
         rounds=args.rounds,
@@ -30,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     peers = [] if args.peers is None else list(dict.fromkeys(args.peers or PEERS))
     try:
         args.out.mkdir(parents=True, exist_ok=True)
-        report = run(plan, args.cache.expanduser().absolute(), peers, args.data)
+        report = run(plan, args.cache.expanduser().absolute(), peers, args.data, postgres=args.postgres)
         text = tables.markdown(report)
         print(text)
         (args.out / "bench.md").write_text(text, "utf-8")
@@ -54,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--sizes", nargs="+", type=_size, default=Plan.sizes, metavar="N", help="memories per store (1000 10000)")
     add("--large", action="store_true", help=f"also {LARGE:,} memories, which takes long the first time")
     add("--peers", nargs="*", choices=PEERS, metavar="NAME", help=f"also these, or all, of: {', '.join(PEERS)}")
+    add("--no-postgres", dest="postgres", action="store_false", help="leave out the PostgreSQL back end")
     add("--data", type=Path, metavar="DIR", help="also compare quality, on LoCoMo's JSON in DIR/locomo")
     add("--rounds", type=_positive, default=Plan.rounds, metavar="N", help="rounds of measurements (%(default)s)")
     add("--cache", type=Path, default=_default_cache(), metavar="DIR", help="for stores and peers (%(default)s)")

@@ -5,14 +5,14 @@ from __future__ import annotations
 import fcntl
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from treering.embeddings.loading import load_encoder
-from treering.errors import Conflict, InvalidInput
+from treering.errors import Conflict, InvalidInput, TreeringError
 from treering.eval import locomo
 from treering.eval.bench import corpus, machine, quality, targets
 from treering.eval.bench.channel import PeerError
@@ -22,8 +22,9 @@ from treering.eval.bench.peer_mem0 import Mem0
 from treering.eval.bench.peer_mempalace import Mempalace
 from treering.eval.bench.plan import Plan
 from treering.eval.bench.progress import Progress
-from treering.eval.bench.samples import Samples
+from treering.eval.bench.samples import ON_POSTGRES, Samples
 from treering.eval.bench.speed import Speed
+from treering.eval.postgres import scratch_cluster
 from treering.service.config import load_config
 from treering.service.home import Home
 
@@ -32,17 +33,23 @@ Report = dict[str, Any]
 PEERS: dict[str, type[Peer]] = {peer.name: peer for peer in (Mem0, Mempalace, BasicMemory)}
 
 
-def run(plan: Plan, cache: Path, peer_names: Sequence[str] = (), data: Path | None = None) -> Report:
+def run(
+    plan: Plan, cache: Path, peer_names: Sequence[str] = (), data: Path | None = None, *, postgres: bool = False
+) -> Report:
     say = Progress()
     talks = locomo.conversations(data) if data else []
     if data and not talks:
         raise InvalidInput(f"{data} holds no LoCoMo conversations.", f"Put its JSON file in {data / 'locomo'}.")
     report: Report = {"date": datetime.now(UTC).isoformat(timespec="seconds"), "hardware": machine.hardware()}
-    with _scratch(cache) as scratch:
+    with _scratch(cache) as scratch, ExitStack() as stack:
         config = load_config(Home(scratch))
         encoder = load_encoder(config.model, runtime=config.runtime, progress=say)
         peers, left_out = _set_up([PEERS[name](cache, say) for name in peer_names], plan)
-        samples = Speed(plan, encoder, say).run(cache, scratch, peers)
+        try:
+            cluster = stack.enter_context(scratch_cluster()) if postgres else None
+        except TreeringError as error:
+            cluster, left_out[ON_POSTGRES] = None, str(error)
+        samples = Speed(plan, encoder, say).run(cache, scratch, peers, cluster)
         scores = quality.compare(talks, peers, scratch, say) if talks else []
     return report | {
         "versions": machine.versions(),

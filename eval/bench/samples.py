@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 TREERING = "treering"
+ON_POSTGRES = "treering on PostgreSQL"
 ENCODER = "encoder"
 PYTHON = "python"
 

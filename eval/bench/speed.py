@@ -18,8 +18,9 @@ from treering.eval.bench.channel import Channel
 from treering.eval.bench.peer import Peer
 from treering.eval.bench.plan import Plan
 from treering.eval.bench.progress import Progress
-from treering.eval.bench.samples import ENCODER, PYTHON, TREERING, Measure, Samples, Series
+from treering.eval.bench.samples import ENCODER, ON_POSTGRES, PYTHON, TREERING, Measure, Samples, Series
 from treering.eval.bench.systems import Served, timed
+from treering.eval.postgres import Cluster
 from treering.eval.serving import serving
 
 # One system's share of a round. All get the same texts.
@@ -40,11 +41,13 @@ class Speed:
         self._questions = corpus.questions()
         self._new_texts = corpus.new_texts()
 
-    def run(self, cache: Path, scratch: Path, peers: Sequence[Peer]) -> Samples:
-        homes = {
-            size: shutil.copytree(stores.prepared(cache, size, self._say), scratch / str(size))
-            for size in self._plan.sizes
-        }
+    def run(self, cache: Path, scratch: Path, peers: Sequence[Peer], cluster: Cluster | None = None) -> Samples:
+        homes: dict[tuple[str, int], Path] = {}
+        for size in self._plan.sizes:
+            home = homes[TREERING, size] = shutil.copytree(stores.prepared(cache, size, self._say), scratch / str(size))
+            if cluster:
+                self._say(f"Treering, {size:,} memories: copying to PostgreSQL")
+                homes[ON_POSTGRES, size] = stores.in_database(home, cluster, scratch / f"{size}-postgres")
         with ExitStack() as stack:
             peer_homes = {
                 (peer, size): stack.enter_context(peer.copy(str(size), corpus.texts(size)))
@@ -54,7 +57,7 @@ class Speed:
             }
             self._cold_starts(homes, peer_homes)
             self._say("starting the services")
-            ours = [self._serve(stack, size, home) for size, home in homes.items()]
+            ours = [self._serve(stack, system, size, home) for (system, size), home in homes.items()]
             with ExitStack() as running:
                 theirs = [
                     (peer, size, running.enter_context(closing(peer.start(home))))
@@ -68,9 +71,9 @@ class Speed:
             self._imports(ours)
         return self._samples
 
-    def _serve(self, stack: ExitStack, size: int, home: Path) -> Served:
+    def _serve(self, stack: ExitStack, system: str, size: int, home: Path) -> Served:
         service = stack.enter_context(serving(home))
-        return Served(size, home, service.pid, stack.enter_context(closing(service.session(corpus.PROJECT))))
+        return Served(size, home, service.pid, stack.enter_context(closing(service.session(corpus.PROJECT))), system)
 
     def _rounds(self, activity: str, rounds: int, turns: list[Turn], source: Iterator[str], each: int) -> None:
         for number in range(rounds):
@@ -88,10 +91,10 @@ class Speed:
 
         return turn
 
-    def _cold_starts(self, homes: dict[int, Path], peer_homes: dict[tuple[Peer, int], Path]) -> None:
+    def _cold_starts(self, homes: dict[tuple[str, int], Path], peer_homes: dict[tuple[Peer, int], Path]) -> None:
         turns = [
-            self._timing(Series(TREERING, Measure.COLD, size), partial(systems.cold_recall, home), skip=0)
-            for size, home in homes.items()
+            self._timing(Series(system, Measure.COLD, size), partial(systems.cold_recall, home), skip=0)
+            for (system, size), home in homes.items()
         ]
         turns += [
             self._timing(Series(peer.name, Measure.COLD, size), partial(systems.cold_search, peer, home), skip=0)
@@ -136,19 +139,21 @@ class Speed:
             (next(event_shares), Measure.RECALL_BY_ID, Measure.PACK_BY_ID),
         ):
             recalled = [served.recall(task) for task in tasks]
-            self._samples.add_seconds(Series(TREERING, time, served.size), (one.seconds for one in recalled))
-            self._samples.add(Series(TREERING, pack, served.size), (one.tokens for one in recalled))
+            self._samples.add_seconds(Series(served.system, time, served.size), (one.seconds for one in recalled))
+            self._samples.add(Series(served.system, pack, served.size), (one.tokens for one in recalled))
 
     def _commands(self, ours: list[Served]) -> None:
         turns = [self._timing(Series(PYTHON, Measure.COMMAND), lambda _: systems.bare_python(), skip=0)]
         turns += [
-            self._timing(Series(TREERING, Measure.COMMAND, one.size), partial(systems.recall_command, one.home), skip=0)
+            self._timing(
+                Series(one.system, Measure.COMMAND, one.size), partial(systems.recall_command, one.home), skip=0
+            )
             for one in ours
         ]
         self._rounds("commands", self._plan.rounds, turns, self._questions, self._plan.commands)
 
     def _writes(self, ours: list[Served], theirs: list[tuple[Peer, int, Channel]]) -> None:
-        turns = [self._timing(Series(TREERING, Measure.WRITE, served.size), served.write) for served in ours]
+        turns = [self._timing(Series(served.system, Measure.WRITE, served.size), served.write) for served in ours]
         turns += [
             self._timing(Series(peer.name, Measure.WRITE, size), partial(peer.write, channel))
             for peer, size, channel in theirs
@@ -172,11 +177,11 @@ class Speed:
             while not importing.done():
                 seconds.append(served.recall(next(self._questions)).seconds)
             importing.result()
-        self._samples.add_seconds(Series(TREERING, Measure.RECALL_IN_IMPORT, served.size), seconds)
+        self._samples.add_seconds(Series(served.system, Measure.RECALL_IN_IMPORT, served.size), seconds)
         self._note_state(served)
 
     def _import(self, served: Served, texts: list[str]) -> None:
-        self._samples.add(Series(TREERING, Measure.BULK, served.size), [len(texts) / served.write_all(texts)])
+        self._samples.add(Series(served.system, Measure.BULK, served.size), [len(texts) / served.write_all(texts)])
         self._note_state(served)
 
     def _encode_all(self, texts: list[str]) -> None:
@@ -187,7 +192,7 @@ class Speed:
 
     def _note_state(self, served: Served) -> None:
         served.check_whole()
-        self._note_memory(TREERING, served.size, served.pid)
+        self._note_memory(served.system, served.size, served.pid)
 
     def _note_memory(self, system: str, size: int, pid: int) -> None:
         self._samples.add(Series(system, Measure.RESIDENT, size), [systems.resident_mb(pid)])

@@ -12,6 +12,7 @@ from treering.errors import TreeringError
 from treering.eval.bench import corpus
 from treering.eval.bench.corpus import PROJECT, Step
 from treering.eval.bench.progress import Progress
+from treering.eval.postgres import Cluster
 from treering.eval.serving import serving
 from treering.service import requests
 from treering.service.client.session import Session
@@ -39,6 +40,14 @@ def prepared(cache: Path, size: int, say: Progress) -> Path:
     with serving(home.path) as service, closing(service.session(PROJECT)) as session:
         wait_until_indexed(session, f"Treering, {size:,} memories: embedding", say)
     return home.path
+
+
+def in_database(source: Path, cluster: Cluster, home: Path) -> Path:
+    """A data folder for a node of a database with the same store."""
+    from treering.service.care import moving
+
+    moving.to_database(Home(source), cluster.adopt(home))
+    return home
 
 
 def wait_until_indexed(session: Session, activity: str, say: Progress) -> None:

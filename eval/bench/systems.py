@@ -16,6 +16,7 @@ from typing import Any
 from treering.errors import TreeringError
 from treering.eval.bench.corpus import PROJECT
 from treering.eval.bench.peer import Peer
+from treering.eval.bench.samples import TREERING
 from treering.service.client.launcher import Launcher
 from treering.service.client.session import Session
 from treering.service.home import Home
@@ -84,6 +85,7 @@ class Served:
     home: Path
     pid: int
     session: Session
+    system: str = TREERING
 
     def event_ids(self) -> list[str]:
         return [event["id"] for page in self.session.pages("/events", project=PROJECT) for event in page["events"]]

@@ -95,8 +95,8 @@ def _peers(report: Report) -> Iterator[str]:
         for peer in report["peers"]
     ]
     lines += [f"- **{name} was left out.** {cause}" for name, cause in report["left_out"].items()]
-    yield "## Peers"
-    yield "\n".join(lines) or "None was run; `--peers` adds them."
+    yield "## Other systems"
+    yield "\n".join(lines) or "No peer was run; `--peers` adds them."
 
 
 def _amount(value: float | None, unit: str) -> str:

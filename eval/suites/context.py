@@ -30,7 +30,7 @@ def measure(run: Run) -> None:
     run.cache.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=run.cache) as folder,
-        serving(Path(folder)) as service,
+        serving(run.home(Path(folder))) as service,
         closing(Session(service.url)) as session,
     ):
         for variant in run.variants(_NO_SESSION, _LATEST):

@@ -49,6 +49,7 @@ def measure(run: Run) -> None:
         with tempfile.TemporaryDirectory() as folder:
             home, clock = Home(Path(folder)), _Clock()
             home.config.write_text("" if variant is OURS else "decay_p1 = 0\ndecay_p2 = 0\n")
+            run.home(home.path)
             with closing(Treering(home, clock)) as core:
                 core.start()
                 core.ready.wait()

@@ -12,6 +12,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from treering.eval.serving import leave_the_users_store
 from treering.service.client.launcher import Launcher
 from treering.service.client.session import Session
 from treering.service.home import Home
@@ -71,7 +72,7 @@ def main():
     scratch = Path(tempfile.mkdtemp(prefix="treering-payments-"))
     (scratch / "work").mkdir()
     home = Home(scratch / "data")
-    os.environ.pop("TREERING_PORT", None)  # the user's own service may be on it
+    leave_the_users_store()
     os.environ.update(TREERING_HOME=str(home.path), TREERING_PROJECT=PROJECT)
     try:
         with closing(Session()) as session:

@@ -21,7 +21,7 @@ def project_of(state: State, op: Op) -> str:
 
 
 def split(record: Mapping[str, Any], owner: Callable[[Op], str]) -> dict[str, Json]:
-    """If there are several parts, each notes in `places` where its operations and its past stood."""
+    """If there are several parts, each notes how many, and in `places` where its operations and its past stood."""
     lists = {
         "ops": [{owner(op): op} for op in record["ops"]],
         "past": [split(entry, owner) for entry in record.get("past", ())],
@@ -30,7 +30,9 @@ def split(record: Mapping[str, Any], owner: Callable[[Op], str]) -> dict[str, Js
     if len(projects) < 2:
         return {next(iter(projects), ""): dict(record)}
     common = {name: value for name, value in record.items() if name not in lists}
-    parts: dict[str, Json] = {project: common | {"ops": [], "places": {}} for project in projects}
+    parts: dict[str, Json] = {
+        project: common | {"ops": [], "places": {}, "parts": len(projects)} for project in projects
+    }
     for name, items in lists.items():
         for place, shares in enumerate(items):
             for project, share in shares.items():
@@ -42,7 +44,9 @@ def split(record: Mapping[str, Any], owner: Callable[[Op], str]) -> dict[str, Js
 def join(parts: Sequence[Json]) -> Json:
     if "places" not in parts[0]:
         return parts[0]
-    record = {name: value for name, value in parts[0].items() if name not in ("ops", "past", "places")}
+    if len(parts) != parts[0]["parts"]:
+        raise ValueError("a part is missing")
+    record = {name: value for name, value in parts[0].items() if name not in ("ops", "past", "places", "parts")}
     for name in ("ops", "past"):
         shares: dict[int, list[Json]] = {}
         for part in parts:

@@ -24,9 +24,8 @@ from treering.graph.side_files import STORE_WIDE, SideFiles
 from treering.graph.state import State
 from treering.service.catalog import Catalog
 from treering.service.folder_files import FolderFiles
-from treering.service.home import Home, file_name
+from treering.service.home import SIDE_FOLDERS, Home, file_name
 
-SIDE_FOLDERS = ("sessions", "sync", "tokens", "spool", "originals")
 _RECORDS_AT_ONCE = 1_000
 
 

@@ -1,0 +1,92 @@
+import json
+
+import pytest
+from processes import command_line
+from support import running
+
+from treering.errors import Conflict
+from treering.graph.postgres.store import PostgresStore
+from treering.service.care import migration
+from treering.service.home import Home
+
+SESSION = [
+    {"role": "user", "content": "Let's go with idempotency keys for refunds, because retries must be safe."},
+    {"role": "assistant", "content": "I added the keys to the refund endpoint."},
+]
+
+
+def fill(api):
+    choose = api.add("Choose the queue")
+    retry = api.add("为退款增加重试", choose)
+    outcome = api.done(choose, "Use Redis streams, since we run Redis already")
+    api.supersede(outcome, "Use SQS", "nobody wants to run Redis")
+    batch = [{"text": f"Note {n} about refunds", "project": ("shop", "global", "订单")[n % 3]} for n in range(30)]
+    api.ok("DELETE", f"/memories/{api.post('/memories/batch', memories=batch)['memories'][0]['id']}")
+    api.post("/sessions/one/messages", project="shop", messages=SESSION, wait=True)
+    return retry
+
+
+def answers(api, event):
+    api.core.maintain()
+    return {
+        "store": api.core.store.journal.store_id,
+        "history": list(api.core.store.journal.history()),
+        "packs": [api.recall(task, peek=True)["text"] for task in (event, "how are refunds retried")],
+        "baton": api.get("/handoff", project="shop")["text"],
+        "again": api.post("/sessions/one/messages", project="shop", messages=SESSION, wait=True)["turns"],
+        "vectors": api.core.indexer.vectors.keys(),
+        "notices": [notice for notice in api.get("/status")["notices"] if "graph" not in notice],
+    }
+
+
+def test_a_store_moves_to_the_database_and_back_whole(tmp_path, database_url):
+    home = Home(tmp_path / "data")
+    home.path.mkdir()
+    home.config.write_text("\ufeff# mine\r\nhit_gain = 0.02\r\n")
+    with running(home.path) as api:
+        event = fill(api)
+        before = answers(api, event)
+    assert before["baton"] and "SQS" in before["packs"][0]
+
+    assert migration.to_database(home, database_url).records == len(before["history"])
+    assert not home.journal.exists() and not home.config.stat().st_mode & 0o077
+    with running(home.path) as api, running(tmp_path / "other", database_url) as other:
+        assert api.core.store.shared and api.core.config.hit_gain == 0.02
+        assert answers(api, event) == answers(other, event) == before
+        other.remember("Refunds over 500 need a second approval")
+        later = answers(other, event)
+
+    migration.to_folder(home)
+    assert "# mine" in home.config.read_text()
+    with running(home.path) as api:
+        assert not api.core.store.shared
+        assert answers(api, event) == later
+
+
+def test_the_command_refuses_a_target_that_holds_data_and_names_no_password(tmp_path, cluster, database_url):
+    with command_line(tmp_path) as cli:
+        cli.text("remember", "Prices are whole cents")
+        for words, said in (
+            (["postgresql://me:hunter2@127.0.0.1/a b"], "no database URL"),
+            ([database_url.replace(cluster.password, "hunter2")], "password authentication failed"),
+            (["database"], "No database is named"),
+            (["--from", database_url], "already holds a store"),
+            ([], "Name one target"),
+        ):
+            result = cli.run("migrate", *words)
+            assert result.code and said in result.err and "hunter2" not in result.err, result.err
+
+        done = cli.json("migrate", database_url)
+        assert done["records"] and cluster.password not in json.dumps(done)
+        assert "whole cents" in cli.text("search", "prices")
+        assert cli.json("status")["backend"].startswith("PostgreSQL")
+
+    second = Home(tmp_path / "second")
+    with running(second.path) as api:
+        api.remember("Another store")
+    with pytest.raises(Conflict, match="already holds a store"):
+        migration.to_database(second, database_url)
+    store = PostgresStore(database_url)
+    store.close()
+    assert [memory.text for memory in store.state.memories.values()] == ["Prices are whole cents"]
+    assert second.journal.exists() and not second.config.exists()

@@ -157,6 +157,7 @@ class ConfinedState(State):
 class _ConfinedWalks:
     def __init__(self, whole: Walks, state: ConfinedState) -> None:
         self._whole, self._has = whole, state.has
+        self.rebuild = whole.rebuild
         self.open, self.queue, self.flush, self.close = whole.open, whole.queue, whole.flush, whole.close
 
     def upstream(self, event_id: str) -> Walk:

@@ -77,6 +77,11 @@ class Store:
         self._walks = walks
 
     @property
+    def outages(self) -> int:
+        """Rises whenever the connection to the database is lost."""
+        return 0
+
+    @property
     def _position(self) -> tuple[str, int]:
         return self.journal.store_id, self.journal.seq
 

@@ -113,7 +113,8 @@ class Transaction:
 
     def _check_put(self, op: Op) -> None:
         if op["type"] == "project":
-            return self.writer.check_write(op["id"])
+            self.writer.check_write(op["id"])
+            return
         if "project" in op["set"]:
             self.writer.check_write(op["set"]["project"])
         if op["id"] in self.whole.events or op["id"] in self.whole.memories:

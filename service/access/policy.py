@@ -24,7 +24,7 @@ _ROUTES = {
         GET /recall, POST /recall, GET /search, GET /next, GET /resolve, GET /history/{id},
         GET /memories, GET /memories/{id}, GET /events, GET /events/{id}, GET /projects, GET /status,
         GET /garden, GET /review, GET /lint, GET /inbox, GET /runs, GET /export, GET /feedback-schema,
-        GET /handoff, POST /injections, POST /context, POST /mcp, GET /openapi.json,
+        GET /handoff, GET /originals/{handle}, POST /injections, POST /context, POST /mcp, GET /openapi.json,
         GET /ui/data/plan, GET /ui/data/event, GET /ui/data/memories, GET /ui/data/memory
     """,
     Need.WRITE: """

@@ -1,4 +1,4 @@
-"""Tokens: each is shown once, and only its hash is kept. Every request reads it afresh, so a revocation is immediate."""
+"""Tokens: each is shown once, and only its hash is kept. Every request reads it afresh, so revoking is immediate."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from treering.errors import Conflict, NotFound, Unauthorized
+from treering.errors import Conflict, NotFound, TreeringError, Unauthorized
 from treering.graph.callers import OWNER, SERVICE, Caller
 from treering.graph.side_files import STORE_WIDE
 from treering.service.core import Treering
@@ -138,7 +138,11 @@ def bearer(core: Treering, token: str) -> Caller:
     if not token:
         raise Unauthorized("This server answers only with a token.", _ASK)
     shaped = _SHAPE.fullmatch(token)
-    stored = _load(core, _path(shaped[1])) if shaped else None
+    try:
+        stored = _load(core, _path(shaped[1])) if shaped else None
+    except TreeringError:
+        # Its cause names the server's disk or database, and the caller is not known yet.
+        raise TreeringError("Tokens cannot be checked at present.", "Try again shortly.") from None
     if stored is None or not hmac.compare_digest(stored.sha256.encode(), _digest(token).encode()):
         raise Unauthorized("This server does not know that token.", _ASK)
     if (status := stored.view(core.store.clock()).status) != "valid":

@@ -27,7 +27,7 @@ _ANYONE = Caller("anyone", "anyone", frozenset(), writes=False)
 
 
 class Gate:
-    """Refuses other sites' pages, callers without the right and oversized bodies, and holds requests during the start."""
+    """Refuses other sites' pages, unentitled callers and oversized bodies, and holds requests during the start."""
 
     def __init__(self, app: ASGIApp, ready: threading.Event, core: Treering | None = None, owner_key: str = "") -> None:
         self._app = app

@@ -5,6 +5,7 @@ from fastapi import FastAPI, Response
 from treering.graph import lookup
 from treering.graph.model import Event
 from treering.service import projects
+from treering.service.access import status as access
 from treering.service.core import Treering
 from treering.service.fields import Title
 from treering.service.formats import importing
@@ -16,13 +17,13 @@ from treering.service.requests import Import, ProjectChange
 def add(app: FastAPI, core: Treering) -> None:
     @app.get("/health", responses={503: {"model": Health, "description": "Still starting"}}, tags=["store"])
     async def health(response: Response) -> Health:
-        found = core.health()
+        found = access.health(core)
         response.status_code = 503 if found.status == "starting" else 200
         return found
 
     @app.get("/status", tags=["store"])
     def status() -> ServiceStatus:
-        return core.status()
+        return access.status(core)
 
     @app.get("/projects", tags=["store"])
     def list_projects() -> ProjectList:

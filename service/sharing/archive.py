@@ -38,7 +38,7 @@ def load(core: Treering, files: Sequence[ImportFile], report: ImportReport) -> l
     for file in files:
         contents = reading.read(file.text)
         if renamed := _new_ids(core, contents):
-            contents = reading.read(_rename(file.text, renamed))
+            contents = _renamed(file.text, renamed, contents)
             report.warnings.append("The records have ids of this server's, because the token is not for all projects.")
         with core.store.transaction("import") as tx:
             merge = _Merge(tx, contents, list(told(tx.whole, core.store.journal.history())))
@@ -73,8 +73,13 @@ def _new_ids(core: Treering, contents: reading.Contents) -> dict[str, str]:
         }
 
 
-def _rename(text: str, ids: dict[str, str]) -> str:
-    return _ID.sub(lambda found: ids.get(found[0], found[0]), text)
+def _renamed(text: str, ids: dict[str, str], before: reading.Contents) -> reading.Contents:
+    """Texts that mention a record follow it. One whose id is written with escapes is missed, and so left out."""
+    after = reading.read(_ID.sub(lambda found: ids.get(found[0], found[0]), text))
+    expected = {(kind, ids.get(key, key)) for kind, key in before.nodes}
+    for key in after.nodes.keys() - expected:
+        after.problems.append((after.nodes.pop(key)[0], "Its id is not written plainly."))
+    return after
 
 
 class _Merge:

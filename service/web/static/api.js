@@ -5,13 +5,26 @@ export const query = (fields) =>
 
 const problem = (cause, fix) => Object.assign(new Error(cause), { fix });
 
+// Not a cookie, which the browser would attach to other pages' requests too.
+export const token = {
+  get: () => localStorage.getItem("token"),
+  // A header cannot carry other characters, and no token has any.
+  set: (value) => localStorage.setItem("token", value.replace(/[^!-~]/g, "?")),
+  clear: () => localStorage.removeItem("token"),
+};
+
 export async function send(method, path, body) {
-  const headers = { "Treering-Author": "web page" };
+  const headers = { "Treering-Author": "web page", ...(token.get() && { Authorization: `Bearer ${token.get()}` }) };
   const response = await fetch(path, { method, headers, cache: "no-store", body: JSON.stringify(body) }).catch(() => {
     throw problem("The service does not answer.", "Run `treering ui` to start it and get its address.");
   });
   const data = await response.json().catch(() => null);
   if (response.ok && data) return data;
+  if (response.status === 401) {
+    token.clear();
+    dispatchEvent(new CustomEvent("signedout", { detail: data?.cause }));
+    throw problem(data?.cause ?? "A token is needed.", "Ask the server's owner for one.");
+  }
   throw problem(data?.cause ?? `The service's answer (${response.status}) cannot be read.`, data?.fix ?? "Try again.");
 }
 

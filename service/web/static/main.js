@@ -1,12 +1,13 @@
 // The frame around the views: projects, navigation, the theme and the keyboard.
 
-import { get, loader, poll } from "./api.js";
+import { get, loader, poll, token } from "./api.js";
 import { empty, failure, fill, h } from "./dom.js";
 import { graphView } from "./graph.js";
 import { inboxView } from "./inbox.js";
 import { memoriesView } from "./memories.js";
 import { recallView } from "./recall.js";
 import { address, go, route } from "./route.js";
+import { askForToken, signOut, takeToken } from "./signin.js";
 
 // A view is `(root, project, signal) => ({update, keys})`. It lives until the view or the project changes.
 const VIEWS = { graph: graphView, recall: recallView, memories: memoriesView, inbox: inboxView };
@@ -15,11 +16,12 @@ const POLL_MILLISECONDS = 2500;
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
 const tabs = [...document.querySelectorAll("nav a")];
+const signedIn = new AbortController();
 let projects;
 let mounted;
 
 function render() {
-  if (!projects) return;
+  if (!projects || signedIn.signal.aborted) return;
   const { view, project } = route();
   if (!Object.hasOwn(VIEWS, view)) return go({ view: "graph" }, { replace: true });
   if (!project && projects.length) {
@@ -66,7 +68,11 @@ const refreshProjects = loader(
     byId("offline").hidden = true;
     render();
   },
-  (error) => (projects ? (byId("offline").hidden = false) : fill(main, failure(error))),
+  (error) => {
+    if (signedIn.signal.aborted) return;
+    if (projects) byId("offline").hidden = false;
+    else fill(main, failure(error));
+  },
 );
 
 function showActivity({ project, asked = 0, running = 0 }) {
@@ -112,7 +118,19 @@ addEventListener("keydown", (event) => {
     action(event);
   }
 });
-addEventListener("hashchange", render);
+addEventListener("hashchange", () => (takeToken() ? location.reload() : render()));
+addEventListener(
+  "signedout",
+  ({ detail }) => {
+    signedIn.abort();
+    mounted?.life.abort();
+    mounted = undefined;
+    for (const id of ["project", "goal", "signout"]) byId(id).hidden = true;
+    askForToken(main, detail);
+  },
+  { once: true },
+);
+byId("signout").addEventListener("click", signOut);
 main.addEventListener("answered", refreshActivity);
 byId("project").addEventListener("change", ({ target }) => {
   location.hash = address({ view: route().view, project: target.value });
@@ -121,5 +139,7 @@ byId("theme").addEventListener("click", switchTheme);
 byId("help").addEventListener("click", KEYS["?"]);
 
 if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
+takeToken();
+byId("signout").hidden = !token.get();
 refreshProjects();
-poll(() => Promise.all([refreshProjects(), refreshActivity()]), POLL_MILLISECONDS);
+poll(() => Promise.all([refreshProjects(), refreshActivity()]), POLL_MILLISECONDS, signedIn.signal);

@@ -1,0 +1,43 @@
+"""A service that requires tokens, and callers who hold one."""
+
+import os
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from fastapi.testclient import TestClient
+from support import Api
+
+from treering.service.core import Treering
+from treering.service.home import Home
+from treering.service.http.app import create_app
+
+OWNER_KEY = "the-owner's-key"
+
+
+def client(app, token):
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    return TestClient(app, base_url="http://memory.example", headers=headers)
+
+
+@contextmanager
+def team_server(path, database_url="", **options):
+    """Gives the owner's `Api`."""
+    with patch.dict(os.environ, {"TREERING_REQUIRE_TOKENS": "true", "TREERING_DATABASE_URL": database_url}):
+        core = Treering(Home(path), **options)
+    try:
+        core.start()
+        core.ready.wait()
+        with client(create_app(core, owner_key=OWNER_KEY), OWNER_KEY) as http:
+            yield Api(core, http)
+    finally:
+        core.close()
+
+
+def issue(owner, name, *projects, access="write", **fields):
+    return owner.post("/tokens", name=name, access=access, projects=projects, all_projects=not projects, **fields)
+
+
+def holder(owner, name, *projects, **fields):
+    """The `Api` of somebody with a new token: for these projects, or else for all."""
+    token = issue(owner, name, *projects, **fields)["token"]
+    return Api(owner.core, client(owner.http.app, token), *projects[:1])

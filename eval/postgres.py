@@ -45,7 +45,7 @@ class Cluster:
     def __init__(self, binaries: Path, folder: Path) -> None:
         self.password = secrets.token_hex(12)
         self._binaries, self._folder = binaries, folder
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[Any] | None = None
         self._how: dict[str, Any] = {"cwd": folder, "stdin": subprocess.DEVNULL}
         if os.getuid() == 0:
             self._give_up_root()
@@ -81,7 +81,7 @@ class Cluster:
     def start(self) -> None:
         place = ["-h", "127.0.0.1", "-p", str(self._port)]
         with (self._folder / "log").open("ab") as log:
-            command = [self._binaries / "postgres", "-D", "data", "-k", "", *place]
+            command = [str(self._binaries / "postgres"), "-D", "data", "-k", "", *place]
             self._process = subprocess.Popen(command, stdout=log, stderr=log, **self._how)
         deadline = time.monotonic() + _START_SECONDS
         while subprocess.run([self._binaries / "pg_isready", "-q", "-U", "treering", *place], **self._how).returncode:

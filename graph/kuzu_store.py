@@ -2,12 +2,13 @@
 
 Changes queue up and reach Kùzu before the next walk that needs them, or in the background, so that a write waits for
 one fsync only. Kùzu can accept a damaged log in silence, so a graph is trusted only if it was closed cleanly and its
-checksum still holds. Otherwise it is built again.
+checksum still holds. Otherwise it is built again. Once its file cannot be written, it lives in memory until the stop.
 """
 
 from __future__ import annotations
 
 import csv
+import ctypes
 import importlib.util  # noqa: F401  (Kùzu's COPY uses it without importing it)
 import json
 import logging
@@ -15,6 +16,7 @@ import shutil
 import threading
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -77,6 +79,7 @@ class KuzuStore:
         self._queue = _Changes()
         self._walks: dict[tuple[str, str], Walk] = {}
         self._behind = False  # the queue holds something that a walk could see
+        self._in_memory = False
         self._database: kuzu.Database | None = None
         self._connection: kuzu.Connection | None = None
         self._statements: dict[str, kuzu.PreparedStatement] = {}
@@ -123,7 +126,7 @@ class KuzuStore:
                 self._write(changes)
             except (RuntimeError, OSError) as error:
                 log.warning("The graph could not be written (%s); it will be rebuilt from the journal.", error)
-                self._disconnect()
+                self._leave_the_disk()
 
     def upstream(self, event_id: str) -> Walk:
         """What an event depends on or is part of, directly or not."""
@@ -161,7 +164,9 @@ class KuzuStore:
             self.flush()
             if self._connection is not None:
                 self._disconnect()
-                self._seal.write_text(json.dumps(self._fingerprint(position)))
+                if not self._in_memory:
+                    with suppress(OSError):
+                        self._seal.write_text(json.dumps(self._fingerprint(position)))
 
     def _has_edges(self, node_id: str, *relations: Relation) -> bool:
         return any(self._state.targets(relation, node_id) for relation in relations)
@@ -209,7 +214,7 @@ class KuzuStore:
             match = f"MATCH (:{source} {{id: $a}})-[r:{relation}]->(:{target} {{id: $b}})"
             statements.append((f"{match} DELETE r", [pair for pair, adding in edges if not adding]))
         for table, rows in added.items():
-            if len(rows) >= _BULK_ROWS:
+            if len(rows) >= _BULK_ROWS and not self._in_memory:
                 self._copy(table, rows)
             else:
                 self._run_each(_CREATE.get(table) or _connect_statement(cast(Relation, table)), rows)
@@ -243,27 +248,44 @@ class KuzuStore:
                 memories=list(self._state.memories),
                 edges={(relation, *pair): True for relation in _ENDS for pair in self._state.pairs(relation)},
             )
-            try:
-                if self._folder.is_file():
-                    self._folder.unlink()
-                shutil.rmtree(self._folder, ignore_errors=True)
-                self._folder.mkdir(mode=0o700)
-                self._connect()
-                self._run("CREATE NODE TABLE Event(id STRING PRIMARY KEY, status STRING)")
-                self._run("CREATE NODE TABLE Memory(id STRING PRIMARY KEY)")
-                for relation, (source, target) in _ENDS.items():
-                    self._run(f"CREATE REL TABLE {relation}(FROM {source} TO {target})")
-                self._write(everything)
-            except (RuntimeError, OSError) as error:
-                self._disconnect()
-                raise StorageError(
-                    f"The graph cannot be built in {self._folder}: {error}.", "Check the folder's free space."
-                ) from error
+            for last_try in (True,) if self._in_memory else (False, True):
+                try:
+                    self._create(everything)
+                    return
+                except (RuntimeError, OSError) as error:
+                    self._leave_the_disk()
+                    if last_try:
+                        raise StorageError(
+                            f"The graph cannot be built: {error}.", "Check the free disk space and memory."
+                        ) from error
+
+    def _create(self, everything: _Changes) -> None:
+        if self._folder.is_file():
+            self._folder.unlink()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        if not self._in_memory:
+            self._folder.mkdir(mode=0o700)
+        self._connect()
+        self._run("CREATE NODE TABLE Event(id STRING PRIMARY KEY, status STRING)")
+        self._run("CREATE NODE TABLE Memory(id STRING PRIMARY KEY)")
+        for relation, (source, target) in _ENDS.items():
+            self._run(f"CREATE REL TABLE {relation}(FROM {source} TO {target})")
+        self._write(everything)
+
+    def _leave_the_disk(self) -> None:
+        """Closing after a failed write makes Kùzu write again, and abort the process. So the handles are leaked."""
+        if not self._in_memory:
+            log.warning("The graph's file cannot be written, so the graph is kept in memory until the next start.")
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._statements, self._connection, self._database)))
+            self._statements, self._connection, self._database = {}, None, None
+        self._in_memory = True
+        self._disconnect()
 
     @zeroed_memory()
     def _connect(self) -> None:
+        place = ":memory:" if self._in_memory else self._file
         # Without both sizes Kùzu maps 8 TB, which fails under a memory cap.
-        self._database = kuzu.Database(self._file, buffer_pool_size=256 * 2**20, max_db_size=2**32, max_num_threads=1)
+        self._database = kuzu.Database(place, buffer_pool_size=256 * 2**20, max_db_size=2**32, max_num_threads=1)
         self._connection = kuzu.Connection(self._database)
         self._run(f"CALL var_length_extend_max_depth={_DEPTH}")
 

@@ -45,13 +45,8 @@ def main() -> None:
 
 def send(outbox: Outbox, server: Server) -> bool:
     """One pass. False if it is worth trying again soon."""
-    with _lock(outbox, "staging"):
-        for path in _older(traces.folder(outbox.home).glob(f"*{traces.HELD}"), _HELD_SECONDS):
-            traces.release(outbox.home, path)
-        for path in queued(outbox.home.spool):
-            from treering.service.agents.staging import stage  # loads pydantic, which a retry can do without
-
-            stage(outbox, path, server)
+    with _lock(outbox, "staging"), suppress(OSError):  # on a full disk, sending what is staged makes room
+        _stage_all(outbox, server)
     with ExitStack() as turn:
         # One sender works and one waits for each token, however many hooks run while the server hangs.
         slot = hashlib.sha256(server.token.encode()).hexdigest()[:8]
@@ -64,6 +59,22 @@ def send(outbox: Outbox, server: Server) -> bool:
         for path in _older(outbox.home.path.glob("*/*"), _KEEP_SECONDS):
             path.unlink(missing_ok=True)
     return settled
+
+
+def _stage_all(outbox: Outbox, server: Server) -> None:
+    for path in _older(traces.folder(outbox.home).glob(f"*{traces.HELD}"), _HELD_SECONDS):
+        traces.release(outbox.home, path)
+    for path in queued(outbox.home.spool):
+        from treering.service.agents.staging import stage  # loads pydantic, which a retry can do without
+
+        try:
+            stage(outbox, path, server)
+        except (ValueError, TypeError, AttributeError, RecursionError):  # one damaged capture holds up no other
+            _set_aside(path)
+
+
+def _set_aside(path: Path) -> None:
+    path.replace(path.with_suffix(".refused"))
 
 
 def _deliver_all(outbox: Outbox, session: Session) -> bool:
@@ -82,7 +93,7 @@ def _deliver_all(outbox: Outbox, session: Session) -> bool:
             if isinstance(error, Forbidden | NotFound):
                 barred.add(piece["project"])
             elif isinstance(error, InvalidInput | LimitExceeded):
-                path.replace(path.with_suffix(".refused"))
+                _set_aside(path)
             elif error.status == _SERVER_FAULT:
                 stuck.add((piece["project"], piece["session"]))
             else:
@@ -98,7 +109,7 @@ def _read(path: Path) -> Record:
     piece = as_record(path.read_text("utf-8", errors="replace"))
     if piece.keys() >= {"project", "session", "turns"}:
         return piece
-    path.replace(path.with_suffix(".refused"))
+    _set_aside(path)
     return {}
 
 

@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from treering.errors import Conflict, InvalidInput, StorageError
-from treering.service.atomic import replace_file
+from treering.service.atomic import draft_of
 from treering.service.client.servers import without_token
 
 BACKUP = ".treering-backup"
@@ -111,9 +111,9 @@ def _back_up(path: Path, content: bytes) -> Path:
 
 def _replace(path: Path, content: bytes, like: os.stat_result | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Private until it has the old file's owner and mode, which the umask must not narrow.
-    replace_file(path, content)
-    if like:
-        with suppress(PermissionError):
-            os.chown(path, like.st_uid, like.st_gid)
-        path.chmod(stat.S_IMODE(like.st_mode))
+    with draft_of(path, content) as draft:
+        if like:
+            with suppress(PermissionError):
+                os.chown(draft, like.st_uid, like.st_gid)
+            draft.chmod(stat.S_IMODE(like.st_mode))
+        draft.replace(path)

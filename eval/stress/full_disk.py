@@ -1,0 +1,185 @@
+"""The disk fills up under a running service, stays full over a start, and is freed.
+
+Where the system allows it the disk is a small tmpfs. That is mounted in a private namespace, so the scenario then runs
+in a child, as `python -m treering.eval.stress.full_disk FOLDER SEED`.
+"""
+
+from __future__ import annotations
+
+import errno
+import json
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from random import Random
+from typing import Protocol
+
+from treering.errors import StorageError, TreeringError
+from treering.eval.stress.plan import Findings, Plan
+from treering.eval.stress.process import Process
+from treering.eval.stress.sample import Sample, sample
+
+_MOUNT = 'mount -t tmpfs -o size=64m treering "$0" && exec "$@"'
+_WRITES = 40
+# Longer than the pause between two rounds of the service's background work, which must meet the full disk too.
+_LINGER_SECONDS = 2.6
+
+
+class _Disk(Protocol):
+    name: str
+
+    def launch(self, *, full: bool) -> Process: ...
+
+    def fill(self, service: Process) -> None: ...
+
+    def free(self, service: Process) -> None: ...
+
+
+class _Tmpfs:
+    name = "a real tmpfs of 64 MB"
+
+    def __init__(self, data: Path) -> None:
+        self._data = data
+        self._ballast = data / "ballast"
+
+    def launch(self, *, full: bool) -> Process:
+        self.fill() if full else self.free()
+        return Process(self._data)
+
+    def fill(self, service: Process | None = None) -> None:
+        try:
+            with self._ballast.open("ab", buffering=0) as file:
+                while True:
+                    file.write(bytes(1 << 16))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+
+    def free(self, service: Process | None = None) -> None:
+        self._ballast.unlink(missing_ok=True)
+
+
+class _FileLimit:
+    name = "RLIMIT_FSIZE, as no tmpfs could be mounted"
+
+    def __init__(self, data: Path) -> None:
+        self._data = data
+
+    def launch(self, *, full: bool) -> Process:
+        return Process(self._data, file_bytes=self._room() if full else None)
+
+    def fill(self, service: Process) -> None:
+        self._limit(service, self._room())
+
+    def free(self, service: Process) -> None:
+        self._limit(service, resource.RLIM_INFINITY)
+
+    def _room(self) -> int:
+        return (self._data / "journal.jsonl").stat().st_size + 1000
+
+    def _limit(self, service: Process, size: int) -> None:
+        if sys.platform == "linux":
+            resource.prlimit(service.child.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+def run(folder: Path, plan: Plan) -> Findings:
+    (folder / "data").mkdir(parents=True)
+    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", _MOUNT, str(folder / "data")]
+    if shutil.which("unshare") and subprocess.run([*mounted, "true"], capture_output=True).returncode == 0:
+        command = [sys.executable, "-P", "-m", __name__, str(folder), str(plan.seed)]
+        child = subprocess.run([*mounted, *command], capture_output=True, text=True)
+        if child.returncode:
+            raise TreeringError(child.stderr.strip()[-1000:])
+        return Findings(**json.loads(child.stdout))
+    return run_with_limit(folder, plan)
+
+
+def run_with_limit(folder: Path, plan: Plan) -> Findings:
+    if sys.platform != "linux":
+        return Findings({"the disk": "NOT RUN: only Linux can take room from a running process and give it back"})
+    store = sample(folder, plan.seed)
+    return _starve(store, _FileLimit(store.data), plan.seed)
+
+
+def _starve(store: Sample, disk: _Disk, seed: int) -> Findings:
+    found, random = Findings({"the disk": disk.name}), Random(f"disk {seed}")
+    witness = store.witness
+    writes = (witness.remember, witness.remember_many, witness.import_tasks, witness.add_event, witness.forget)
+    with disk.launch(full=False) as service:
+        # These wait in the indexes' buffers when the disk fills.
+        witness.add_event(service.started(), random, store.task)
+        witness.remember_many(service, random)
+        errors: list[TreeringError] = []
+        for number in range(_WRITES):
+            disk.fill(service)
+            errors += _errors(writes[number % len(writes)], service, random)
+        found.note(f"writes refused, of {_WRITES}", len(errors))
+        found.expect(errors, "No write was refused, so the disk was never full.")
+        unclear = [e for e in errors if not (isinstance(e, StorageError) and "space" in e.fix)]
+        found.expect_none("refusals other than a 507 with its fix", [f"HTTP {e.status}: {e.cause}" for e in unclear])
+        disk.fill(service)
+        time.sleep(_LINGER_SECONDS)
+        found.expect_none("reads that fail or are wrong meanwhile", _failed_reads(store, service))
+        disk.free(service)
+        errors = [error for write in writes for error in _errors(write, service, random)]
+        faults = [error.cause for error in errors] + store.audit(service) + witness.traces(store.data)
+        found.expect_none("faults once there is room, without a restart", faults)
+        witness.remember(service, random)
+        disk.fill(service)
+        logged = len(service.log)
+        service.stop()
+        found.expect("Traceback" not in service.log[logged:], f"A stop on a full disk: {service.last_words}")
+
+    with disk.launch(full=True) as service:
+        if service.starts():
+            found.note("a start on a full disk", "starts, and answers reads")
+            found.failures += _failed_reads(store, service)
+        else:
+            clear = service.refuses("space")
+            found.expect(clear, f"A start on a full disk: {service.last_words}")
+            found.note("a start on a full disk", "stops and says why" if clear else "FAILS UNCLEARLY")
+    with disk.launch(full=False) as service:
+        found.expect_none("writes lost, or stored though refused", store.audit(service.started()))
+    return found
+
+
+def _errors(write: Callable[[Process, Random], object], service: Process, random: Random) -> list[TreeringError]:
+    try:
+        write(service, random)
+    except TreeringError as error:
+        return [error]
+    return []
+
+
+def _failed_reads(store: Sample, service: Process) -> list[str]:
+    """Without `peek` too, since such a read has something to note."""
+    reads = {
+        "/search": {"q": "backup"},
+        "/recall": {"task": store.task},
+        **{path: {} for path in ("/next", "/memories", "/export", f"/events/{store.task}", f"/history/{store.task}")},
+    }
+    faults = []
+    for path, query in reads.items():
+        try:
+            service.get(path, **query)
+        except TreeringError as error:
+            faults.append(f"On a full disk, GET {path} got HTTP {error.status}: {error.cause}")
+    return faults or store.audit(service, indexed=False)
+
+
+def _in_the_namespace(folder: Path, seed: int) -> None:
+    store = sample(folder, seed, "outside")
+    data = shutil.copytree(store.data, folder / "data", dirs_exist_ok=True)
+    try:
+        print(json.dumps(asdict(_starve(replace(store, data=data), _Tmpfs(data), seed))))
+    except TreeringError as error:
+        sys.exit(error.cause)
+
+
+if __name__ == "__main__":
+    _in_the_namespace(Path(sys.argv[1]), int(sys.argv[2]))

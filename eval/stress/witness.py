@@ -1,0 +1,186 @@
+"""Writes to a service, remembers what it was told, and holds the service to that afterwards."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+
+from treering.errors import TreeringError
+from treering.eval.stress.process import PATIENCE_SECONDS, Process
+from treering.service.client.transport import Json, NoReply
+
+_FORMS = (
+    "The {} queue is drained before each release.",
+    "Invoices of the {} region are kept for seven years.",
+    "We chose {} because the old client leaked sockets.",
+    "Never restart {} while a backup is running.",
+    "{} 服务的超时时间改为三十秒。",
+    "发布之前必须先检查 {} 的日志。",
+)
+_WORD = re.compile(r"zq[a-z]{10}")
+# Of the writes since the last audit, this many of the latest are also searched for and recalled.
+_RECALLED = 12
+
+
+@dataclass
+class Witness:
+    """Each text has a word of its own. Several threads may write, each with its own `Random`; `audit` runs alone."""
+
+    kept: dict[str, str] = field(default_factory=dict)  # a text or a title, and its id if that is known
+    forgotten: set[str] = field(default_factory=set)
+    claims: dict[str, str] = field(default_factory=dict)  # an event, and the agent that won it
+    acknowledged: list[str] = field(default_factory=list)  # the kind of each request
+    forgettable: list[str] = field(default_factory=list)
+    # Requests that got no answer: either result is right, but for a part of one.
+    _unanswered: list[list[str]] = field(default_factory=list)
+    _perhaps_forgotten: list[str] = field(default_factory=list)
+    _recent: list[str] = field(default_factory=list)
+
+    def remember(self, service: Process, random: Random) -> Json:
+        with self._writing("write", random, 1) as written:
+            (text,) = written
+            reply = service.post("/memories", text=text)
+            written[text] = reply["id"]
+        self.forgettable.append(text)
+        return reply
+
+    def remember_many(self, service: Process, random: Random) -> None:
+        with self._writing("batch", random, random.randint(5, 30)) as written:
+            reply = service.post("/memories/batch", memories=[{"text": text} for text in written])
+            written |= {memory["text"]: memory["id"] for memory in reply["memories"]}
+        self.forgettable += written
+
+    def import_tasks(self, service: Process, random: Random) -> None:
+        with self._writing("import", random, random.randint(5, 30)) as written:
+            tasks = [{"id": f"bd-{word(title)}", "title": title, "status": "open", "priority": 2} for title in written]
+            service.post("/import", files=[{"name": "issues.jsonl", "text": "\n".join(map(json.dumps, tasks))}])
+
+    def add_event(self, service: Process, random: Random, *depends_on: str) -> str:
+        with self._writing("event", random, 1) as written:
+            (title,) = written
+            written[title] = service.post("/events", title=title, depends_on=depends_on, force=True)["id"]
+        return written[title]
+
+    def claim(self, service: Process, event: str, agent: str) -> None:
+        service.post(f"/events/{event}/claim", agent=agent)
+        self.claims[event] = agent
+        self.acknowledged.append("claim")
+
+    def finish(self, service: Process, random: Random, event: str) -> str:
+        """Gives the outcome's id."""
+        with self._writing("done", random, 1) as written:
+            (text,) = written
+            written[text] = service.post(f"/events/{event}/done", outcome=text)["outcome_id"]
+        return written[text]
+
+    def forget(self, service: Process, random: Random) -> None:
+        if not self.forgettable:
+            self.remember(service, random)
+        text = self.forgettable.pop(random.randrange(len(self.forgettable)))
+        try:
+            service.delete(f"/memories/{self.kept[text]}")
+        except NoReply:
+            self._perhaps_forgotten.append(text)
+            raise
+        del self.kept[text]
+        self.forgotten.add(text)
+        self.acknowledged.append("forget")
+
+    def excuse(self, line: bytes) -> None:
+        """What this line of the journal stored is lost by the scenario's own doing."""
+        lost = set(_WORD.findall(line.decode()))
+        self.kept = {text: known for text, known in self.kept.items() if word(text) not in lost}
+
+    def audit(self, service: Process, *, indexed: bool = True) -> list[str]:
+        """Every way in which the store differs from what was acknowledged."""
+        events = {event["id"]: event for event in service.every("events")}
+        stored = {memory["text"]: memory["id"] for memory in service.every("memories")}
+        stored |= {event["title"]: event["id"] for event in events.values()}
+        faults = self._settle(stored)
+        faults += [
+            f"Lost: {text}"
+            for text, known in self.kept.items()
+            if stored.get(text) is None or known not in ("", stored[text])
+        ]
+        faults += [f"Stored, though refused or forgotten: {text}" for text in stored.keys() - self.kept.keys()]
+        faults += [
+            f"The claim of {agent} on {event} is lost."
+            for event, agent in self.claims.items()
+            if event not in events or events[event]["agent"] != agent
+        ]
+        if indexed and (waiting := _unindexed(service)):
+            faults.append(f"{waiting} passages never got their vectors.")
+        recent, self._recent = self._recent or list(self.kept), []
+        for text in [text for text in recent if text in stored][-_RECALLED:]:
+            hits = service.get("/search", q=word(text), peek=True)["hits"]
+            # The texts are much alike, and a pack would show one for all.
+            items = service.get("/recall", task=word(text), without="diversity", peek=True)["items"]
+            for name, found in ("found by a search", hits), ("recalled", items):
+                if stored[text] not in [each["id"] for each in found]:
+                    faults.append(f"Stored, but not {name}: {text}")
+        return faults
+
+    def traces(self, data: Path) -> list[str]:
+        """The files that still hold a forgotten text."""
+        words = set(map(word, self.forgotten))
+        faults = []
+        for path in data.rglob("*"):
+            with suppress(FileNotFoundError, IsADirectoryError):
+                if left := words.intersection(_WORD.findall(path.read_bytes().decode("latin-1"))):
+                    faults.append(f"Forgotten, but still in {path.relative_to(data)}: {min(left)}")
+        return faults
+
+    def _settle(self, stored: dict[str, str]) -> list[str]:
+        """From here on an unanswered request is held to what became of it."""
+        faults = []
+        while self._unanswered:
+            texts = self._unanswered.pop()
+            found = {text: stored[text] for text in texts if text in stored}
+            self.kept |= found
+            if 0 < len(found) < len(texts):
+                faults.append(f"Only {len(found)} of one request's {len(texts)} records were stored.")
+        while self._perhaps_forgotten:
+            if (text := self._perhaps_forgotten.pop()) not in stored:
+                del self.kept[text]
+                self.forgotten.add(text)
+        return faults
+
+    @contextmanager
+    def _writing(self, kind: str, random: Random, count: int) -> Iterator[dict[str, str]]:
+        written = dict.fromkeys((_text(random) for _ in range(count)), "")
+        try:
+            yield written
+        except NoReply:
+            self._unanswered.append(list(written))
+            raise
+        self.kept.update(written)
+        self._recent += written
+        self.acknowledged.append(kind)
+
+
+def word(text: str) -> str:
+    if not (found := _WORD.search(text)):
+        raise TreeringError(f"This run did not write {text!r}.")
+    return found[0]
+
+
+def _text(random: Random) -> str:
+    return random.choice(_FORMS).format("zq" + "".join(random.choices("bcfghjkmnpqrtvwxz", k=10)))
+
+
+def _unindexed(service: Process) -> int:
+    """Waits for as long as the backlog shrinks."""
+    least, since = None, time.monotonic()
+    while waiting := int(service.get("/status")["unindexed"]):
+        if least is None or waiting < least:
+            least, since = waiting, time.monotonic()
+        if time.monotonic() - since > PATIENCE_SECONDS / 10:
+            break
+        time.sleep(0.05)
+    return waiting

@@ -277,7 +277,7 @@ def test_every_look_up_of_the_state_is_confined_or_built_on_one_that_is():
 
 
 def test_a_transaction_refuses_what_no_route_has_checked(worlds):
-    store = worlds[1].owner.core.store
+    store, ada = worlds[1].owner.core.store, Caller("ada", "1", frozenset({"shop"}))
     changes = [
         lambda tx: tx.project("new"),
         lambda tx: tx.memory(None, project="global", text="Mine"),
@@ -287,7 +287,6 @@ def test_a_transaction_refuses_what_no_route_has_checked(worlds):
         lambda tx: tx.link("supersedes", "m000000000008", "m000000000007"),
     ]
     for change in changes:
-        with acting_as(Caller("ada", "1", frozenset({"shop"}))), pytest.raises((Forbidden, Conflict)) as refusal:
-            with store.transaction("edit") as tx:
-                change(tx)
+        with acting_as(ada), pytest.raises((Forbidden, Conflict)) as refusal, store.transaction("edit") as tx:
+            change(tx)
         assert "zanzibar" not in str(refusal.value) or change is changes[3]

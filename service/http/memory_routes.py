@@ -9,9 +9,12 @@ from treering.service.http.direct import direct
 from treering.service.knowledge import forgetting, memories
 from treering.service.replies import MemoryList, MemoryView
 from treering.service.requests import MemoryBatch, MemoryEdit, MemoryQuery, NewMemory, Supersession
+from treering.service.unfinished import Unfinished
 
 
 def add(app: FastAPI, core: Treering) -> None:
+    core.part(Unfinished)
+
     @direct(app, "POST", "/memories", status_code=201, tags=["memories"])
     def remember(memory: NewMemory) -> MemoryView:
         return memories.remember(core, memory)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from treering.embeddings.terms import terms
 from treering.service.particulars import particulars, swapped
@@ -46,19 +47,23 @@ def contradicts(one: str, other: str) -> bool:
     same_subject = bool(smaller) and smaller <= larger and 2 * len(smaller) > len(larger)
     if a.negated != b.negated:
         return same_subject and a.numbers == b.numbers and len(larger - smaller) <= len(larger) // 5
+    # Most pairs are about different things, and are settled before a pattern is tried.
+    if not (same_subject if a.numbers != b.numbers else swapped(one, other) is not None):
+        return False
     if a.negated or _ADDS_ONE.search(one) or _ADDS_ONE.search(other):
         return False
     if a.numbers != b.numbers:
         one_differs = len(a.numbers - b.numbers) == len(b.numbers - a.numbers) == 1
         counted = not (_NUMBERED_THING.search(one) or _NUMBERED_THING.search(other))
-        return same_subject and one_differs and counted and _is_a_value(one, next(iter(a.numbers - b.numbers)))
+        return one_differs and counted and _is_a_value(one, next(iter(a.numbers - b.numbers)))
     swap = swapped(one, other)
     return swap is not None and smaller != larger and bool(_SETS_A_VALUE.search(" ".join(swap[-3:])))
 
 
-def _subject(text: str) -> set[str]:
+@lru_cache(maxsize=16_384)
+def _subject(text: str) -> frozenset[str]:
     spelt = particulars(text).number_words
-    return set(terms(_FILLER.sub(" ", text))) - _NOT_THE_SUBJECT - set(terms(" ".join(spelt)))
+    return frozenset(terms(_FILLER.sub(" ", text))) - _NOT_THE_SUBJECT - set(terms(" ".join(spelt)))
 
 
 def _is_a_value(text: str, number: str) -> bool:

@@ -7,6 +7,7 @@ from treering.graph.erasure import erase
 from treering.service import views
 from treering.service.core import Treering
 from treering.service.replies import EventView, MemoryView
+from treering.service.unfinished import Unfinished
 
 
 def forget_memory(core: Treering, name: str, project: str | None = None) -> MemoryView:
@@ -24,7 +25,8 @@ def forget_memory(core: Treering, name: str, project: str | None = None) -> Memo
         copies += [m for m in older if m.text == memory.text and m.project != memory.project]
         for each in memory, *copies:
             erase(tx, each)
-    core.purge([memory, *copies])
+        core.part(Unfinished).note([memory, *copies])
+    core.part(Unfinished).purge([memory, *copies])
     return view.model_copy(update={"forgotten": True, "current": False})
 
 
@@ -39,5 +41,6 @@ def forget_event(core: Treering, name: str, project: str | None = None) -> Event
         erase(tx, event)
         for part in view.parts if view.parent else ():
             tx.link("part_of", part, str(view.parent))
-    core.purge([event, *produced])
+        core.part(Unfinished).note([event, *produced])
+    core.part(Unfinished).purge([event, *produced])
     return view

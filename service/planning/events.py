@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from treering.errors import Conflict
+from treering.errors import Conflict, LimitExceeded
 from treering.graph import lookup, rules
 from treering.graph.model import Event
 from treering.graph.state import State
 from treering.graph.transaction import Transaction
-from treering.service import views
+from treering.service import limits, views
 from treering.service.core import Treering
 from treering.service.replies import EventList, EventView
 from treering.service.requests import EventEdit, EventQuery, NewEvent, Part, Proposal, Split
@@ -87,8 +87,21 @@ def add(tx: Transaction, part: Part, project: str, parent: Event | None) -> Even
     event = tx.event(None, project=project, **part.model_dump(include=set(Part.model_fields) - {"depends_on"}))
     for other in dependencies:
         rules.add_dependency(tx, event, other)
-    rules.set_parent(tx, event, parent)
+    _place(tx, event, parent)
     return event
+
+
+def _place(tx: Transaction, event: Event, parent: Event | None) -> None:
+    if parent and parent.id != tx.state.parent(event.id):
+        levels, parts = len(tx.state.ancestors(parent.id)) + 1, [event.id]
+        while parts:
+            levels, parts = levels + 1, [part for whole in parts for part in tx.state.sources("part_of", whole)]
+        if levels > limits.EVENT_DEPTH:
+            raise LimitExceeded(
+                f"Parts may be nested {limits.EVENT_DEPTH} levels deep.",
+                "Put it under an event higher up, or use `depends_on` for a sequence.",
+            )
+    rules.set_parent(tx, event, parent)
 
 
 def edit(core: Treering, name: str, change: EventEdit) -> EventView:
@@ -102,7 +115,7 @@ def edit(core: Treering, name: str, change: EventEdit) -> EventView:
             for dropped in set(tx.state.targets("depends_on", event.id)) - {other.id for other in wanted}:
                 tx.unlink("depends_on", event.id, dropped)
         if "parent" in sent:
-            rules.set_parent(tx, event, lookup.event(tx.state, change.parent, event.project) if change.parent else None)
+            _place(tx, event, lookup.event(tx.state, change.parent, event.project) if change.parent else None)
         for other in wanted:
             rules.add_dependency(tx, event, other)
     return written(core, event.id)

@@ -18,6 +18,7 @@ from treering.service.replies import ImportProblem, ImportReport
 from treering.service.requests import ImportFile
 from treering.service.sharing import edges, reading
 from treering.service.sharing.records import PROGRESS
+from treering.service.unfinished import Unfinished
 
 _HEADER = re.compile(r'(?<!\\)"treering"\s*:\s*"export"')
 _HEADER_CHARS = 400
@@ -43,8 +44,10 @@ def load(core: Treering, files: Sequence[ImportFile], report: ImportReport) -> l
         with core.store.transaction("import") as tx:
             merge = _Merge(tx, contents, list(told(tx.whole, core.store.journal.history())))
             merge.run()
+            if merge.erased:
+                core.part(Unfinished).note(merge.erased)
         if merge.erased:
-            core.purge(merge.erased)
+            core.part(Unfinished).purge(merge.erased)
         touched = {subject(op) for op in tx.ops if op["op"] == "put"} & merge.taken
         counted = {key for key in merge.taken if key[0] != "project"} or merge.taken
         report.created += len(counted & merge.created)

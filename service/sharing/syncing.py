@@ -21,6 +21,7 @@ from treering.service.sharing import changes, edges, layout, outgoing, records, 
 from treering.service.sharing.changes import PROJECT, SHARED, Change, Values
 from treering.service.sharing.ledger import Ledger, Ledgers
 from treering.service.sharing.merging import ConflictKind, Merged, Resolution
+from treering.service.unfinished import Unfinished
 
 _RELATIONS: tuple[Relation, ...] = (*outgoing.EDGE_FIELDS, "part_of", "supersedes")
 
@@ -77,12 +78,14 @@ def sync(core: Treering, request: Sync) -> SyncReport:
             created, erased = _apply_nodes(tx, merged, here, news, project)
             _apply_edges(tx, merged, report)
             after = outgoing.snapshot(tx.state, project) if tx.ops else here
+            if erased:
+                core.part(Unfinished).note(erased)
         shared = {key for key in after if key in merged.values or "-" in key}
         ledger.base = {key: outgoing.digests(after[key]) for key in shared}
         ledger.reported = {outgoing.digest(each.message) for each in merged.resolutions}
         ledgers.save(project, ledger)
     if erased:
-        core.purge(erased)
+        core.part(Unfinished).purge(erased)
     for key in merged.incomplete:
         _problem(report, key, "The file that creates it is missing, so its other changes wait.")
     updated = [key for key, values in here.items() if "-" not in key and after[key] and after[key] != values]

@@ -16,7 +16,7 @@ Rule = Literal[
     "empty-outcome", "no-acceptance", "orphan", "duplicate", "redundant-edge", "stale-claim", "superseded-basis"
 ]
 RULES: tuple[Rule, ...] = get_args(Rule)
-Rules = Annotated[list[Rule], BeforeValidator(comma_separated)]
+Rules = Annotated[list[Rule], Field(max_length=limits.LIST_ITEMS, fail_fast=True), BeforeValidator(comma_separated)]
 
 
 class LintQuery(Read):

@@ -117,13 +117,13 @@ def restore(home: Home, path: Path, *, force: bool = False) -> Restored:
                 if not force:
                     _require_empty(home)  # the service may have written meanwhile
                 warnings += _what_returns(home, staged, found) if force else []
-            folders = [] if config.database_url else [*SIDE_FOLDERS, "hooks"]
+            folders = ["other-notes", *([] if config.database_url else [*SIDE_FOLDERS, "hooks"])]
             kept = replacing.replace_store(home, staged, "replaced", folders)
             warnings += _restore_settings(home, manifest.settings)
     warnings += (f"{watch.path} is watched again." for watch in manifest.watches)
     into = config.backend if config.database_url else str(home.path)
     summary = _summary(path, manifest, found, warnings)
-    return Restored(**summary.model_dump(), into=into, aside=kept and str(kept), stopped=stopped)
+    return Restored(**summary.model_dump(), into=into, aside=str(kept) if kept else None, stopped=stopped)
 
 
 @contextmanager
@@ -143,7 +143,9 @@ def _side_files(source: Home, home: Home) -> Iterator[tuple[str, float, Iterable
     for place, folders in places:
         files = FolderFiles(place.path)
         for file in (file for folder in folders for file in files.under(folder)):
-            if "/." not in file.path and file.path not in seen and (data := files.read(STORE_WIDE, file.path)):
+            if "/." in file.path or file.path in seen:
+                continue
+            if (data := files.read(STORE_WIDE, file.path)) is not None:
                 seen.add(file.path)
                 yield file.path, file.changed_at, [data]
 
@@ -191,9 +193,8 @@ def _old_store(home: Home) -> Survey:
 
 def _require_empty(home: Home) -> None:
     if (old := _old_store(home)).holds_data:
-        counts = f"{len(old.state.events_in(None)):,} events and {len(old.state.memories_in(None)):,} memories"
         raise Conflict(
-            f"{home.path} holds a {'damaged store' if old.faults else f'store of {counts}'}. Nothing was changed.",
+            f"{home.path} holds a {'damaged store' if old.faults else 'store with data'}. Nothing was changed.",
             f"Add --force to replace it; it is then kept in {home.aside}. Or set TREERING_HOME to another folder.",
         )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -16,25 +17,28 @@ from treering.embeddings.loading import load_encoder
 from treering.errors import NotFound, TreeringError
 from treering.graph.journal import Journal
 from treering.graph.kuzu_store import KuzuStore
+from treering.graph.side_files import STORE_WIDE
 from treering.service.atomic import replace_file
 from treering.service.care import indexes, replacing, surroundings
 from treering.service.care.examining import check_invariants, check_journal
-from treering.service.care.findings import RUN_DOCTOR, Examined, Finding, Mode, Subject
+from treering.service.care.findings import RUN_DOCTOR, Diagnosis, Examined, Mode, Subject
 from treering.service.care.salvage import salvage
-from treering.service.care.survey import Survey, survey_home
+from treering.service.care.stand_ins import sync_ledgers
+from treering.service.care.survey import Survey, last_known, survey_home
 from treering.service.care.witnesses import Holdings
 from treering.service.client.address import Address, find, unusable
 from treering.service.client.launcher import Launcher, Observer
-from treering.service.client.transport import Transport
+from treering.service.client.transport import NoReply, Transport, Unreachable
 from treering.service.config import Config
 from treering.service.folder_files import FolderFiles
 from treering.service.home import Home
 
 _ANSWER_SECONDS = 3600
+_LEAVING_SECONDS = 0.5
 _SUBJECTS: tuple[Subject, ...] = get_args(Subject)
 
 
-def doctor(home: Home, mode: Mode = "repair", observer: Observer | None = None) -> list[Finding]:
+def doctor(home: Home, mode: Mode = "repair", observer: Observer | None = None) -> list[Diagnosis]:
     """A finding or more for each subject. One that could not be checked is `skipped`."""
     if home.path.exists() and not home.path.is_dir():
         raise unusable(home, FileExistsError())
@@ -48,7 +52,7 @@ def doctor(home: Home, mode: Mode = "repair", observer: Observer | None = None) 
     if any(finding.status == "problem" for finding in findings):
         unseen = set(_SUBJECTS) - {finding.check for finding in findings}
         findings += (
-            Finding(check=name, status="skipped", detail="Not checked, for a problem above.") for name in unseen
+            Diagnosis(check=name, status="skipped", detail="Not checked, for a problem above.") for name in unseen
         )
     return sorted(findings, key=lambda finding: _SUBJECTS.index(finding.check))
 
@@ -56,7 +60,7 @@ def doctor(home: Home, mode: Mode = "repair", observer: Observer | None = None) 
 class _Visit:
     def __init__(self, home: Home, mode: Mode, observer: Observer) -> None:
         self.home, self.mode, self.observer = home, mode, observer
-        self.findings: list[Finding] = []
+        self.findings: list[Diagnosis] = []
 
     def run(self) -> None:
         home = self.home
@@ -65,24 +69,41 @@ class _Visit:
         config, finding = surroundings.check_config(home)
         self.findings += [finding, surroundings.check_space(home)]
         with self._checking("service"):
-            if config and config.database_url and not find(home):
-                Launcher(home, self.observer).url()
-            if address := find(home):
-                self._with_service(address, config)
-            elif not home.path.exists():
-                self._add("journal", f"Nothing is stored yet in {home.path}.")
-                self._load_model(config)
-            elif config is None and not home.journal.exists():
-                return  # the store may be in a database
-            else:
-                with replacing.staging(home) as staged:
-                    if not (address := find(home)):
-                        with replacing.seized(home):
-                            self._add("service", "It is not running.")
-                            self._without_service(config, staged)
-                if address:  # it was being started
-                    self._with_service(address, config)
+            self._check_store(config)
         self.findings += surroundings.also_listed(home)
+
+    def _check_store(self, config: Config | None) -> None:
+        home = self.home
+        if config and config.database_url and not find(home):
+            Launcher(home, self.observer).server()
+        if self._ask_service(config):
+            return
+        # With settings that cannot be read, only a journal shows that the store is here and not in a database.
+        is_here = not config.database_url if config else home.journal.exists() or last_known(home)
+        if not home.path.exists():
+            self._add("journal", f"Nothing is stored yet in {home.path}.")
+            self._load_model(config)
+        elif is_here:
+            with replacing.staging(home) as staged:
+                if not (started := find(home)):
+                    with replacing.seized(home):
+                        self._add("service", "It is not running.")
+                        self._without_service(config, staged)
+            if started:
+                self._check_store(config)
+
+    def _ask_service(self, config: Config | None) -> bool:
+        """A service has its address before it has read the journal, so it may be about to give up."""
+        if (address := find(self.home)) is None:
+            return False
+        try:
+            self._with_service(address, config)
+        except (Unreachable, NoReply):
+            time.sleep(_LEAVING_SECONDS)
+            if find(self.home) == address or (config and config.database_url):
+                raise
+            return False
+        return True
 
     def _with_service(self, address: Address, config: Config | None) -> None:
         self.observer.progress("The service is checking the store")
@@ -100,7 +121,7 @@ class _Visit:
         self.findings += [f for f in seen.findings if f.status == "repaired" or (seen.shared and f.check != "files")]
         with replacing.staging(self.home) as staged, replacing.seized(self.home):
             again = "The next command starts it." if address.detached else "Start `treering serve` again."
-            self.findings.append(Finding(check="service", status="note", detail=f"It was stopped for this. {again}"))
+            self.findings.append(Diagnosis(check="service", status="note", detail=f"It was stopped for this. {again}"))
             if seen.shared:
                 self._check_ledger()
             else:
@@ -146,20 +167,21 @@ class _Visit:
         replace_file(staged.journal, saved.journal)
         # Without their signatures, the watched files are read again, which brings back what came from them.
         replacing.write_watches(staged, [watch | {"files": {}} for watch in replacing.read_watches(self.home)])
-        # A sync ledger would take what was lost for this store's own edits.
+        for path, ledger in sync_ledgers(self.home, saved.state):
+            FolderFiles(staged.path).write(STORE_WIDE, path, ledger)
         kept = replacing.replace_store(self.home, staged, "damaged", ["sync"])
         where = f" The old journal and the notes, which may show what is lost, are in {kept}." if kept else ""
         detail = f"{fault} {saved.kept:,} records were saved.{where}".strip()
-        self.findings.append(Finding(check="journal", status="repaired", detail=detail, lost=saved.lost))
+        self.findings.append(Diagnosis(check="journal", status="repaired", detail=detail, lost=saved.lost))
 
-    def _cut_torn_end(self) -> Finding:
+    def _cut_torn_end(self) -> Diagnosis:
         detail = "It ends in a write that was cut short, and never acknowledged."
         if self.mode == "check":
-            return Finding(check="journal", status="problem", detail=detail, fix=RUN_DOCTOR)
+            return Diagnosis(check="journal", status="problem", detail=detail, fix=RUN_DOCTOR)
         with closing(Journal(self.home.journal)) as journal:
             for _ in journal.replay():
                 pass
-        return Finding(check="journal", status="repaired", detail=" ".join(journal.notices))
+        return Diagnosis(check="journal", status="repaired", detail=" ".join(journal.notices))
 
     def _check_graph(self, found: Survey) -> None:
         self.observer.progress("Comparing the graph")
@@ -191,11 +213,13 @@ class _Visit:
             return
         if self.mode != "fix":
             fix = "`treering doctor --fix` sets it aside. The list of watched paths is lost with it."
-            self.findings.append(Finding(check="files", status="problem", detail=fault, fix=fix))
+            self.findings.append(Diagnosis(check="files", status="problem", detail=fault, fix=fix))
             return
         kept = shutil.move(self.home.notes_ledger, replacing.new_aside(self.home, "damaged-files"))
         lost = ["The list of watched paths is lost; add them again with `treering watch`."]
-        self.findings.append(Finding(check="files", status="repaired", detail=f"{fault} It is now {kept}.", lost=lost))
+        self.findings.append(
+            Diagnosis(check="files", status="repaired", detail=f"{fault} It is now {kept}.", lost=lost)
+        )
 
     @contextmanager
     def _index(self, folder: Path) -> Iterator[Path]:
@@ -214,10 +238,10 @@ class _Visit:
         try:
             yield
         except TreeringError as error:
-            self.findings.append(Finding(check=subject, status="problem", detail=error.cause, fix=error.fix))
+            self.findings.append(Diagnosis(check=subject, status="problem", detail=error.cause, fix=error.fix))
         except OSError as error:
             detail = f"{error.filename or self.home.path} cannot be used: {error.strerror or error}."
-            self.findings.append(Finding(check=subject, status="problem", detail=detail, fix="Check the disk."))
+            self.findings.append(Diagnosis(check=subject, status="problem", detail=detail, fix="Check the disk."))
 
     def _add(self, subject: Subject, detail: str) -> None:
-        self.findings.append(Finding(check=subject, status="ok", detail=detail))
+        self.findings.append(Diagnosis(check=subject, status="ok", detail=detail))

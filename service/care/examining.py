@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from treering.errors import StorageError
 from treering.graph.high_water import Mark
 from treering.service.care import indexes, invariants, moving, surroundings
-from treering.service.care.findings import Examination, Examined, Finding, Mode
+from treering.service.care.findings import Diagnosis, Examination, Examined, Mode
 from treering.service.care.salvage import AUTHOR
 from treering.service.care.survey import Survey, fragments, is_whole, survey_home
 from treering.service.care.witnesses import Holdings
@@ -16,7 +16,7 @@ from treering.service.core import Treering
 from treering.service.home import Home
 
 _SALVAGE = "`treering doctor --fix` keeps the damaged journal aside, saves every other record and says what is lost."
-_RECOVER = "Run `treering doctor --fix` before you stop the service: it still holds everything, and is asked for it."
+_RECOVER = "Run `treering doctor --fix` before you stop the service: it still holds everything in memory."
 _RESTORE = "Restore a backup into an empty database."
 
 
@@ -37,29 +37,29 @@ def examine(core: Treering, request: Examination) -> Examined:
     return Examined(findings=findings, shared=store.shared, holdings=holdings)
 
 
-def check_journal(home: Home, found: Survey, fix: str = "") -> Iterator[Finding]:
+def check_journal(home: Home, found: Survey, fix: str = "") -> Iterator[Diagnosis]:
     if found.faults:
         fix = fix or f"If you have a backup, `treering restore FILE --force` brings it back. Otherwise {_SALVAGE}"
-        yield Finding(check="journal", status="problem", detail=f"It is damaged: {found.damage}.", fix=fix)
+        yield Diagnosis(check="journal", status="problem", detail=f"It is damaged: {found.damage}.", fix=fix)
     else:
         detail = f"Every record is whole and in order ({found.seq:,})." if found.store_id else "Nothing is stored yet."
-        yield Finding(check="journal", status="ok", detail=detail)
+        yield Diagnosis(check="journal", status="ok", detail=detail)
     for path in fragments(home):
         if is_whole(path.read_bytes()):
             detail = f"A start found the last record damaged, and set it aside in {path.name}. That write is lost."
             fix = "`treering doctor --fix` says what it held, and sees that no memory that it replaced is current."
-            yield Finding(check="journal", status="problem", detail=detail, fix=fix)
+            yield Diagnosis(check="journal", status="problem", detail=detail, fix=fix)
         else:
             detail = f"{path.name} is the start of a write that was cut short. It may be deleted."
-            yield Finding(check="journal", status="note", detail=detail)
+            yield Diagnosis(check="journal", status="note", detail=detail)
 
 
-def check_invariants(found: Survey) -> Finding:
+def check_invariants(found: Survey) -> Diagnosis:
     if breaches := invariants.breaches(found.state):
         detail = " ".join(f"{breach.fault}." for breach in breaches[:20])
         fix = f"After `treering doctor --fix`: {'; '.join(breach.remedy for breach in breaches[:20])}."
-        return Finding(check="invariants", status="problem", detail=detail, fix=fix)
-    return Finding(check="invariants", status="ok", detail="No edge lacks an end, and there is no cycle.")
+        return Diagnosis(check="invariants", status="problem", detail=detail, fix=fix)
+    return Diagnosis(check="invariants", status="ok", detail="No edge lacks an end, and there is no cycle.")
 
 
 def _survey(core: Treering) -> Survey:
@@ -79,16 +79,16 @@ def _survey(core: Treering) -> Survey:
     return found
 
 
-def _check_invariants(core: Treering, found: Survey, mode: Mode) -> Finding:
+def _check_invariants(core: Treering, found: Survey, mode: Mode) -> Diagnosis:
     finding = check_invariants(found)
     if finding.status == "ok" or mode != "fix":
         return finding
     with core.store.transaction("salvage", AUTHOR) as tx:
         lost = [str(breach) for breach in invariants.mend(tx)]
-    return Finding(check="invariants", status="repaired", detail=finding.detail, lost=lost)
+    return Diagnosis(check="invariants", status="repaired", detail=finding.detail, lost=lost)
 
 
-def _check_graph(core: Treering, mode: Mode) -> Finding:
+def _check_graph(core: Treering, mode: Mode) -> Diagnosis:
     store = core.store
     with store.lock:
         fault = indexes.graph_fault(store.walks, store.state)
@@ -99,12 +99,14 @@ def _check_graph(core: Treering, mode: Mode) -> Finding:
         return indexes.graph_finding(fault, store.state, mode)
 
 
-def _check_vectors(core: Treering, found: Survey, mode: Mode) -> Iterator[Finding]:
+def _check_vectors(core: Treering, found: Survey, mode: Mode) -> Iterator[Diagnosis]:
     indexer = core.indexer
     indexer.encode_query("Does the model still answer?")
     if indexer.fault or not (indexer.encoder and indexer.vectors):
-        yield Finding(check="model", status="problem", detail=indexer.fault, fix="The service tries again each minute.")
+        yield Diagnosis(
+            check="model", status="problem", detail=indexer.fault, fix="The service tries again each minute."
+        )
         return
-    yield Finding(check="model", status="ok", detail=f"{core.config.model} answers.")
+    yield Diagnosis(check="model", status="ok", detail=f"{core.config.model} answers.")
     serving = core.store.lock, core.catalog.index
     yield indexes.check_vectors(indexer.vectors, indexer.encoder, found.state, mode, serving=serving)

@@ -18,7 +18,7 @@ Mode = Literal["check", "repair", "fix"]
 RUN_DOCTOR = "`treering doctor` repairs it, and loses nothing."
 
 
-class Finding(Reply):
+class Diagnosis(Reply):
     check: Subject
     status: Literal["ok", "note", "repaired", "problem", "skipped"]
     detail: str
@@ -33,7 +33,7 @@ class Examination(Request):
 
 
 class Examined(Reply):
-    findings: list[Finding]
+    findings: list[Diagnosis]
     shared: bool
     """Whether the store is in a database."""
     holdings: dict[str, Any] | None = None

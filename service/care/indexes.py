@@ -12,7 +12,7 @@ from treering.embeddings.table import VectorTable
 from treering.graph.backend import Walks
 from treering.graph.model import Relation
 from treering.graph.state import State
-from treering.service.care.findings import RUN_DOCTOR, Finding, Mode, Subject
+from treering.service.care.findings import RUN_DOCTOR, Diagnosis, Mode, Subject
 from treering.service.catalog import Catalog
 
 Progress = Callable[[str], None]
@@ -27,9 +27,9 @@ def graph_fault(walks: Walks, state: State) -> str:
     return f"The graph differed from the journal in {differing:,} of its edges." if differing else ""
 
 
-def graph_finding(fault: str, state: State, mode: Mode) -> Finding:
+def graph_finding(fault: str, state: State, mode: Mode) -> Diagnosis:
     edges = sum(1 for relation in get_args(Relation) for _ in state.pairs(relation))
-    return _finding("graph", fault, mode) or Finding(
+    return _finding("graph", fault, mode) or Diagnosis(
         check="graph", status="ok", detail=f"It has the journal's edges ({edges:,})."
     )
 
@@ -41,7 +41,7 @@ def check_vectors(
     mode: Mode,
     progress: Progress = lambda text: None,
     serving: tuple[AbstractContextManager[object], HybridIndex] | None = None,
-) -> Finding:
+) -> Diagnosis:
     """Reads every vector. `serving` is the store's lock and the index, if a service goes on writing meanwhile."""
     wanted = Catalog(state).index
     lock, index = serving or (nullcontext(), None)
@@ -68,17 +68,17 @@ def check_vectors(
             rows = [keys.index(key) for key in lacking(keys)]
             vectors.add([keys[row] for row in rows], encoded[rows])
     waiting = f" The service has {len(index.waiting):,} still to embed." if index and index.waiting else ""
-    return _finding("vectors", fault, mode) or Finding(
+    return _finding("vectors", fault, mode) or Diagnosis(
         check="vectors", status="ok", detail=f"They cover the journal's passages ({total:,}).{waiting}"
     )
 
 
-def _finding(check: Subject, fault: str, mode: Mode) -> Finding | None:
+def _finding(check: Subject, fault: str, mode: Mode) -> Diagnosis | None:
     if not fault:
         return None
     if mode == "check":
-        return Finding(check=check, status="problem", detail=_cause(fault), fix=RUN_DOCTOR)
-    return Finding(check=check, status="repaired", detail=f"{_cause(fault)} It was rebuilt from the journal.")
+        return Diagnosis(check=check, status="problem", detail=_cause(fault), fix=RUN_DOCTOR)
+    return Diagnosis(check=check, status="repaired", detail=f"{_cause(fault)} It was rebuilt from the journal.")
 
 
 def _cause(notice: str) -> str:

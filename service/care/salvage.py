@@ -17,12 +17,12 @@ from treering.graph.state import State
 from treering.graph.transaction import Transaction
 from treering.service.care import invariants
 from treering.service.care.invariants import edge_name, joins
+from treering.service.care.stand_ins import LOST_REASON, STAND_IN
 from treering.service.care.survey import MISFIT, fragments, is_whole, last_known, record_of, store_of
 from treering.service.care.witnesses import Edges, Holdings, Remains, edges_of, sealed_edges
 from treering.service.home import Home
 
 AUTHOR = "doctor"
-STAND_IN = "(The text of this version was lost when the journal was damaged.)"
 # A quote inside a string is escaped, so stored text cannot hold this.
 _RECORD_START = re.compile(rb'(?=[0-9a-f]{8} \{"seq":)')
 _STORE = re.compile(rb'"store":"([0-9a-f]{16})"')
@@ -32,6 +32,7 @@ Record = dict[str, Any]
 
 class Salvaged(NamedTuple):
     journal: bytes
+    state: State
     kept: int  # records
     lost: list[str]
 
@@ -58,7 +59,7 @@ def salvage(home: Home, holdings: Holdings | None = None) -> Salvaged:
         lost = gaps + mending.lost
     header = {"journal": "treering", "format": FORMAT, "store": store_id}
     numbered = (record | {"seq": seq} for seq, record in enumerate(mending.records, 1))
-    return Salvaged(b"".join(map(encode_line, (header, *numbered))), len(records), lost)
+    return Salvaged(b"".join(map(encode_line, (header, *numbered))), mending.state, len(records), lost)
 
 
 def _sift(lines: list[bytes]) -> tuple[list[Record], list[bytes]]:
@@ -96,7 +97,7 @@ class _Mending:
     def __init__(self) -> None:
         self.records: list[Record] = []
         self.lost: list[str] = []
-        self._state = State()
+        self.state = State()
         self._missing: dict[str, None] = {}
         self._standing_in = True
 
@@ -138,7 +139,7 @@ class _Mending:
             )
 
     def _begin(self) -> Transaction:
-        return Transaction(self._state, now(), AUTHOR, 0.7)
+        return Transaction(self.state, now(), AUTHOR, 0.7)
 
     def _end(self, tx: Transaction) -> None:
         """Whatever is forgotten stays so in every record, even if an older copy of the journal still has its text."""
@@ -154,7 +155,7 @@ class _Mending:
 
     def _fitted(self, op: Op, record: Record) -> Iterator[Op]:
         """The operations that were carried out in place of this one."""
-        state = self._state
+        state = self.state
         try:
             if op["op"] == "put" and op["type"] == "project" and op["id"] not in state.projects:
                 self.lost += [] if "created_at" in op["set"] else [f"The project {op['id']!r} may have lost its goal."]
@@ -178,7 +179,7 @@ class _Mending:
 
     def _has_ends(self, tx: Transaction, relation: Relation, source: str, target: str) -> bool:
         """A lost version gets a stand-in, which keeps its chain whole, so that no older one becomes current."""
-        state = self._state
+        state = self.state
         if joins(state, relation, source, target):
             return True
         absent = [key for key in (source, target) if key not in state.events and key not in state.memories]
@@ -186,14 +187,14 @@ class _Mending:
         other = state.memories.get(source) or state.memories.get(target)
         if relation == "supersedes" and other and len(absent) == 1 and self._standing_in:
             tx.memory(absent[0], project=other.project, kind=other.kind, text=STAND_IN, certainty="intuition")
-            self.lost.append(f"A stand-in without the text keeps the place of {absent[0]} among its versions.")
+            self.lost.append(f"A stand-in keeps the place of {absent[0]}; `treering supersede` gives it a text again.")
             return True
         self.lost.append(f"The edge “{edge_name(relation, source, target)}” is dropped.")
         return False
 
     def _heed(self, tx: Transaction, remains: Remains, for_edges: bool) -> None:
         """Unchecked bytes are trusted only to keep a memory from being current."""
-        state = self._state
+        state = self.state
         named = [key for key in remains.words if state.node(key) and key not in self._missing]
         self._missing |= {key: None for key in remains.words if key not in state.events and key not in state.memories}
         if named or remains.occasion:
@@ -208,7 +209,7 @@ class _Mending:
                 self.lost.append(f"{key} stays withdrawn.")
 
     def _follow(self, tx: Transaction, graph: Edges) -> None:
-        have = edges_of(self._state)
+        have = edges_of(self.state)
         for key in sorted(have - graph):
             tx.unlink(*key)
         for key in sorted(graph - have):
@@ -219,7 +220,7 @@ class _Mending:
         if not self._has_ends(tx, relation, source, target):
             return
         if relation == "supersedes":
-            tx.link(relation, source, target, at=tx.at, reason="(the reason was lost)")
+            tx.link(relation, source, target, at=tx.at, reason=LOST_REASON)
             self.lost.append(f"{target} stays superseded by {source}; the reason is lost.")
         else:
             tx.link(relation, source, target)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from treering.errors import TreeringError
 from treering.graph.side_files import SideFiles
-from treering.service.care.findings import RUN_DOCTOR, Finding, Mode
+from treering.service.care.findings import RUN_DOCTOR, Diagnosis, Mode
 from treering.service.care.replacing import new_aside, read_watches
 from treering.service.config import Config, load_config
 from treering.service.home import SIDE_FOLDERS, Home
@@ -20,20 +20,21 @@ from treering.service.home import SIDE_FOLDERS, Home
 # What the indexes need to be rebuilt, at the least. `forget` needs room for a copy of the journal besides.
 _LEAST_FREE = 32 * 2**20
 _COMFORTABLE_FREE = 500 * 2**20
-_OWN = ("journal.*", "service.*", "notes*", "launch.lock", "config.toml", "kuzu", "lance", "aside", "hooks", "runs")
+_OWN_FILES = ("journal.*", "service.*", "notes.db*", "launch.lock", "config.toml")
+_OWN_FOLDERS = ("kuzu", "lance", "notes", "other-notes", "aside", "hooks", "outbox", "runs", "forgetting")
 _CHECKED_FOLDERS = ("sessions", "sync", "tokens")
 _NAMES_SHOWN = 5
 
 
-def check_config(home: Home) -> tuple[Config | None, Finding]:
+def check_config(home: Home) -> tuple[Config | None, Diagnosis]:
     try:
         config = load_config(home)
     except TreeringError as error:
-        return None, Finding(check="config", status="problem", detail=error.cause, fix=error.fix)
-    return config, Finding(check="config", status="ok", detail=f"The store is {config.backend}.")
+        return None, Diagnosis(check="config", status="problem", detail=error.cause, fix=error.fix)
+    return config, Diagnosis(check="config", status="ok", detail=f"The store is {config.backend}.")
 
 
-def check_permissions(home: Home, mode: Mode) -> Finding:
+def check_permissions(home: Home, mode: Mode) -> Diagnosis:
     wrong, foreign = [], []
     for path, wanted in _modes(home):
         status = path.stat()
@@ -49,44 +50,46 @@ def check_permissions(home: Home, mode: Mode) -> Finding:
     if foreign:
         detail = f"You cannot use or change {_some([_name(home, path) for path in foreign])}."
         fix = f"If the disk is writable, take the folder back: sudo chown -R $USER {home.path}"
-        return Finding(check="permissions", status="problem", detail=detail, fix=fix)
+        return Diagnosis(check="permissions", status="problem", detail=detail, fix=fix)
     if not wrong:
-        return Finding(check="permissions", status="ok", detail="The store is private to its owner.")
+        return Diagnosis(check="permissions", status="ok", detail="The store is private to its owner.")
     if mode == "check":
-        return Finding(check="permissions", status="problem", detail=f"Wrong for {_some(wrong)}.", fix=RUN_DOCTOR)
-    return Finding(check="permissions", status="repaired", detail=f"They were wrong for {_some(wrong)}.")
+        return Diagnosis(check="permissions", status="problem", detail=f"Wrong for {_some(wrong)}.", fix=RUN_DOCTOR)
+    return Diagnosis(check="permissions", status="repaired", detail=f"They were wrong for {_some(wrong)}.")
 
 
-def check_space(home: Home) -> Finding:
+def check_space(home: Home) -> Diagnosis:
     free = shutil.disk_usage(next(path for path in (home.path, *home.path.parents) if path.exists())).free
     needed = _LEAST_FREE + (os.path.getsize(home.journal) if os.path.isfile(home.journal) else 0)
     detail = f"{free / 2**20:,.0f} MB are free."
     if free < needed:
         fix = f"Free some disk space: the indexes and `forget` need {needed / 2**20:,.0f} MB."
-        return Finding(check="space", status="problem", detail=detail, fix=fix)
+        return Diagnosis(check="space", status="problem", detail=detail, fix=fix)
     if free < needed + _COMFORTABLE_FREE:
-        return Finding(check="space", status="note", detail=f"Only {detail}")
-    return Finding(check="space", status="ok", detail=detail)
+        return Diagnosis(check="space", status="note", detail=f"Only {detail}")
+    return Diagnosis(check="space", status="ok", detail=detail)
 
 
-def check_side_files(home: Home, files: SideFiles, mode: Mode) -> Finding:
+def check_side_files(home: Home, files: SideFiles, mode: Mode) -> Diagnosis:
     """What cannot be read is of no use to the service. It may be to a person, so it is kept."""
     listed = [file for folder in _CHECKED_FOLDERS for file in files.under(folder) if file.path.endswith(".json")]
     damaged = {file: data for file in listed if (data := files.read(file.project, file.path)) is not None}
     damaged = {file: data for file, data in damaged.items() if not _is_json(data)}
     if not damaged:
-        return Finding(check="files", status="ok", detail=f"Batons, ledgers and tokens can be read ({len(listed):,}).")
+        return Diagnosis(
+            check="files", status="ok", detail=f"Batons, ledgers and tokens can be read ({len(listed):,})."
+        )
     detail = f"Damaged: {_some([file.path for file in damaged])}."
     if mode != "fix":
         fix = "`treering doctor --fix` sets them aside. A ledger is made again; a baton or a token is lost."
-        return Finding(check="files", status="problem", detail=detail, fix=fix)
+        return Diagnosis(check="files", status="problem", detail=detail, fix=fix)
     kept = new_aside(home, "damaged-files")
     for file, data in damaged.items():
         (kept / file.path).parent.mkdir(parents=True, exist_ok=True)
         (kept / file.path).write_bytes(data)
         files.delete(file.project, file.path)
     lost = [f"{file.path} is gone." for file in damaged]
-    return Finding(check="files", status="repaired", detail=f"{detail} They are now in {kept}.", lost=lost)
+    return Diagnosis(check="files", status="repaired", detail=f"{detail} They are now in {kept}.", lost=lost)
 
 
 def ledger_fault(home: Home) -> str:
@@ -97,10 +100,10 @@ def ledger_fault(home: Home) -> str:
     return ""
 
 
-def also_listed(home: Home) -> Iterator[Finding]:
+def also_listed(home: Home) -> Iterator[Diagnosis]:
     if folders := sorted(path.name for path in home.aside.glob("*")):
         detail = f"{home.aside} holds what was replaced: {_some(folders)}. Delete it when you no longer need it."
-        yield Finding(check="files", status="note", detail=detail)
+        yield Diagnosis(check="files", status="note", detail=detail)
 
 
 def _modes(home: Home) -> Iterator[tuple[Path, int]]:
@@ -108,7 +111,7 @@ def _modes(home: Home) -> Iterator[tuple[Path, int]]:
     yield home.path, stat.S_IMODE(home.path.stat().st_mode) | 0o700
     if not os.access(home.path, os.R_OK | os.X_OK):
         return
-    own = sorted({path for pattern in (*_OWN, *SIDE_FOLDERS) for path in home.path.glob(pattern)})
+    own = sorted({path for pattern in (*_OWN_FILES, *_OWN_FOLDERS, *SIDE_FOLDERS) for path in home.path.glob(pattern)})
     # A folder that has other uses keeps its permissions, and then each of the store's files must be private itself.
     shared = not set(own).issuperset(path for path in home.path.iterdir() if not path.name.startswith("."))
     is_open = home.path.stat().st_mode & 0o077

@@ -1,11 +1,99 @@
-"""What a released version stored, every later one opens. The files in `released/` are never changed."""
+"""What a released version stored, every later one opens. The stores in `released/` are never changed.
 
+`folder-format-1.tar.xz` has a data folder that 0.1.0 wrote and closed, and what 0.1.0 answered from it at `ASKED_AT`.
+"""
+
+import json
 import shutil
+import tarfile
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import get_args
 
+import pytest
 from support import running
 
+from treering.graph.model import Relation
+from treering.service.care.doctor import doctor
+from treering.service.home import Home
+
 RELEASED = Path(__file__).parent / "released"
+ASKED_AT = datetime(2026, 3, 3, 9, tzinfo=UTC)
+
+
+def unpack(folder):
+    with tarfile.open(RELEASED / "folder-format-1.tar.xz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+    return Home(folder / "data"), json.loads((folder / "answers.json").read_bytes())
+
+
+def as_then(now, then):
+    """Today's reply, without the fields that have been added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {name: as_then(value, then[name]) for name, value in now.items() if name in then}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(as_then, now, then))
+    return now
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    home, answers = unpack(tmp_path_factory.mktemp("released"))
+    journal = home.journal.read_bytes()
+    with running(home.path, clock=lambda: ASKED_AT) as api:
+        yield api, answers, journal
+
+
+def test_a_folder_of_format_1_gives_the_answers_that_it_gave(opened):
+    api, answers, _ = opened
+    for path, then in answers["replies"].items():
+        assert as_then(api.http.get(path).json(), then) == then, path
+    assert api.core.config.new_confidence == 0.65
+
+
+def test_its_graph_is_used_as_it_is_and_has_every_kind_of_edge(opened):
+    api, answers, _ = opened
+    assert api.core.store.notices == []
+    with api.core.store.lock:
+        edges = {relation: sorted(map(list, api.core.store.walks.pairs(relation))) for relation in get_args(Relation)}
+    assert {relation: pairs for relation, pairs in edges.items() if pairs} == answers["edges"]
+
+
+def test_it_is_recalled_in_english_and_chinese(opened):
+    api, *_ = opened
+    text = api.recall("hooks", peek=True)["text"]
+    for words in "Never push to main", "Stripe, for its test mode", "the sandbox was down", "Nobody asked for it":
+        assert words in text
+    assert "用 PostgreSQL，因为需要行级安全" in api.recall("login", project="茶店", peek=True)["text"]
+    hits = api.search("how hot should water for green tea be", project="茶店", peek=True)
+    assert hits[0] == api.get("/memories/water")["id"]
+    assert api.get("/status")["unindexed"] == 0
+
+
+def test_its_notes_and_sessions_are_not_taken_for_news(opened):
+    api, _, journal = opened
+    before = api.get("/memories")["total"], api.get("/events")["total"]
+    for project in "shop", "茶店":
+        api.post("/notes", project=project)
+    said = "We decided to use exponential backoff for the mail sender, because the relay throttles bursts."
+    messages = [{"role": "user", "content": "Add a retry to the mail sender."}, {"role": "assistant", "content": said}]
+    api.post("/sessions/s1/messages", project="shop", agent="claude", messages=messages)
+    assert (api.get("/memories")["total"], api.get("/events")["total"]) == before
+    assert api.core.home.journal.read_bytes().startswith(journal)
+    with api.core.store.lock:
+        assert "edit notes" not in {entry["action"] for entry in api.core.store.journal.history()}
+
+
+def test_the_doctor_finds_it_sound(tmp_path):
+    home, _ = unpack(tmp_path)
+    home.path.chmod(0o700)
+    home.journal.chmod(0o600)
+    found = {finding.check: finding.status for finding in doctor(home, "check")}
+    # Another model, or another export of it, makes the vectors again.
+    assert [check for check, status in found.items() if status == "problem" and check != "vectors"] == []
+    assert found["journal"] == found["graph"] == found["invariants"] == "ok"
 
 
 def test_a_journal_of_format_1_opens_whole(tmp_path):

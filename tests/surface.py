@@ -109,7 +109,6 @@ class _Schemas:
 
     def __init__(self, surface, definitions, role):
         self._surface, self._definitions, self._role = surface, definitions, role
-        self._keys = {}
 
     def fields(self, schema):
         required = schema.get("required", ())
@@ -127,9 +126,8 @@ class _Schemas:
             if "properties" not in definition:
                 yield from self.forms(definition)
                 return
-            # The key changes when a model comes to be both taken and given.
-            name = definition.get("title", key)
-            assert self._keys.setdefault(name, key) == key, f"Two models are called {name}: rename the new one."
+            # FastAPI adds a suffix to a model that is both taken and given, and its module to one with a namesake.
+            name = ".".join(re.sub(r"-(In|Out)put$", "", key).split("__")[-2:])
             if (subject := f"{self._role} {name}") not in self._surface:
                 self._surface[subject] = {}
                 self._surface[subject] = self.fields(definition)

@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 _BLANK = re.compile(r"(?:[ \t\r\n]+|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _INDENT = re.compile(r'^([ \t]+)"', re.MULTILINE)
 _SCALARS = json.JSONDecoder()
+# Parsing, copying and writing all recurse.
+_DEEPEST = 100
 
 
 @dataclass
@@ -96,18 +98,20 @@ class Document:
         return json.dumps(value, indent=self._step, ensure_ascii=False).replace("\n", self._newline + indent)
 
 
-def _parse(text: str, start: int) -> tuple[_Node, int]:
+def _parse(text: str, start: int, depth: int = 0) -> tuple[_Node, int]:
     closer = {"{": "}", "[": "]"}.get(text[start : start + 1])
     if closer is None:
         value, end = _SCALARS.raw_decode(text, start)
         return _Node(value, text[start:end]), end
+    if depth == _DEEPEST:
+        _refuse(f"Nested more than {_DEEPEST} deep", text, start)
     children: list[_Child] = []
     at, comma = start + 1, False
     while not text.startswith(closer, begin := _skip(text, at)):
         if children and not comma:
             _refuse(f"Expecting ',' or '{closer}'", text, begin)
         key, value_at = _key(text, begin) if closer == "}" else (None, begin)
-        node, end = _parse(text, value_at)
+        node, end = _parse(text, value_at, depth + 1)
         after = _skip(text, end)
         comma = text.startswith(",", after)
         children.append(_Child(text[at:begin], key, text[begin:value_at], node, text[end:after] if comma else ""))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from treering.service.capture import cues
@@ -19,6 +20,7 @@ _FRAME = cues.any_of(
 
 
 class _Stance(NamedTuple):
+    core: str
     wanted: set[str]
     banned: list[set[str]]
 
@@ -39,15 +41,18 @@ def against(old: str, new: str) -> Literal["reverses", "conflicts"] | None:
     """A word of narrower or wider scope may be an exception, so it only conflicts."""
     if max(len(old), len(new)) > LONGEST:
         return None
-    cores = [" ".join(_FRAME.sub(" ", cues.REASON.split(text)[0]).split()) for text in (old, new)]
-    before, after = (_stance(_FRAME.sub(",", cues.REASON.split(text)[0])) for text in (old, new))
+    before, after = _stance(old), _stance(new)
     if after.forbids(before) or before.forbids(after):
         return "reverses" if after.keeps_to(before) and before.keeps_to(after) else "conflicts"
-    if contradicts(*cores):
+    if contradicts(before.core, after.core):
         return "reverses" if _CHANGE_OF_MIND.search(new) else "conflicts"
     return None
 
 
-def _stance(text: str) -> _Stance:
+# Each new word is weighed against every earlier one, which must not be read anew each time.
+@lru_cache(maxsize=16_384)
+def _stance(said: str) -> _Stance:
+    claim = cues.REASON.split(said)[0]
+    text = _FRAME.sub(",", claim)
     banned = [set(clause) for clause in negated(text) if clause]
-    return _Stance(set(content_terms(text)).difference(*banned), banned)
+    return _Stance(" ".join(_FRAME.sub(" ", claim).split()), set(content_terms(text)).difference(*banned), banned)

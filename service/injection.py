@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from treering.errors import NotFound
+from treering.errors import NotFound, TreeringError
+from treering.graph.callers import caller
 from treering.graph.model import Event, Memory
+from treering.graph.side_files import STORE_WIDE
 from treering.graph.state import State
 from treering.service import injected
 from treering.service.agents import traces
@@ -30,6 +30,7 @@ from treering.service.recall.pack import recall
 from treering.service.recall.relevance import relevant
 from treering.service.replies import Pack, Reply
 from treering.service.requests import RecallQuery, Request
+from treering.service.sweeping import Interval, prune
 
 # Agents swap anything over 10,000 characters for a file preview. Counted in bytes, it holds however they count.
 MAX_BYTES = 9_800
@@ -39,6 +40,7 @@ _HITS = 40
 # The time that a reply needs to reach the hook.
 _DELIVERY_SECONDS = 0.05
 _SWEEP_SECONDS, _HELD_SECONDS, _KEEP_SECONDS = 600, 6 * 3600, 30 * 86400
+_SHOWN = "hooks/shown"
 
 # Worded as facts, because an agent distrusts context that reads like orders.
 _INTRODUCTION = "Treering's notes from earlier sessions on this project."
@@ -62,6 +64,8 @@ class InjectionRequest(Request):
     prompt: Prose = ""
     deadline: float | None = None
     """When the caller stops listening, in Unix time. What would come later is not counted as shown."""
+    within: float | None = None
+    """The same in seconds from the request's arrival, for a caller on another machine's clock."""
 
 
 class Injection(Reply):
@@ -81,31 +85,33 @@ class Seen(BaseModel):
 
 
 class Sessions(Part):
-    """Keeps each session's `Seen` in a file beside the hooks' own traces, and clears away those long over."""
+    """Keeps each session's `Seen` for all nodes, and clears away this machine's hooks' traces that are long over."""
 
     def __init__(self, core: Treering) -> None:
         super().__init__(core)
         self._folder = traces.folder(core.home)
-        self._locks = [threading.Lock() for _ in range(16)]
-        self._sweep_due = 0.0
+        self._sweep = Interval(_SWEEP_SECONDS)
 
-    def lock(self, session: str) -> threading.Lock:
-        return self._locks[hash(session) % len(self._locks)]
+    def lock(self, session: str, project: str = STORE_WIDE) -> AbstractContextManager[bool]:
+        return self.core.files.locked(_path(session, project))
 
-    def load(self, session: str) -> Seen:
-        try:
-            return Seen.model_validate_json(self._path(session).read_bytes())
-        except (OSError, ValidationError):
-            return Seen()
+    def load(self, session: str, project: str = STORE_WIDE) -> Seen:
+        with suppress(TreeringError, OSError, ValidationError):
+            if data := self.core.files.read(project, _path(session, project)):
+                return Seen.model_validate_json(data)
+            if not caller.get().token:  # where the first release kept it
+                return Seen.model_validate_json((self._folder / f"{file_name(session)}.shown").read_bytes())
+        return Seen()
 
-    def save(self, session: str, seen: Seen) -> None:
-        with suppress(OSError):  # showing something twice is better than not showing it
-            traces.write(self._path(session), seen.model_dump_json())
+    def save(self, session: str, seen: Seen, project: str = STORE_WIDE) -> None:
+        with suppress(TreeringError):  # showing something twice is better than not showing it
+            self.core.files.write(project, _path(session, project), seen.model_dump_json().encode(), durable=False)
 
     def maintain(self) -> None:
-        if time.monotonic() < self._sweep_due:
+        if not self._sweep.is_due():
             return
-        self._sweep_due = time.monotonic() + _SWEEP_SECONDS
+        if self.core.store.leads():
+            prune(self.core.files, _SHOWN, _KEEP_SECONDS)
         for path in self._folder.glob("*"):
             with suppress(OSError):
                 age = time.time() - path.stat().st_mtime
@@ -121,14 +127,16 @@ class Sessions(Part):
             if any(text in prompt for text in texts):
                 path.unlink(missing_ok=True)
 
-    def _path(self, session: str) -> Path:
-        return self._folder / f"{file_name(session)}.shown"
+
+def _path(session: str, project: str) -> str:
+    return f"{_SHOWN}/{file_name(project)}/{file_name(session)}.json"
 
 
 def inject(core: Treering, request: InjectionRequest) -> Injection:
     sessions = core.part(Sessions)
-    with sessions.lock(request.session):
-        seen = sessions.load(request.session)
+    deadline = request.deadline if request.within is None else time.time() + request.within
+    with sessions.lock(request.session, request.project):
+        seen = sessions.load(request.session, request.project)
         if request.opening:
             now = core.store.clock()
             seen = seen if request.opening == "resume" else Seen()
@@ -141,11 +149,11 @@ def inject(core: Treering, request: InjectionRequest) -> Injection:
             if len(found.text.encode()) <= MAX_BYTES:
                 break
             scale *= _SHRINK
-        if request.deadline is not None and time.time() > request.deadline - _DELIVERY_SECONDS:
+        if deadline is not None and time.time() > deadline - _DELIVERY_SECONDS:
             return Injection(text="", items=[], late=True)
         if found.items or request.opening:
             seen.ids.update(found.items)
-            sessions.save(request.session, seen)
+            sessions.save(request.session, seen, request.project)
     core.usage.hit(found.items[:LEADING_HITS])
     core.usage.visit(request.project)
     return found

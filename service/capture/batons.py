@@ -1,16 +1,19 @@
-"""The batons on disk: one for each session and line of work, and `essence.md`, which shows a project's latest."""
+"""The batons: one for each session and line of work. Each node shows them as pages, and the latest in `essence.md`."""
 
 from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from pydantic import BaseModel
 
+from treering.graph.side_files import SideFile
 from treering.service.capture.files import write_whole
 from treering.service.core import Treering
 from treering.service.home import file_name
@@ -112,21 +115,36 @@ def _text(core: Treering, item: Item, outdated: list[str]) -> str:
     return text if len(text) <= 300 else f"{text[:299]}…"
 
 
+class _Held(NamedTuple):
+    file: SideFile | None  # as it was listed before it was read
+    baton: Baton | None  # None if it is damaged
+
+
 class Batons(Part):
     def __init__(self, core: Treering) -> None:
         super().__init__(core)
         self._lock = threading.RLock()
-        self._projects: dict[str, list[Baton]] = {}  # each latest first
-        self._shown: dict[tuple[str, str], list[str | None]] = {}  # the versions on pages that were refreshed
+        self._projects: dict[str, dict[str, _Held]] = {}  # by path
+        # What each of this node's pages was made from: the baton, and the versions of its memories.
+        self._shown: dict[str, dict[str, tuple[Baton, list[str | None]]]] = {}
+
+    @contextmanager
+    def changing(self, project: str) -> Iterator[None]:
+        """Hold it from `take` to `save`, and around `drop`. It begins with all that its last holder wrote."""
+        with self.core.files.locked(_folder(project)):
+            self.core.store.catch_up()
+            yield
 
     def of(self, project: str) -> list[Baton]:
+        """The latest first."""
         with self._lock:
-            if project not in self._projects:
-                found = [baton for path in self._folder(project).glob("*.json") if (baton := _load(path))]
-                if not found:
-                    return []
-                self._projects[project] = sorted(found, key=lambda baton: baton.at, reverse=True)
-            return self._projects[project]
+            held = self._projects.get(project, {})
+            if self.core.store.shared or not held:
+                files = (file for file in self.core.files.under(_folder(project)) if file.path.endswith(".json"))
+                held = {file.path: self._current(project, file, held.get(file.path)) for file in files}
+                self._projects.pop(project, None)
+                self._projects |= {project: held} if held else {}
+            return sorted((each.baton for each in held.values() if each.baton), key=lambda b: b.at, reverse=True)
 
     def find(self, project: str, line: str | None, session: str | None) -> Baton | None:
         return max(
@@ -148,62 +166,87 @@ class Batons(Part):
             batons = sorted([baton, *others], key=lambda each: each.at, reverse=True)
             self._write(baton)
             for old in batons[_KEPT_PER_PROJECT:]:
-                for path in self._paths(old):
-                    path.unlink(missing_ok=True)
-            self._projects[baton.project] = batons[:_KEPT_PER_PROJECT]
-            self._write_essence(baton.project)
+                self.core.files.delete(old.project, _path(old))
+                del self._projects[old.project][_path(old)]
+            self._write_pages(baton.project, batons[:_KEPT_PER_PROJECT], [baton])
 
     def drop(self, project: str, unwanted: Callable[[Item], bool]) -> None:
         with self._lock:
             for baton in self.of(project):
                 kept = {name: [item for item in items if not unwanted(item)] for name, items in baton.sections.items()}
-                # A memory that superseded one of the baton's is shown under another id.
-                if kept != baton.sections or any(item.memory for items in kept.values() for item in items):
-                    baton.sections = kept
-                    self._write(baton)
-            if self.of(project):
-                self._write_essence(project)
+                if kept != baton.sections:
+                    self._write(baton.model_copy(update={"sections": kept}))
+            self.show(project)
 
     def refresh(self) -> None:
-        """Writes the pages again whose memories have been replaced, removed or restored."""
         with self.core.store.lock:
             projects = list(self.core.store.state.projects)
+        for project in projects:
+            self.show(project)
+
+    def show(self, project: str) -> None:
+        """Writes the pages again whose batons have changed, or whose memories were replaced, removed or restored."""
         with self._lock:
-            for baton in (baton for project in projects for baton in self.of(project)):
-                ids = [item.memory for items in baton.sections.values() for item in items if item.memory]
-                with self.core.store.lock:
-                    state = self.core.store.state
-                    newest = [state.newest(key) if key in state.memories else None for key in ids]
-                versions = [memory.id if memory else None for memory in newest]
-                if versions != self._shown.get((baton.project, baton.name), ids):
-                    self._write(baton)
-                    self._write_essence(baton.project)
-                    self._shown[baton.project, baton.name] = versions
+            batons, shown = self.of(project), self._shown.get(project, {})
+            stale = [baton for baton in batons if shown.get(baton.name) != (baton, self._versions(baton))]
+            if stale or project not in self._shown or len(shown) != len(batons):
+                self._write_pages(project, batons, stale)
 
-    def _folder(self, project: str) -> Path:
-        return self.core.home.sessions / file_name(project) / "batons"
-
-    def _paths(self, baton: Baton) -> tuple[Path, Path]:
-        notes = self.core.home.notes / file_name(baton.project)
-        return self._folder(baton.project) / f"{baton.name}.json", notes / "batons" / f"{baton.name}.md"
+    def _current(self, project: str, file: SideFile, held: _Held | None) -> _Held:
+        if held and held.file == file:
+            return held
+        try:
+            data = self.core.files.read(project, file.path)
+            return _Held(file, None if data is None else Baton.model_validate_json(data))
+        except ValueError:
+            log.warning("The baton %s cannot be read, and is passed over.", file.path)
+            return _Held(file, None)
 
     def _write(self, baton: Baton) -> None:
-        data, page = self._paths(baton)
-        write_whole(data, baton.model_dump_json(exclude_defaults=True))
-        write_whole(page, render(self.core, baton, _FILE_BUDGET) + "\n")
+        self.core.files.write(baton.project, _path(baton), baton.model_dump_json(exclude_defaults=True).encode())
+        self._projects.setdefault(baton.project, {})[_path(baton)] = _Held(None, baton)
 
-    def _write_essence(self, project: str) -> None:
-        latest, *others = self.of(project)
+    def _versions(self, baton: Baton) -> list[str | None]:
+        ids = [item.memory for items in baton.sections.values() for item in items if item.memory]
+        with self.core.store.lock:
+            state = self.core.store.state
+            newest = [state.newest(key) if key in state.memories else None for key in ids]
+        return [memory.id if memory else None for memory in newest]
+
+    def _write_pages(self, project: str, batons: list[Baton], stale: list[Baton]) -> None:
+        notes, names = self.core.home.notes / file_name(project), {baton.name for baton in batons}
+        shown = self._shown.get(project, {})
+        for baton in stale:
+            versions = self._versions(baton)
+            _update(notes / "batons" / f"{baton.name}.md", render(self.core, baton, _FILE_BUDGET))
+            shown[baton.name] = baton, versions
+        for page in notes.glob("batons/*.md"):
+            if page.stem not in names:
+                page.unlink(missing_ok=True)
+        if batons:
+            _update(notes / "essence.md", self._essence(*batons))
+        elif (notes / "batons").is_dir():
+            (notes / "essence.md").unlink(missing_ok=True)
+        self._shown[project] = {name: made_from for name, made_from in shown.items() if name in names}
+
+    def _essence(self, latest: Baton, *others: Baton) -> str:
         lines = [render(self.core, latest, _FILE_BUDGET), *(["", "## Other sessions"] if others else [])]
         for baton in others:
             label = " ".join(filter(None, (f"{baton.at:%Y-%m-%d %H:%M}", baton.agent, baton.line or baton.session)))
             lines.append(f"- [{label}](batons/{quote(baton.name)}.md)")
-        write_whole(self.core.home.notes / file_name(project) / "essence.md", "\n".join(lines) + "\n")
+        return "\n".join(lines)
 
 
-def _load(path: Path) -> Baton | None:
-    try:
-        return Baton.model_validate_json(path.read_bytes())
-    except (OSError, ValueError):
-        log.warning("The baton %s cannot be read, and is passed over.", path)
-        return None
+def _folder(project: str) -> str:
+    return f"sessions/{file_name(project)}/batons"
+
+
+def _path(baton: Baton) -> str:
+    return f"{_folder(baton.project)}/{baton.name}.json"
+
+
+def _update(page: Path, text: str) -> None:
+    with suppress(OSError):
+        if page.read_text("utf-8", "replace") == f"{text}\n":
+            return
+    write_whole(page, f"{text}\n")

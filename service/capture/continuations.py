@@ -5,40 +5,59 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pydantic import TypeAdapter
+
+from treering.graph.side_files import SideFiles
 from treering.service.capture import turns
 from treering.service.capture.model import ToolUse, Turn
+from treering.service.home import file_name
+from treering.service.passing import MemoryFiles
+from treering.service.sweeping import DAY_SECONDS, prune
 
-_SESSIONS = 32
+_FOLDER = "turns"
+_KEPT_BYTES = 32 * 2**20
 _MOST_STEPS = 400
+_TURN = TypeAdapter(Turn)
 
 
 class LastTurns:
-    """The latest turn of the latest sessions. They hold whole tool outputs, so they are never written down."""
+    """The latest turn of the latest sessions. They hold whole tool outputs, so they are kept only in passing."""
 
-    def __init__(self) -> None:
-        self._turns: dict[tuple[str, str], Turn] = {}
+    def __init__(self, files: SideFiles | None = None) -> None:
+        self._files = files or MemoryFiles()
 
     def join(self, project: str, session: str, read: Sequence[Turn]) -> list[Turn]:
         """The turns that were read, the first of them made whole if it began in an earlier request."""
-        whole, held = list(read), self._turns
+        whole, folder = list(read), _folder(project)
         if not whole:
             return whole
-        earlier = held.pop((project, session), None)
-        if earlier and _goes_on(earlier, whole[0]):
-            whole[0] = _joined(earlier, whole[0])
-        if len(whole[-1].steps) <= _MOST_STEPS:
-            held[project, session] = whole[-1]
-        if len(held) > _SESSIONS:
-            del held[next(iter(held))]
+        path = f"{folder}/{file_name(session)}"
+        with self._files.locked(folder):
+            held = None if whole[0].prompt else self._files.read(project, path)
+            if held and _goes_on(earlier := _TURN.validate_json(held), whole[0]):
+                whole[0] = _joined(earlier, whole[0])
+            if len(whole[-1].steps) <= _MOST_STEPS:
+                self._files.write(project, path, _TURN.dump_json(whole[-1]), durable=False)
+            else:
+                self._files.delete(project, path)
         return [turn for turn in whole if turn.prompt or turn.steps]
 
-    def clear(self) -> None:
-        self._turns = {}
+    def clear(self, project: str | None = None) -> None:
+        for file in self._files.under(_FOLDER if project is None else _folder(project)):
+            with self._files.locked(_folder(file.project)):
+                self._files.delete(file.project, file.path)
+
+    def prune(self) -> None:
+        prune(self._files, _FOLDER, DAY_SECONDS, _KEPT_BYTES)
+
+
+def _folder(project: str) -> str:
+    return f"{_FOLDER}/{file_name(project)}"
 
 
 def _goes_on(earlier: Turn, turn: Turn) -> bool:
     has_tools = bool(turn.late_results) or any(isinstance(step, ToolUse) for step in turn.steps)
-    return not turn.prompt and (turns.is_open(earlier) or has_tools)
+    return turns.is_open(earlier) or has_tools
 
 
 def _joined(earlier: Turn, rest: Turn) -> Turn:

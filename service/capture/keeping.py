@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from treering.errors import TreeringError
 from treering.graph import rules
+from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Memory, new_id
 from treering.graph.transaction import Transaction
 from treering.service.capture import agreements, notes, reversals, turns
@@ -168,6 +169,8 @@ def _keep_finding(tx: Transaction, origin: Origin, turn: Turn, finding: Finding,
 
 def _place(files: list[str], folder: str, root: str) -> dict[str, object]:
     """A session in a subfolder, or on another machine, does not move the project's root."""
+    if caller.get().token:
+        return {"root": folder} if os.path.isabs(folder) else {}
     if not (os.path.isabs(folder) and os.path.isdir(folder)):
         return {}
     if root and folder.startswith(f"{root.rstrip('/')}/"):

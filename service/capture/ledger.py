@@ -12,14 +12,16 @@ from typing import BinaryIO
 
 from pydantic import BaseModel
 
+from treering.graph.side_files import STORE_WIDE, SideFiles
 from treering.service.capture import transcripts, turns
-from treering.service.capture.files import write_whole
 from treering.service.capture.messages import as_record
 from treering.service.capture.model import Turn
+from treering.service.folder_files import FolderFiles
 
 log = logging.getLogger("treering")
 
 _MARK_BYTES = 4_096
+_DISK = FolderFiles(Path())
 
 
 class Cursor(BaseModel):
@@ -45,17 +47,15 @@ class Ledger(BaseModel):
     seen: list[Seen] = []
 
     @classmethod
-    def load(cls, path: Path) -> Ledger:
+    def load(cls, path: str | Path, files: SideFiles = _DISK, project: str = STORE_WIDE) -> Ledger:
         try:
-            return cls.model_validate_json(path.read_bytes())
-        except FileNotFoundError:
-            return cls()
-        except (OSError, ValueError):
+            return cls.model_validate_json(files.read(project, str(path)) or b"{}")
+        except ValueError:
             log.warning("%s cannot be read, so its session is read from the start.", path)
             return cls()
 
-    def save(self, path: Path) -> None:
-        write_whole(path, self.model_dump_json())
+    def save(self, path: str | Path, files: SideFiles = _DISK, project: str = STORE_WIDE) -> None:
+        files.write(project, str(path), self.model_dump_json().encode())
 
     def read_on(self, transcript: Path, folder: str) -> list[Turn]:
         """The last turn that was read before, and those after it. A half-written line is not JSON yet, so it waits."""

@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Callable
 
+from treering.graph.callers import caller
 from treering.service.client.identity import project_root
 
 _HOME = re.compile(r"/(?:home|Users)/[^/]+|/root(?=/|$)")
@@ -19,7 +20,7 @@ def shortener(folder: str) -> Callable[[str], str]:
     # A folder such as /app cannot be told from a route of that name.
     if not folder.startswith("/") or folder.count("/") < 2 or not folder.isprintable():
         return str
-    top = project_root(folder)
+    top = folder if caller.get().token else project_root(folder)
     if top.count("/") < 2 or not f"{folder}/".startswith(f"{top}/"):
         top = folder
     home = found[0] if (found := _HOME.match(top)) else ""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 
+from treering.graph.callers import Caller
 from treering.service.capture.batons import DEFAULT_BUDGET
 from treering.service.fields import Budget, Name, Title
 from treering.service.requests import Request
@@ -48,6 +49,9 @@ class Spooled(BaseModel):
     transcript: str | None = None
     messages: list[dict[str, Any]] | None = None
     last_assistant_message: str | None = None
+    # Whose request queued it, and the name that they gave. A hook's own file is the owner's.
+    caller: Caller | None = None
+    author: str | None = None
 
 
 class HandoffQuery(Request):

@@ -11,9 +11,13 @@ from treering.graph.transaction import Transaction
 from treering.service.capture import agreements, prose
 from treering.service.capture.batons import Batons, Item
 from treering.service.core import Treering
+from treering.service.home import file_name
+from treering.service.passing import Passing
+from treering.service.sweeping import DAY_SECONDS, prune
 
 # Anything shorter turns up in other texts by chance.
 _FEWEST_WORDS = 3
+_MARKS = "scrubbed"
 
 
 def scrub(core: Treering, nodes: Sequence[Event | Memory]) -> None:
@@ -22,12 +26,33 @@ def scrub(core: Treering, nodes: Sequence[Event | Memory]) -> None:
             with core.store.lock:
                 projects = list(core.store.state.projects) if node.project == GLOBAL else [node.project]
             for project in projects:
-                _scrub_project(core, project, node)
+                _scrub_once(core, project, node)
 
 
-def _scrub_project(core: Treering, project: str, gone: Memory) -> None:
+def prune_marks(core: Treering) -> None:
+    prune(core.part(Passing).files, _MARKS, DAY_SECONDS)
+
+
+def quotable(text: str) -> list[str]:
+    """The form in which other texts may hold it, unless it is too short to tell."""
+    return [text.rstrip(".。")] if prose.size(text) >= _FEWEST_WORDS else []
+
+
+def _scrub_once(core: Treering, project: str, gone: Memory) -> None:
+    """Other nodes also hear of what a scrub has erased. Scrubbing for that in turn would erase ever more."""
+    batons, files, folder = core.part(Batons), core.part(Passing).files, f"{_MARKS}/{file_name(project)}"
+    with batons.changing(project):
+        if files.read(project, f"{folder}/{gone.id}") is None:
+            for node_id in *_scrub_project(core, project, gone), gone.id:
+                files.write(project, f"{folder}/{node_id}", b"", durable=False)
+        else:
+            batons.show(project)
+
+
+def _scrub_project(core: Treering, project: str, gone: Memory) -> set[str]:
+    """Returns the ids of what it erased."""
     captured = _is_captured(gone)
-    whole = [gone.text.rstrip(".。")] if prose.size(gone.text) >= _FEWEST_WORDS else []
+    whole = quotable(gone.text)
     sentences = [s for line in prose.paragraphs(gone.text) for s in line if prose.size(s) >= _FEWEST_WORDS]
     # What the user agreed to was said in the turn before.
     agreed = bool(agreements.proposal_in(gone.text))
@@ -46,6 +71,7 @@ def _scrub_project(core: Treering, project: str, gone: Memory) -> None:
         return not item.memory and (item.source in sources or quotes)
 
     core.part(Batons).drop(project, unwanted)
+    return tx.erased
 
 
 def _agrees_to(memory: Memory, note: Memory) -> bool:

@@ -1,4 +1,7 @@
-"""The queue of captures: files that hooks leave, worked off in the background and deleted only when stored."""
+"""The queue of captures, worked off in the background and deleted only when stored.
+
+What a request queues is the store's, and any node takes it. What a hook leaves in a data folder is that node's.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +9,25 @@ import logging
 import secrets
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
-from treering.errors import StorageError
-from treering.service.capture import transcripts, turns
-from treering.service.capture.files import write_whole
+from treering.errors import TreeringError
+from treering.graph.callers import OWNER, acting_as, author, caller
+from treering.graph.model import GLOBAL, Event, Memory
+from treering.graph.side_files import SideFile, SideFiles
+from treering.service.capture import scrubbing, transcripts, turns
 from treering.service.capture.ledger import Ledger
 from treering.service.capture.messages import Record
 from treering.service.capture.model import Turn
 from treering.service.capture.requests import Spooled
 from treering.service.capture.sessions import Origin, Sessions
 from treering.service.core import Treering
+from treering.service.folder_files import FolderFiles
 from treering.service.knowledge import weaving
 from treering.service.parts import Part
 
@@ -28,6 +36,10 @@ log = logging.getLogger("treering")
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 10.0
 _ATTEMPTS = 3
+_FOLDER = "spool"
+_SAID = ("messages", "last_assistant_message")
+# Held while a file is rewritten or deleted, so that `forget` cannot bring back one that is done.
+_EDITING = "spool edits"
 
 
 def turns_of(messages: list[Record], folder: str = "") -> list[Turn]:
@@ -38,52 +50,76 @@ class Spool(Part):
     def __init__(self, core: Treering) -> None:
         super().__init__(core)
         self._sessions = core.part(Sessions)
-        self._draining = threading.Lock()
-        self._setbacks: dict[Path, tuple[int, float]] = {}  # attempts, and when to try again
+        self._queues = [core.files, FolderFiles(core.home.path)] if core.store.shared else [core.files]
+        self._setbacks: dict[str, tuple[int, float]] = {}  # attempts, and when to try again
         self._worker = threading.Thread(target=self._work, name="treering-capture", daemon=True)
         self._worker.start()
 
     def put(self, job: Spooled) -> None:
-        """Its texts are already redacted."""
-        write_whole(self.core.home.spool / f"{time.time_ns()}-{secrets.token_hex(4)}.json", job.model_dump_json())
+        """Its texts are already redacted. It will be stored as the work of the present caller."""
+        signed = job.model_copy(update={"caller": who if (who := caller.get()).token else None, "author": author.get()})
+        self.core.files.write(job.project, f"{_FOLDER}/{time.time_ns()}-{secrets.token_hex(4)}.json", _dumped(signed))
 
     def drain(self) -> None:
-        with self._draining:
-            for path in sorted(self.core.home.spool.glob("[!.]*.json")):
-                attempts, due = self._setbacks.get(path, (0, 0.0))
-                if self.core.indexer.stopping.is_set() or time.monotonic() < due:
-                    continue
-                try:
-                    self._take(path)
-                    path.unlink(missing_ok=True)
-                    self._setbacks.pop(path, None)
-                except Exception as error:  # whatever is wrong with one capture, the others go on
-                    if self.core.indexer.stopping.is_set():
-                        return
-                    log.warning("The capture %s failed (%s).", path.name, type(error).__name__)
-                    attempts += not isinstance(error, StorageError)
-                    self._setbacks[path] = attempts, time.monotonic() + _RETRY_SECONDS
-                    if attempts >= _ATTEMPTS and path.is_file():
-                        path.unlink()
+        """One node at a time works a queue off, which keeps a session's turns in order."""
+        wait = threading.current_thread() is not self._worker  # which will come back anyway
+        for queue in self._queues:
+            if _waiting(queue):
+                with queue.locked(_FOLDER, wait=wait) as alone:
+                    for file in _waiting(queue) if alone else ():
+                        self._attempt(queue, file)
+
+    def forget(self, nodes: Sequence[Event | Memory]) -> None:
+        gone = [(node.project, node.text if isinstance(node, Memory) else node.title) for node in nodes]
+        waiting = [(queue, file) for queue in self._queues for file in _waiting(queue)]
+        for queue, file in waiting:
+            with queue.locked(_EDITING):
+                if job := _job(queue.read(file.project, file.path)):
+                    texts = [text for project, text in gone if project in (GLOBAL, job.project)]
+                    pieces = [piece for text in texts for piece in scrubbing.quotable(text)]
+                    said = {name: _without(getattr(job, name), pieces) for name in _SAID}
+                    if (cut := job.model_copy(update=said)) != job:
+                        queue.write(file.project, file.path, _dumped(cut))
 
     def close(self) -> None:
         self._worker.join(5.0)
 
     def _work(self) -> None:
+        fault = ""
         while not self.core.indexer.stopping.wait(_POLL_SECONDS):
             try:
                 if self.core.ready.is_set():
                     self.drain()
-            except OSError as error:
-                log.warning("The spool cannot be worked off: %s", error.strerror)
+                fault = ""
+            except TreeringError as error:
+                if error.cause != fault:
+                    log.warning("The spool cannot be worked off: %s", error)
+                fault = error.cause
 
-    def _take(self, path: Path) -> None:
-        try:
-            job = Spooled.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
-        except ValidationError:
-            # The error would quote the file, which nobody has redacted.
-            log.warning("%s is not a capture, and is dropped.", path.name)
+    def _attempt(self, queue: SideFiles, file: SideFile) -> None:
+        attempts, due = self._setbacks.get(file.path, (0, 0.0))
+        if self.core.indexer.stopping.is_set() or time.monotonic() < due:
             return
+        try:
+            if job := _job(queue.read(file.project, file.path)):
+                with acting_as(job.caller or OWNER, job.author):
+                    self._take(job)
+            else:
+                log.warning("%s is not a capture, and is dropped.", file.path)
+        except Exception as error:  # whatever is wrong with one capture, the others go on
+            if self.core.indexer.stopping.is_set():
+                return
+            log.warning("The capture %s failed (%s).", file.path, type(error).__name__)
+            # A full disk or a lost database is not the capture's fault.
+            attempts += not (isinstance(error, TreeringError) and error.status >= 500)
+            self._setbacks[file.path] = attempts, time.monotonic() + _RETRY_SECONDS
+            if attempts < _ATTEMPTS:
+                return
+        with queue.locked(_EDITING):
+            queue.delete(file.project, file.path)
+        self._setbacks.pop(file.path, None)
+
+    def _take(self, job: Spooled) -> None:
         last = [{"role": "assistant", "content": job.last_assistant_message}] if job.last_assistant_message else []
         told = turns_of(job.messages or [], job.cwd or "")
         ending = turns_of(last)
@@ -106,9 +142,34 @@ class Spool(Part):
         weaving.settle(self.core, done.created + done.updated)
 
 
+def _waiting(queue: SideFiles) -> list[SideFile]:
+    return [file for file in queue.under(_FOLDER) if file.path.endswith(".json")]
+
+
+def _job(data: bytes | None) -> Spooled | None:
+    try:
+        return Spooled.model_validate_json((data or b"").decode("utf-8-sig", errors="replace"))
+    except ValidationError:  # it would quote the file, which nobody has redacted
+        return None
+
+
+def _dumped(job: Spooled) -> bytes:
+    return job.model_dump_json(exclude_none=True).encode()
+
+
+def _without(value: Any, pieces: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(inner, pieces) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_without(inner, pieces) for inner in value]
+    for piece in pieces if isinstance(value, str) else ():
+        value = value.replace(piece, "…")
+    return value
+
+
 def _read(job: Spooled, ledger: Ledger) -> list[Turn]:
     try:
-        if job.transcript and (path := Path(job.transcript).expanduser()).is_file():
+        if job.transcript and not job.caller and (path := Path(job.transcript).expanduser()).is_file():
             return ledger.read_on(path, job.cwd or "")
     except (OSError, ValueError, RuntimeError) as error:
         log.warning("The transcript of %s cannot be read (%s).", job.session, type(error).__name__)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from treering.service import injected
-from treering.service.capture.messages import Call, Entry, Result, Said
+from treering.service.capture.messages import Call, Entry, Record, Result, Said
 from treering.service.capture.model import ToolUse, Turn
 from treering.service.capture.paths import shortener
 from treering.service.fields import clean
@@ -70,6 +70,27 @@ def assemble(entries: Iterable[tuple[int, Entry]], folder: str = "") -> list[tup
 def is_open(turn: Turn) -> bool:
     """Whether the agent has yet to say its last word."""
     return not turn.steps or isinstance(turn.steps[-1], ToolUse)
+
+
+def as_messages(turn: Turn) -> list[Record]:
+    """Messages that read as this turn again. The ones that came in hold secrets, and may not be queued."""
+    messages: list[Record] = [{"role": "user", "content": turn.prompt, "timestamp": turn.at and turn.at.isoformat()}]
+    messages += [_result(use.id, use) for use in turn.late_results]
+    for number, step in enumerate(turn.steps):
+        if isinstance(step, str):
+            messages.append({"role": "assistant", "content": step})
+            continue
+        patch = "\n".join(f"*** Update File: {file}" for file in step.changed_files)
+        given = {"path" if step.changed_files else "command": step.command, "patch": patch}
+        call = step.id or f"c{number}"
+        messages.append({"type": "tool_use", "id": call, "name": step.name, "input": given})
+        if step.output:
+            messages.append(_result(call, step))
+    return messages
+
+
+def _result(call: str, use: ToolUse) -> Record:
+    return {"role": "tool", "call_id": call, "content": use.output, "is_error": use.failed}
 
 
 def _turn(draft: _Draft, folder: str, short: Callable[[str], str]) -> Turn:

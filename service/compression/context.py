@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from treering.errors import InvalidInput
+from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.service import limits
 from treering.service.capture.batons import baton_text
@@ -33,7 +33,9 @@ from treering.service.parts import Part
 from treering.service.recall import pack
 from treering.service.recall.excerpts import opening
 from treering.service.recall.tokens import count_tokens
+from treering.service.replies import Reply
 from treering.service.requests import RecallQuery, Request
+from treering.service.sweeping import Interval
 
 DEFAULT_BUDGET = 8_000
 _DEEPEST = 60
@@ -73,19 +75,36 @@ class ContextQuery(Request):
     """Read without reinforcing."""
 
 
+class FullText(Reply):
+    handle: str
+    text: str
+
+
 class KeptOriginals(Part):
+    """Those of `/context` are the store's. Those of `treering compress` stay on the machine that ran it."""
+
     def __init__(self, core: Treering) -> None:
         super().__init__(core)
-        self.files = Originals(core.home)
-        self._due = 0.0
+        self.files = Originals(core.home, files=core.files)
+        self._local = [Originals(core.home)] if core.store.shared else []
+        self._sweep = Interval(_PRUNING_SECONDS)
 
     def maintain(self) -> None:
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + _PRUNING_SECONDS
-            self.files.prune()
+        if self._sweep.is_due():
+            for originals in [*self._local, self.files] if self.core.store.leads() else self._local:
+                originals.prune()
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
-        self.files.forget(node.text if isinstance(node, Memory) else node.title for node in nodes)
+        for project in {node.project for node in nodes}:
+            texts = [node.text if isinstance(node, Memory) else node.title for node in nodes if node.project == project]
+            for originals in self.files, *self._local:
+                originals.forget(texts, None if project == GLOBAL else project)
+
+
+def full_text(core: Treering, handle: str, project: str | None = None) -> FullText:
+    """Without a project, from any that the caller may read."""
+    projects = [project] if project else caller.get().readable
+    return FullText(handle=handle, text=core.part(KeptOriginals).files.read(handle, projects))
 
 
 def build(core: Treering, query: ContextQuery) -> Context:
@@ -137,13 +156,19 @@ def build(core: Treering, query: ContextQuery) -> Context:
         recalled += worded(_most(len(passages), worded, for_earlier))
 
     originals = [original for fitted in chosen.values() for original in fitted.originals]
-    core.part(KeptOriginals).files.keep(originals)
+    may_write = caller.get().may_write(query.project or GLOBAL)
+    if may_write:
+        core.part(KeptOriginals).files.keep(originals, query.project)
+    elif originals:
+        originals = []
+        warnings.append("The originals were not kept, because the token may not write there.")
     latest = [message for fitted in chosen.values() for message in fitted.messages]
     if query.session and query.capture and steps:
-        if query.project:
+        if query.project and may_write:
             core.part(Forwarding).queue(query.project, query.session, steps, query.agent, query.line)
         else:
-            warnings.append("The session was not captured, because no `project` is named.")
+            why = "the token may only read" if query.project else "no `project` is named"
+            warnings.append(f"The session was not captured, because {why}.")
     return Context(
         messages=(sent := [*prefix, *recalled, *latest]),
         tokens=tokens_of(sent),

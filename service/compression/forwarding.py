@@ -17,7 +17,7 @@ _MOST_SESSIONS = 1_000
 
 
 class Forwarding(Part):
-    """Remembers in memory only: after a restart a history is queued whole, and capture skips what it knows."""
+    """Remembers in memory only: after a restart or on another node, more is queued, and capture skips what it knows."""
 
     def __init__(self, core: Treering) -> None:
         super().__init__(core)

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
-import tempfile
-import time
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from treering.errors import InvalidInput, NotFound
+from treering.graph.side_files import STORE_WIDE, SideFiles
 from treering.service.client.address import prepare, unusable
 from treering.service.compression.lines import plain
 from treering.service.compression.output import compress
-from treering.service.home import Home
+from treering.service.folder_files import FolderFiles
+from treering.service.home import Home, file_name
 from treering.service.redaction import redact
+from treering.service.sweeping import DAY_SECONDS, prune
 
 KEPT_DAYS = 7
 KEPT_BYTES = 256 * 2**20
 # A line this long is taken to come from a forgotten text, and not to be there by chance.
 _TELLING_CHARS = 30
+_FOLDER = "originals"
 
 
 class Original(NamedTuple):
@@ -47,64 +46,60 @@ def lines_of(text: str) -> list[str]:
 
 
 class Originals:
-    """Any number of processes may use the folder at once."""
+    """In the data folder, unless other `files` are given. Any number of processes may use them at once."""
 
-    def __init__(self, home: Home, kept_bytes: int = KEPT_BYTES) -> None:
+    def __init__(self, home: Home, kept_bytes: int = KEPT_BYTES, *, files: SideFiles | None = None) -> None:
         self._home = home
         self._kept_bytes = kept_bytes
+        self._files = files or FolderFiles(home.path)
 
-    def keep(self, originals: Iterable[Original]) -> None:
-        try:
-            if any([self._write(original) for original in originals]):  # noqa: C419 - each must be written
-                self.prune()
-        except OSError as error:
-            raise unusable(self._home, error) from None
+    def keep(self, originals: Iterable[Original], project: str | None = None) -> None:
+        """One that is there already is written again, which renews it."""
+        grown, owner = False, project or STORE_WIDE
+        for original in originals:
+            path = _path(owner, original.handle)
+            if self._files.read(owner, path) is None:
+                self._prepare()
+                grown = True
+            self._files.write(owner, path, original.text.encode(), durable=False)
+        if grown:
+            self.prune()
 
-    def read(self, handle: str) -> str:
+    def read(self, handle: str, projects: Iterable[str] | None = None) -> str:
+        """From one of those projects, or from anywhere."""
         if not re.fullmatch(r"[0-9a-f]{12}", handle):
             raise InvalidInput(f"{handle[:40]!r} is not a handle.", "Copy the 12 characters that follow `--show`.")
-        try:
-            return (self._home.originals / handle).read_text(encoding="utf-8")
-        except FileNotFoundError:
-            cause = f"No original has the handle {handle}; they are kept for up to {KEPT_DAYS} days."
-            raise NotFound(cause, "Run the command again.") from None
+        if projects is None:
+            places = [(file.project, file.path) for file in self._files.under(_FOLDER) if file.path.endswith(handle)]
+        else:
+            places = [(project, _path(project, handle)) for project in projects]
+        for place in places:
+            if (data := self._files.read(*place)) is not None:
+                return data.decode(errors="replace")
+        cause = f"No original has the handle {handle}; they are kept for up to {KEPT_DAYS} days."
+        raise NotFound(cause, "Run the command again.")
 
     def prune(self) -> None:
-        """Drops the old ones, and then the least recent until the rest fit. The newest may be of any size."""
-        oldest, total = time.time() - KEPT_DAYS * 86_400, 0
-        for rank, (used, size, path) in enumerate(sorted(self._files(), reverse=True)):
-            total += size
-            if used < oldest or (rank and total > self._kept_bytes):
-                path.unlink(missing_ok=True)
+        prune(self._files, _FOLDER, KEPT_DAYS * DAY_SECONDS, self._kept_bytes)
 
-    def forget(self, texts: Iterable[str]) -> None:
-        """Drops each original that holds one of the texts, or a long line of one."""
+    def forget(self, texts: Iterable[str], project: str | None = None) -> None:
+        """Drops each original that holds one of the texts, or a long line of one, but none of another project."""
         pieces = {text for text in texts if text}
         pieces |= {line.strip() for text in pieces for line in text.split("\n") if len(line.strip()) >= _TELLING_CHARS}
         encoded = [piece.encode(errors="replace") for piece in pieces]
-        for _, _, path in self._files():
-            with suppress(FileNotFoundError):
-                if any(map(path.read_bytes().__contains__, encoded)):
-                    path.unlink()
+        for file in self._files.under(_FOLDER):
+            handle = file.path.rpartition("/")[2]
+            if project is None or file.path in (_path(project, handle), _path(STORE_WIDE, handle)):
+                data = self._files.read(file.project, file.path) or b""
+                if any(piece in data for piece in encoded):
+                    self._files.delete(file.project, file.path)
 
-    def _write(self, original: Original) -> bool:
-        """Whether it is new."""
-        path = self._home.originals / original.handle
-        with suppress(FileNotFoundError):
-            os.utime(path)
-            return False
-        prepare(self._home)
-        self._home.originals.mkdir(mode=0o700, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(prefix=".", dir=self._home.originals)
-        with open(descriptor, "wb") as file:
-            file.write(original.text.encode())
-        os.replace(draft, path)
-        return True
+    def _prepare(self) -> None:
+        try:
+            prepare(self._home)
+        except OSError as error:
+            raise unusable(self._home, error) from None
 
-    def _files(self) -> list[tuple[float, int, Path]]:
-        files = []
-        for path in self._home.originals.glob("*"):
-            with suppress(FileNotFoundError):
-                status = path.stat()
-                files.append((status.st_mtime, status.st_size, path))
-        return files
+
+def _path(project: str, handle: str) -> str:
+    return f"{_FOLDER}/{file_name(project)}/{handle}" if project else f"{_FOLDER}/{handle}"

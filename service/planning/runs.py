@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+import secrets
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from pydantic import TypeAdapter
+
+from treering.errors import TreeringError
 from treering.graph.model import Event, Memory
 from treering.service import views
 from treering.service.client.results import Reported, Running, Runs
 from treering.service.core import Treering
+from treering.service.home import file_name
 from treering.service.parts import Part
+from treering.service.passing import Passing
 from treering.service.planning.leases import Leases
 from treering.service.planning.schema import Result
 from treering.service.recall.excerpts import opening
@@ -20,6 +27,7 @@ from treering.service.requests import Read
 Ending = Result | Literal["refused"]
 _RECENT = 50
 _TEXT_SIZE = 400
+_FOLDER = "reports"
 
 
 class _Note(NamedTuple):
@@ -29,47 +37,63 @@ class _Note(NamedTuple):
     text: str
 
 
+_NOTE = TypeAdapter(_Note)
+
+
 class Reports(Part):
-    """Guarded by the store's lock."""
+    """A file for each report, named by its time and never changed, so that nodes need no lock to add one."""
 
     def __init__(self, core: Treering) -> None:
         super().__init__(core)
-        self._notes: defaultdict[str, deque[_Note]] = defaultdict(lambda: deque(maxlen=_RECENT))
+        self._files = core.part(Passing).files
 
     def note(self, event: Event, result: Ending, text: str) -> None:
-        self._notes[event.project].appendleft(
-            _Note(self.core.store.clock(), event.id, result, opening(text, _TEXT_SIZE))
-        )
+        """Call it under the same hold of the store's lock as the write, so that a later `forget` finds it."""
+        note = _Note(self.core.store.clock(), event.id, result, opening(text, _TEXT_SIZE))
+        folder = _folder(event.project)
+        with suppress(TreeringError):  # the feedback is stored, and must be acknowledged
+            path = f"{folder}/{time.time_ns()}-{secrets.token_hex(4)}"
+            self._files.write(event.project, path, _NOTE.dump_json(note), durable=False)
+            for old in self._files.under(folder)[:-_RECENT]:
+                self._files.delete(old.project, old.path)
 
     def recent(self, project: str | None) -> list[_Note]:
-        notes = [note for name, kept in self._notes.items() if project in (None, name) for note in kept]
-        return sorted(notes, key=lambda note: note.at, reverse=True)[:_RECENT]
+        """Of the projects that the caller may read."""
+        files = self._files.under(_FOLDER if project is None else _folder(project))
+        with self.core.store.lock:
+            files = [file for file in files if file.project in self.core.store.state.projects]
+        newest = sorted(files, key=lambda file: file.path.rpartition("/")[2], reverse=True)[:_RECENT]
+        return [_NOTE.validate_json(data) for file in newest if (data := self._files.read(file.project, file.path))]
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
         """A note may quote any event of its project."""
         with self.core.store.lock:
-            for node in nodes:
-                self._notes.pop(node.project, None)
+            for project in {node.project for node in nodes}:
+                for file in self._files.under(_folder(project)):
+                    self._files.delete(file.project, file.path)
 
 
 def runs(core: Treering, query: Read) -> Runs:
-    leases, reports = core.part(Leases), core.part(Reports)
+    leases, store = core.part(Leases), core.store
     leases.expire()
-    with core.store.lock:
-        state = core.store.state
-        running = [
-            Running(
-                event=views.brief(state, event),
-                agent=event.agent,
-                since=leases.term(event).since,
-                activity=leases.term(event).activity,
-                attempt=event.attempts + 1,
-            )
-            for event in state.leased()
-            if query.project in (None, event.project)
+    notes = core.part(Reports).recent(query.project)
+    with store.lock:
+        state = store.state
+        leased = [
+            (event, views.brief(state, event)) for event in state.leased() if query.project in (None, event.project)
         ]
         recent = [
             Reported(event=views.brief(state, state.events[note.event]), result=note.result, text=note.text, at=note.at)
-            for note in reports.recent(query.project)
+            for note in notes
+            if state.node(note.event)
         ]
+    terms = ((event, brief, leases.term(event)) for event, brief in leased)
+    running = [
+        Running(event=brief, agent=event.agent, since=term.since, activity=term.activity, attempt=event.attempts + 1)
+        for event, brief, term in terms
+    ]
     return Runs(running=running, recent=recent)
+
+
+def _folder(project: str) -> str:
+    return f"{_FOLDER}/{file_name(project)}"

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from treering.errors import StorageError
 from treering.graph.model import Event, Memory
-from treering.service.core import Treering
 from treering.service.home import file_name
 from treering.service.parts import Part
 from treering.service.sharing import changes
 from treering.service.sharing.changes import Change
+
+_FOLDER = "sync"
 
 
 @dataclass
@@ -76,36 +74,27 @@ _LEDGER = TypeAdapter(Ledger)
 class Ledgers(Part):
     """Hold `lock` from `load` to `save`, and take it before the store's."""
 
-    def __init__(self, core: Treering) -> None:
-        super().__init__(core)
-        self.lock = threading.Lock()
+    @property
+    def lock(self) -> AbstractContextManager[bool]:
+        return self.core.files.locked("sync")
 
     def load(self, project: str) -> Ledger:
         """One that is lost is made again from the repository's files."""
         store = self.core.store.journal.store_id
         try:
-            ledger = _LEDGER.validate_json(self._path(project).read_bytes())
-        except (FileNotFoundError, ValidationError):
+            ledger = _LEDGER.validate_json(self.core.files.read(project, _path(project)) or b"")
+        except ValidationError:
             return Ledger(store)
         return ledger if ledger.store == store else Ledger(store)
 
     def save(self, project: str, ledger: Ledger) -> None:
-        path = self._path(project)
-        draft = path.with_suffix(".new")
-        try:
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            with draft.open("wb") as file:
-                file.write(_LEDGER.dump_json(ledger))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        except OSError as error:
-            draft.unlink(missing_ok=True)
-            raise StorageError(f"{path} cannot be written: {error.strerror}.", "Free some disk space.") from error
+        self.core.files.write(project, _path(project), _LEDGER.dump_json(ledger))
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
         with self.lock:
-            for project in {node.project for node in nodes if self._path(node.project).exists()}:
+            self.core.store.catch_up()
+            synced = {file.path for file in self.core.files.under(_FOLDER)}
+            for project in {node.project for node in nodes if _path(node.project) in synced}:
                 ledger = self.load(project)
                 shared = ledger.by_record().keys() - ledger.forgotten()
                 # Forgetting a turn also erases what was distilled from it, which `nodes` does not list.
@@ -118,5 +107,6 @@ class Ledgers(Part):
                 ledger.prune()
                 self.save(project, ledger)
 
-    def _path(self, project: str) -> Path:
-        return self.core.home.path / "sync" / f"{file_name(project)}.json"
+
+def _path(project: str) -> str:
+    return f"{_FOLDER}/{file_name(project)}.json"

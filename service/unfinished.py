@@ -1,0 +1,68 @@
+"""What a killed service leaves half done: drafts of files, and a `forget` that has reached only the journal."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from pydantic import TypeAdapter
+
+from treering.graph.model import Event, Memory
+from treering.graph.side_files import SideFile
+from treering.service.atomic import remove_drafts
+from treering.service.core import Treering
+from treering.service.parts import Part
+from treering.service.sweeping import Interval
+
+_FOLDER = "forgetting"
+_WITH_DRAFTS = ("notes", "sessions", "spool", "originals", "sync", "hooks", _FOLDER)
+_SWEEP_SECONDS = 60
+_NODES = TypeAdapter(tuple[list[Event], list[Memory]])
+
+
+class Unfinished(Part):
+    def __init__(self, core: Treering) -> None:
+        super().__init__(core)
+        self._opened_at: float | None = time.time()
+        self._sweep = Interval(_SWEEP_SECONDS)
+
+    def note(self, nodes: Sequence[Event | Memory]) -> None:
+        """Call it in the transaction that erases them. After that, only this knows what to look for in other files."""
+        kinds = [n for n in nodes if isinstance(n, Event)], [n for n in nodes if isinstance(n, Memory)]
+        self.core.files.write(nodes[0].project, _path(nodes[0]), _NODES.dump_json(kinds))
+
+    def purge(self, nodes: Sequence[Event | Memory]) -> None:
+        """Of the nodes that were noted."""
+        self.core.purge(nodes)
+        self.core.files.delete(nodes[0].project, _path(nodes[0]))
+
+    def forget(self, nodes: Sequence[Event | Memory]) -> None:
+        self._remove_drafts()
+
+    def maintain(self) -> None:
+        self._remove_drafts()
+        if self._sweep.is_due() and self.core.store.leads():
+            for file in self.core.files.under(_FOLDER):
+                self._finish(file)
+
+    def _finish(self, file: SideFile) -> None:
+        files = self.core.files
+        # Once this transaction has begun, the one that wrote the note has been committed or has failed.
+        with self.core.store.transaction("forget") as tx:
+            events, memories = _NODES.validate_json(files.read(file.project, file.path) or b"[[], []]")
+            noted: list[Event | Memory] = [*events, *memories]
+            if not (gone := [node for node in noted if tx.state.node(node.id) is None]):
+                files.delete(file.project, file.path)
+                return
+        self.core.purge(gone)
+        files.delete(file.project, file.path)
+
+    def _remove_drafts(self) -> None:
+        if (opened_at := self._opened_at) is not None:
+            for folder in _WITH_DRAFTS:
+                remove_drafts(self.core.home.path / folder, opened_at)
+            self._opened_at = None
+
+
+def _path(node: Event | Memory) -> str:
+    return f"{_FOLDER}/{node.id}.json"

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-import secrets
 import time
 from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
+
+from treering.service.atomic import draft_of
 
 # How many looks a file must stay the same for: if it seems whole, and if it seems cut short or has gone.
 SETTLED = 1
@@ -60,15 +61,10 @@ def scan(folder: str, prefix: str = "") -> dict[str, str]:
 def replace(path: Path, text: str, expected: str) -> str | None:
     """Writes a file whole and gives its signature, unless someone has changed it since it was `expected`."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        partial.touch(0o600)
-        partial.write_bytes(text.encode(errors="replace"))
-        os.utime(partial, ns=(time.time_ns() - _BACKDATED_NS,) * 2)
-        written = signature(partial)
+    with draft_of(path, text.encode(errors="replace"), durable=False) as draft:
+        os.utime(draft, ns=(time.time_ns() - _BACKDATED_NS,) * 2)
+        written = signature(draft)
         if signature(path) != expected:
             return None
-        partial.replace(path)
+        draft.replace(path)
         return written
-    finally:
-        partial.unlink(missing_ok=True)

@@ -40,6 +40,7 @@ class Edits:
         self._encoding, self._elsewhere = encoding, elsewhere
         self._revision = revision_of(document)
         self.added: list[str] = []
+        self.cut: list[str] = []
         self.held: list[str] = []  # the memories that are on this page now, in order
 
     def apply(self) -> None:
@@ -67,6 +68,7 @@ class Edits:
             had = offered and page.entries[memory.id][0] <= self._revision and memory.id not in self.held
             if had and not memory.event and state.is_current(memory.id):
                 quotes.update(self._tx, self._tx.memory(memory.id, retracted=True))
+                self.cut.append(memory.id)
 
     def _entries(self) -> Iterator[tuple[Section, Memory | None, str]]:
         title = title_of(self._page)
@@ -122,8 +124,8 @@ class Edits:
 
     def _update(self, section: Section, memory: Memory, line: str) -> None:
         tx, page = self._tx, self._page
-        if memory.retracted and not memory.event and self._revision >= page.revision:
-            memory = tx.memory(memory.id, retracted=False)  # it was cut, and is now pasted
+        if memory.retracted and not memory.event and self._is_pasted(memory):
+            memory = tx.memory(memory.id, retracted=False)
             quotes.update(tx, memory)
         newest = tx.state.newest(memory.id)
         if not self._same(section, memory):
@@ -139,6 +141,12 @@ class Edits:
             tx.memory(newest.id, **change.model_dump(exclude_none=True))
         elif newest.id == memory.id and not before and not newest.event and not belongs(newest, page):
             tx.memory(newest.id, kind=kind_of(page))
+
+    def _is_pasted(self, memory: Memory) -> bool:
+        """As against still being there, on a page from before it was retracted elsewhere."""
+        page = self._page
+        adopted = self._document.stamp and not page.signature
+        return self._revision >= page.revision and memory.id not in page.entries and not adopted
 
     def _revise(self, section: Section, old: Memory, newest: Memory | None) -> Memory | None:
         tx, new = self._tx, self._draft(section, kind=old.kind, priority=old.priority, tags=list(old.tags))

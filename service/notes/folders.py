@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 from treering.graph.journal import Op
@@ -58,6 +59,12 @@ class Folders:
             if self._ledger.settings.get("position") != self._opened_at:
                 self._changed = dict.fromkeys([*self._ledger.where, *state.events, *state.memories]) | self._changed
                 self._projects |= state.projects.keys()
+                self.changed_at = time.monotonic()
+        if self.changed_at:
+            self._drop_refused(state.projects, self._names_forgotten)
+        if "position" not in self._ledger.settings:
+            self._ledger.set("position", [self._store.journal.store_id, None])
+            self._ledger.save()
 
     def follow(self, ops: list[Op]) -> None:
         for op in ops:
@@ -130,11 +137,20 @@ class Folders:
             for node in nodes
             for text in (node.id, node.title if isinstance(node, Event) else node.text)
         ]
-        for project in projects:
+        self._drop_refused(projects, lambda text: any(mark in text for mark in marks))
+
+    def _drop_refused(self, projects: Iterable[str], unwanted: Callable[[str], bool]) -> None:
+        for project in list(projects):
             for aside in folder_of(self._core.home, project).rglob(f"*{REFUSED}"):
-                text = markup.one_line(aside.read_text("utf-8", "replace"))
-                if any(mark in text for mark in marks):
+                if unwanted(markup.one_line(aside.read_text("utf-8", "replace"))):
                     aside.unlink()
+
+    def _names_forgotten(self, text: str) -> bool:
+        """Of what was forgotten while this node was stopped, only the id is left to go by."""
+        with self._store.lock:
+            state = self._store.state
+            nodes = (state.events.get(key) or state.memories.get(key) for key in re.findall(r"[em][0-9]{12}", text))
+            return any(node and node.forgotten for node in nodes)
 
     def _read(self, page: Page, signature: str, patient: bool) -> None:
         try:
@@ -197,5 +213,5 @@ class Folders:
 
     def _complain(self, page: Page, error: OSError) -> None:
         if page not in self._failing:
-            log.warning("The note %s of %s cannot be used: %s.", page.name, page.project, error.strerror)
+            log.warning("In the notes, %s cannot be used: %s.", str(page), error.strerror)
         self._failing.add(page)

@@ -58,6 +58,8 @@ class Layout:
                 return [old, *self.place(newest.id)]
         if node_id not in state.memories or not is_shown(state, node_id):
             ledger.take(node_id)
+            if old and not old.event and node_id in state.memories and state.memories[node_id].retracted:
+                old.revision += 1  # so that saving the page as it was does not count as pasting the entry back
             return [old] if old else []
         memory = state.memories[node_id]
         if isinstance(producer := state.node(memory.event or ""), Event):

@@ -6,7 +6,7 @@ import json
 import logging
 import sqlite3
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,10 @@ class Page:
     event: str = ""
     # For each memory, the revision from which it has looked as it does, and a digest of its labels.
     entries: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        """For the log, which holds no text of the user's, as a page's name may be."""
+        return f"the page of {self.event}" if self.event else f"a page of {self.project}"
 
 
 class Ledger:
@@ -55,6 +59,13 @@ class Ledger:
                 continue
             page = self._register(Page(**json.loads(value)))
             self.where |= dict.fromkeys(filter(None, (page.event, *page.entries)), page)
+
+    def store_id(self) -> str | None:
+        """Of the store that the pages show, if that is known. It needs no `load`."""
+        with suppress(sqlite3.Error, OSError), closing(self._connect()) as database:
+            for (position,) in database.execute("SELECT value FROM kept WHERE key = 'position'"):
+                return str(json.loads(position)[0])
+        return None
 
     def _register(self, page: Page) -> Page:
         return self.pages[page.project].setdefault(page.name, page)

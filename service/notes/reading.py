@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from treering.errors import StorageError, TreeringError
+from treering.errors import InvalidInput, TreeringError
 from treering.service import limits
 from treering.service.client.decoding import decode
 from treering.service.core import Treering
@@ -37,6 +37,7 @@ class Reader:
         """Gives the pages to write again: none if the file may still be being saved. A lost file removes nothing."""
         path, touched = self._path(page), [page]
         if signature:
+            self._core.store.catch_up()  # an edit is weighed against what other nodes have written
             with path.open("rb") as file:
                 data = file.read(limits.BODY_BYTES)
             if disk.signature(path) != signature:
@@ -48,16 +49,17 @@ class Reader:
                 if patient and document.stamp is None and page.signature:
                     return []
                 touched += self._apply(page, text, document, encoding)
-            except StorageError:
-                raise
             except (TreeringError, ValidationError) as error:
+                if isinstance(error, TreeringError) and error.status >= 500:  # the store's fault, so it is read again
+                    raise
                 cause = describe(error.errors()) if isinstance(error, ValidationError) else str(error)
                 if not (page.entries or page.event or page.name == INDEX):
-                    log.warning("%s was not taken in: %s", path, cause)
+                    log.warning("In the notes, %s was not taken in: %s", str(page), error)
                     page.signature = signature
                     self._ledger.keep(page)
                     return []
                 self._set_aside(path, text, cause)
+                log.warning("An edit of %s was refused, and is kept beside it as *%s.", str(page), REFUSED)
         page.signature = signature
         return touched
 
@@ -86,7 +88,7 @@ class Reader:
             if self._renderer.render(page).text.startswith(text.rstrip()):
                 return touched
             if document.front and named_event(document):
-                raise TreeringError("Its last line is missing, so it may have been cut short.")
+                raise InvalidInput("Its last line is missing, so it may have been cut short.")
         copied = not page.event and named_event(document) in ledger.where
         if copied and document.stamp:
             document = replace(document, blocks=[block for block in document.blocks if not block.id])
@@ -100,6 +102,8 @@ class Reader:
             edits.apply()
         if ledger.pages[page.project].get(page.name) is page:
             page.revision = max(page.revision, revision_of(document))
+            for memory_id in edits.cut:
+                ledger.take(memory_id)
             for memory_id in edits.held:
                 if (old := ledger.where.get(memory_id)) is not page and not state.memories[memory_id].event:
                     ledger.put(memory_id, page)
@@ -140,7 +144,6 @@ class Reader:
         earlier = aside.read_text("utf-8", "replace") if aside.exists() else ""
         note = clean(f"This version of {path.name} was not taken in whole. {cause}\n\n{text}")
         disk.replace(aside, f"{note}\n\n{earlier}", disk.signature(aside))
-        log.warning("An edit of %s was refused, and is kept in %s.", path, aside.name)
 
     def _path(self, page: Page) -> Path:
         return folder_of(self._core.home, page.project) / page.name

@@ -8,17 +8,19 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from treering.errors import StorageError
+from treering.errors import StorageError, TreeringError
 from treering.graph.model import Event, Memory
 from treering.graph.store import author
 from treering.service.capture.batons import Batons
 from treering.service.core import Treering
+from treering.service.notes import shelving
 from treering.service.notes.edits import SOURCE
 from treering.service.notes.folders import Folders
 from treering.service.notes.layout import folder_of
 from treering.service.notes.ledger import Ledger
 from treering.service.notes.watches import Watches
 from treering.service.parts import Part
+from treering.service.sweeping import Interval
 
 log = logging.getLogger("treering")
 
@@ -31,16 +33,20 @@ _SLICE_SECONDS = 0.1
 _REST_SECONDS = 0.1
 # Looking for edits takes at most this share of a core, however many files there are.
 _SCAN_SHARE = 0.01
+# No write to the journal tells that another node has moved a baton on.
+_BATON_SECONDS = 5.0
 
 
 class Watcher(Part):
     def __init__(self, core: Treering) -> None:
         super().__init__(core)
+        shelving.switch_to(core.home, core.store.journal.store_id)
         self._ledger = Ledger(core.home.notes_ledger)
         self._folders = Folders(core, self._ledger)
         self._watches = Watches(core, self._ledger)
         self._batons = core.part(Batons)
         self._refreshed_at = 0.0
+        self._baton_check = Interval(_BATON_SECONDS)
         self._lock = threading.RLock()
         self._opened = False
         self._stopping = threading.Event()
@@ -61,6 +67,7 @@ class Watcher(Part):
         with self._turn():
             self._folders.read(at_once=True)
             self._folders.write()
+            self._batons.show(project)
         if not (folder := folder_of(self.core.home, project)).is_dir():
             raise StorageError(f"{folder} cannot be written.", "Check the disk and its rights.")
         return str(folder)
@@ -87,7 +94,7 @@ class Watcher(Part):
             with self._turn():
                 self._folders.write(5 * _SLICE_SECONDS)
                 self._folders.note_position()
-        except (StorageError, OSError) as error:
+        except (TreeringError, OSError) as error:
             log.warning("The notes will be brought up to date at the next start: %s", error)
 
     @contextmanager
@@ -110,7 +117,8 @@ class Watcher(Part):
         self._watches.look()
 
     def _refresh_batons(self) -> None:
-        if (changed_at := self._folders.changed_at) != self._refreshed_at:
+        changed_at = self._folders.changed_at
+        if changed_at != self._refreshed_at or (self.core.store.shared and self._baton_check.is_due()):
             self._batons.refresh()
             self._refreshed_at = changed_at
 
@@ -134,5 +142,6 @@ class Watcher(Part):
                 fault = ""
             except Exception as error:
                 if repr(error) != fault:
-                    log.exception("The notes could not be kept in step; it will be tried again.")
+                    unforeseen = not isinstance(error, TreeringError)
+                    log.warning("The notes are behind, and will be tried again: %s", error, exc_info=unforeseen)
                 hurried, fault = False, repr(error)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from treering.errors import InvalidInput, NotFound, StorageError, TreeringError
+from treering.errors import InvalidInput, NotFound, TreeringError
 from treering.service.client import sources
 from treering.service.core import Treering
 from treering.service.formats import documents
@@ -78,9 +78,9 @@ class Watches:
                 found = self._scan(watch) if os.path.exists(watch.path) else watch.files
                 self.scan_seconds += time.thread_time() - started
                 self._follow(watch, found)
-            except StorageError:
-                raise
             except (TreeringError, OSError) as error:
+                if isinstance(error, TreeringError) and error.status >= 500:  # the store's fault, not the path's
+                    raise
                 if watch.problem != str(error):
                     log.warning("%s cannot be indexed: %s", watch.path, error)
                 watch.problem = str(error)

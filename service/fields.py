@@ -117,9 +117,9 @@ Name = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS), *_Line]
 Question = Annotated[
     str, StringConstraints(max_length=limits.QUERY_CHARS), AfterValidator(_plain), AfterValidator(_filled)
 ]
-Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS), Many]
-Titles = Annotated[list[Title], Field(max_length=limits.LIST_ITEMS), Many]
-Names = Annotated[list[Name], Field(max_length=limits.LIST_ITEMS), Many]
+Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS, fail_fast=True), Many]
+Titles = Annotated[list[Title], Field(max_length=limits.LIST_ITEMS, fail_fast=True), Many]
+Names = Annotated[list[Name], Field(max_length=limits.LIST_ITEMS, fail_fast=True), Many]
 Time = Annotated[datetime, BeforeValidator(parse_time), AfterValidator(_aware)]
 Until = Annotated[datetime, BeforeValidator(_day_end), AfterValidator(_aware)]
 Urgency = Annotated[int, Field(ge=0, le=4), BeforeValidator(_urgency)]

@@ -10,7 +10,10 @@ BATCH_MEMORIES = 5_000
 PAGE_ITEMS = 1_000
 BUDGET_TOKENS = 200_000
 DEFAULT_BUDGET = 2_000
-JSON_DEPTH = 100
+# Parts within parts. Each event's reply names all that lie above it.
+EVENT_DEPTH = 200
+OBJECT_FIELDS = 100
+JSON_DEPTH = 128
 JSON_VALUES = 2_000_000
 URL_BYTES = 2**16 - 1  # the HTTP parser's own
 HEAD_BYTES = 4 * 2**20

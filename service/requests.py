@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticKnownError
 
 from treering.graph.model import Stage
 from treering.service import limits
@@ -43,6 +44,15 @@ def comma_separated(value: object) -> object:
 class Request(BaseModel):
     # A misspelt field is refused, because ignoring it would lose what the caller meant to store.
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_fields(cls, body: object) -> object:
+        """Each unknown field would cost an error of its own."""
+        if isinstance(body, dict) and len(body) > limits.OBJECT_FIELDS:
+            sizes = {"field_type": "An object", "max_length": limits.OBJECT_FIELDS, "actual_length": len(body)}
+            raise PydanticKnownError("too_long", sizes)
+        return body
 
 
 class InProject(Request):

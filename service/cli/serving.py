@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import SUPPRESS, Namespace
 from collections.abc import Iterator
 
-from treering.service.cli import views
+from treering.service.cli import team, views
 from treering.service.cli.command import Context, argument, command, flag
 from treering.service.client import launcher
 from treering.service.client.address import Address, find, remote, require_local
@@ -37,9 +37,8 @@ def serve(context: Context, args: Namespace) -> None:
 def status(context: Context, args: Namespace) -> None:
     """Say whether the service is running, where, and what it holds. This never starts it."""
     if server := remote():
-        from treering.service.cli import team
-
-        return team.status(context, server)
+        team.status(context, server)
+        return
     home = Home()
     address = find(home)
     state = {"running": address is not None, "home": str(home.path), "project": context.project}

@@ -57,7 +57,9 @@ def install(app: FastAPI) -> None:
         if faults[0]["type"] == "missing" and faults[0]["loc"] == ("body",):
             return from_error(InvalidInput("The body is missing.", "Send a JSON object with the route's fields."))
         if too_long := [fault for fault in faults if fault["type"] in ("string_too_long", "too_long")]:
-            return from_error(LimitExceeded(f"{describe(too_long)}.", "Send it in smaller pieces."))
+            return from_error(
+                LimitExceeded(f"{describe(too_long).replace(' after validation', '')}.", "Send it in smaller pieces.")
+            )
         return from_error(InvalidInput(f"{describe(faults)}.", "/openapi.json describes every field."))
 
     @app.exception_handler(HTTPException)

@@ -11,6 +11,7 @@ from noting import change, current, folder, save, settle, without_section
 from processes import wait_until
 from support import Api, running
 
+from treering.errors import StorageError
 from treering.graph.callers import Caller, acting_as
 from treering.graph.erasure import erase
 from treering.service.capture import intake
@@ -190,6 +191,8 @@ def test_an_original_is_read_at_any_node_within_its_project(nodes):
     assert a.get(f"/originals/{handle}", project=a.project)["text"] == output
     b.ok("DELETE", f"/memories/{b.remember(output[-38:])}")
     assert not holders("with Priya", a, b)
+    a.post("/context", messages=messages, budget=1500)
+    assert b.get(f"/originals/{handle}", project=a.project)["text"] == output
 
 
 def test_a_queued_capture_outlives_its_node_and_keeps_its_author(pair, nodes, tmp_path):
@@ -218,6 +221,23 @@ def test_each_queued_capture_is_taken_once_and_a_hooks_file_by_its_own_node(node
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(lambda api: api.core.part(Spool).drain(), nodes))
     assert sorted(taken) == [*"012345", "hook"]
+
+
+def test_a_capture_that_must_wait_is_not_overtaken_within_its_session(api):
+    taken, full = [], ["first"]
+
+    def take(_, job):
+        if (words := job.messages[0]["content"]) in full:
+            raise StorageError("The disk is full.")
+        taken.append(words)
+
+    with patch.object(Spool, "_take", take), patch("treering.service.capture.spool._RETRY_SECONDS", 0):
+        for session, words in ("s1", "first"), ("s1", "second"), ("s2", "other"):
+            say(api, user(words), session=session, wait=False)
+        api.core.part(Spool).drain()
+        full.clear()
+        api.core.part(Spool).drain()
+    assert taken == ["other", "first", "second"]
 
 
 def test_forgetting_takes_the_same_from_a_session_as_on_one_node(nodes):

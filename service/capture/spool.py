@@ -66,8 +66,8 @@ class Spool(Part):
         for queue in self._queues:
             if _waiting(queue):
                 with queue.locked(_FOLDER, wait=wait) as alone:
-                    for file in _waiting(queue) if alone else ():
-                        self._attempt(queue, file)
+                    if alone:
+                        self._work_off(queue)
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
         gone = [(node.project, node.text if isinstance(node, Memory) else node.title) for node in nodes]
@@ -96,28 +96,37 @@ class Spool(Part):
                     log.warning("The spool cannot be worked off: %s", error)
                 fault = error.cause
 
-    def _attempt(self, queue: SideFiles, file: SideFile) -> None:
-        attempts, due = self._setbacks.get(file.path, (0, 0.0))
-        if self.core.indexer.stopping.is_set() or time.monotonic() < due:
-            return
-        try:
-            if job := _job(queue.read(file.project, file.path)):
-                with acting_as(job.caller or OWNER, job.author):
-                    self._take(job)
-            else:
-                log.warning("%s is not a capture, and is dropped.", file.path)
-        except Exception as error:  # whatever is wrong with one capture, the others go on
+    def _work_off(self, queue: SideFiles) -> None:
+        held_up: set[tuple[str, str]] = set()
+        for file in _waiting(queue):
             if self.core.indexer.stopping.is_set():
                 return
-            log.warning("The capture %s failed (%s).", file.path, type(error).__name__)
+            if (job := _job(queue.read(file.project, file.path))) is None:
+                log.warning("%s is not a capture, and is dropped.", file.path)
+            elif (job.project, job.session) in held_up or not self._attempt(file.path, job):
+                held_up.add((job.project, job.session))
+                continue
+            with queue.locked(_EDITING):
+                queue.delete(file.project, file.path)
+            self._setbacks.pop(file.path, None)
+
+    def _attempt(self, path: str, job: Spooled) -> bool:
+        """Whether it is done with: stored, or given up."""
+        attempts, due = self._setbacks.get(path, (0, 0.0))
+        if time.monotonic() < due:
+            return False
+        try:
+            with acting_as(job.caller or OWNER, job.author):
+                self._take(job)
+        except Exception as error:  # whatever is wrong with one session, the others go on
+            if self.core.indexer.stopping.is_set():
+                return False
+            log.warning("The capture %s failed (%s).", path, type(error).__name__)
             # A full disk or a lost database is not the capture's fault.
             attempts += not (isinstance(error, TreeringError) and error.status >= 500)
-            self._setbacks[file.path] = attempts, time.monotonic() + _RETRY_SECONDS
-            if attempts < _ATTEMPTS:
-                return
-        with queue.locked(_EDITING):
-            queue.delete(file.project, file.path)
-        self._setbacks.pop(file.path, None)
+            self._setbacks[path] = attempts, time.monotonic() + _RETRY_SECONDS
+            return attempts >= _ATTEMPTS
+        return True
 
     def _take(self, job: Spooled) -> None:
         last = [{"role": "assistant", "content": job.last_assistant_message}] if job.last_assistant_message else []

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field
 from treering.errors import InvalidInput
 from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Event, Memory
+from treering.graph.side_files import STORE_WIDE
 from treering.service import limits
 from treering.service.capture.batons import baton_text
 from treering.service.capture.requests import MOST_MESSAGES
@@ -102,8 +103,10 @@ class KeptOriginals(Part):
 
 
 def full_text(core: Treering, handle: str, project: str | None = None) -> FullText:
-    """Without a project, from any that the caller may read."""
-    projects = [project] if project else caller.get().readable
+    """Without a project, from any that the caller may read. Those of no project are for callers who read all."""
+    projects = readable = caller.get().readable
+    if project:
+        projects = frozenset({project, STORE_WIDE} if readable is None else {project})
     return FullText(handle=handle, text=core.part(KeptOriginals).files.read(handle, projects))
 
 

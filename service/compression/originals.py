@@ -77,7 +77,7 @@ class Originals:
             if (data := self._files.read(*place)) is not None:
                 return data.decode(errors="replace")
         cause = f"No original has the handle {handle}; they are kept for up to {KEPT_DAYS} days."
-        raise NotFound(cause, "Run the command again.")
+        raise NotFound(cause, "Name the project that it was made in, or run the command again.")
 
     def prune(self) -> None:
         prune(self._files, _FOLDER, KEPT_DAYS * DAY_SECONDS, self._kept_bytes)

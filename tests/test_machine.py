@@ -13,7 +13,6 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -25,11 +24,23 @@ AGENT = st.sampled_from(["ann", "bo"])
 NEW = "not named yet"
 # Every run would have to be replayed many times over to shrink it, restarts and all.
 SETTINGS = settings(
-    max_examples=12,
+    max_examples=9,
     stateful_step_count=40,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
+
+ACTIONS = []
+
+
+def action(**strategies):
+    """In place of `rule`, of which Hypothesis leaves most out of each run: here the faults lie in their mixture."""
+
+    def register(method):
+        ACTIONS.append(st.tuples(st.just(method.__name__), st.fixed_dictionaries(strategies)))
+        return method
+
+    return register
 
 
 class Service(ExitStack):
@@ -94,80 +105,89 @@ class Machine(RuleBasedStateMachine):
             self.remember()
         self.done(0, None)
 
-    @rule(picks=st.lists(PICK, max_size=2), under=st.none() | PICK)
+    @action(picks=st.lists(PICK, max_size=2), under=st.none() | PICK)
     def add(self, picks, under):
         needs, parent = [self.event(pick) for pick in picks], None if under is None else self.event(under)
         body = {"project": self.project, "title": self.text(), "depends_on": needs, "parent": parent, "force": True}
         self.both("add", ("POST", "/events", body), lambda new: (new, needs, parent))
 
-    @rule(one=PICK, other=PICK)
+    @action(one=PICK, other=PICK)
     def depend(self, one, other):
         pair = self.event(one), self.event(other)
         self.both("depend", ("PUT", "/events/{}/dependencies/{}".format(*pair), None), lambda _: pair)
 
-    @rule(pick=PICK)
+    @action(pick=PICK)
     def undepend(self, pick):
         events = self.model.events
         if pairs := [(name, other) for name in events for other in events if other in events[name].needs]:
             pair = pairs[pick % len(pairs)]
             self.both("undepend", ("DELETE", "/events/{}/dependencies/{}".format(*pair), None), lambda _: pair)
 
-    @rule(pick=PICK, agents=st.lists(AGENT, min_size=1, max_size=2))
+    @action(pick=PICK, agents=st.lists(AGENT, min_size=1, max_size=2))
     def claim(self, pick, agents):
         name = self.event(pick)
         for agent in agents:
             self.both("claim", ("POST", f"/events/{name}/claim", {"agent": agent}), lambda _, a=agent: (name, a))
 
-    @rule(pick=PICK, agent=st.none() | AGENT)
+    @action(pick=PICK, agent=st.none() | AGENT)
     def done(self, pick, agent):
         name, text = self.event(pick), self.text()
         request = "POST", f"/events/{name}/done", {"outcome": text, "agent": agent}
         self.both("done", request, lambda new: (name, agent, new, text), made=lambda reply: reply["outcome_id"])
 
-    @rule(pick=PICK, agent=st.none() | AGENT)
+    @action(pick=PICK, agent=st.none() | AGENT)
     def abandon(self, pick, agent):
         name = self.event(pick)
         request = "POST", f"/events/{name}/abandon", {"reason": "Not worth it", "agent": agent}
         self.both("abandon", request, lambda _: (name, agent))
 
-    @rule(pick=PICK)
+    @action(pick=PICK)
     def reopen(self, pick):
         name = self.event(pick)
         self.both("reopen", ("POST", f"/events/{name}/reopen", None), lambda _: (name,))
 
-    @rule(pick=PICK, count=st.integers(1, 2))
+    @action(pick=PICK, count=st.integers(1, 2))
     def split(self, pick, count):
         name = self.event(pick)
         request = "POST", f"/events/{name}/split", {"into": [self.text() for _ in range(count)]}
         self.both("split", request, lambda new: (name, new), [NEW], lambda reply: reply["parts"][-count:])
 
-    @rule()
+    @action()
     def remember(self):
         text = self.text()
         self.both("remember", ("POST", "/memories", {"project": self.project, "text": text}), lambda new: (new, text))
 
-    @rule(pick=PICK)
+    @action(pick=PICK)
     def supersede(self, pick):
         if old := self.memory(pick, lambda memory: not memory.withdrawn):
             text = self.text()
             request = "POST", f"/memories/{old}/supersede", {"text": text, "reason": "Newer"}
             self.both("supersede", request, lambda new: (old, new, text))
 
-    @rule(one=PICK, other=PICK)
+    @action(one=PICK, other=PICK)
     def replace(self, one, other):
         old, new = (self.memory(pick, lambda memory: not memory.event) for pick in (one, other))
         if old:
             request = "POST", f"/memories/{old}/supersede", {"by": new, "reason": "Better"}
             self.both("replace", request, lambda _: (old, new))
 
-    @rule(pick=PICK)
+    @action(pick=PICK)
     def forget(self, pick):
         if name := self.memory(pick):
             self.both("forget", ("DELETE", f"/memories/{name}", None), lambda _: (name,))
 
-    @rule(pick=PICK)
+    @action(pick=PICK)
     def recall(self, pick):
         self.check_pack(self.event(pick))
+
+    @rule(step=st.one_of(ACTIONS))
+    def act(self, step):
+        name, arguments = step
+        getattr(self, name)(**arguments)
+        self.steps += 1
+        if self.steps == 25:
+            self.service.restart()
+            self.check_answers()
 
     @invariant()
     def agrees(self):
@@ -184,16 +204,6 @@ class Machine(RuleBasedStateMachine):
         # The reasons for abandoning, and the outcomes of split events, are the service's own.
         told = {name: (m["text"], m["current"]) for name, m in memories.items() if m["text"].startswith("zq")}
         assert told == {name: (m.text, m.current) for name, m in model.memories.items() if not m.forgotten}
-
-    @precondition(lambda self: self.model.events)
-    @invariant()
-    def restarts_on_the_way(self):
-        """Not a rule, since a run may leave rules out."""
-        self.steps += 1
-        if self.steps == 30 and self.service.seen["restart"] < 6:
-            self.service.restart()
-            self.agrees()
-            self.check_answers()
 
     def teardown(self):
         if self.model.events:

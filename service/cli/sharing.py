@@ -36,7 +36,7 @@ def export(context: Context, args: Namespace) -> None:
     if len(json.dumps(text, ensure_ascii=False).encode()) > limits.BODY_BYTES - _ENVELOPE_BYTES:
         raise LimitExceeded(
             f"The export is more than the {limits.BODY_BYTES // 2**20} MB that an import takes, so none was written.",
-            "Export each project with --project, or copy journal.jsonl from the data folder: it is the whole store.",
+            "Export each project with --project, or copy the whole store with `treering backup`.",
         )
     if args.file in (None, b"-"):
         if context.terminal.as_json:

@@ -96,10 +96,12 @@ class KeptOriginals(Part):
                 originals.prune()
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
+        """Where there are tokens, other projects' originals are other people's, and stay."""
+        apart = self.core.config.needs_tokens
         for project in {node.project for node in nodes}:
             texts = [node.text if isinstance(node, Memory) else node.title for node in nodes if node.project == project]
             for originals in self.files, *self._local:
-                originals.forget(texts, None if project == GLOBAL else project)
+                originals.forget(texts, project if apart and project != GLOBAL else None)
 
 
 def full_text(core: Treering, handle: str, project: str | None = None) -> FullText:

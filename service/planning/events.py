@@ -141,7 +141,6 @@ def split(core: Treering, name: str, request: Split) -> EventView:
         event = lookup.event(tx.state, name, request.project)
         if not event.open:
             raise Conflict(f"{event.id} is {event.status}, so it cannot be split.", "Reopen it first.")
-        dependants = [tx.state.events[other] for other in tx.state.sources("depends_on", event.id)]
         siblings: dict[str, str] = {}
         for part in request.into:
             depends_on = [siblings.get(other, other) for other in part.depends_on]
@@ -150,12 +149,17 @@ def split(core: Treering, name: str, request: Split) -> EventView:
                 tx, part.model_copy(update={"depends_on": depends_on, "priority": priority}), event.project, event
             )
             siblings[new.title] = new.id
-            for dependant in dependants:
-                if dependant.open:
-                    rules.add_dependency(tx, dependant, new)
+            hold_dependants(tx, event, new)
         tx.event(event.id, split=True, status="todo", agent=None)
         parts = list(tx.state.sources("part_of", event.id))
     return written(core, event.id, *parts)
+
+
+def hold_dependants(tx: Transaction, whole: Event, part: Event) -> None:
+    """What is open and waits for an event that is split waits for this part of it too."""
+    for dependant in [tx.state.events[other] for other in tx.state.sources("depends_on", whole.id)]:
+        if dependant.open:
+            rules.add_dependency(tx, dependant, part)
 
 
 def get(core: Treering, name: str, project: str | None = None) -> EventView:

@@ -48,9 +48,8 @@ class Growth:
         own = [part for part in parts if tx.state.parent(part.id) == event.id and part.open]
         if not own:
             raise InvalidInput(f"Every part repeats an existing event, such as {parts[0].id}.", "Name new parts.")
-        for dependant in [tx.state.events[other] for other in tx.state.sources("depends_on", event.id)]:
-            for part in own if dependant.open else ():
-                rules.add_dependency(tx, dependant, part)
+        for part in own:
+            events.hold_dependants(tx, event, part)
         # A part that exists elsewhere in the plan is waited for, not moved.
         for other in parts:
             if other.open and other not in own and other.id not in (event.id, *tx.state.ancestors(event.id)):

@@ -18,6 +18,9 @@ from treering.service.redaction import redact
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CHINESE_DATE = re.compile(r"(\d{4})\s*年\s*(\d{1,2})\s*月\s*(\d{1,2})\s*[日号]")
+# dateutil knows only UTC and this machine's zone. Names with several meanings, such as CST and IST, are not here.
+_ZONE_HOURS = {"PST": -8, "PDT": -7, "MDT": -6, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "HKT": 8, "JST": 9, "KST": 9}
+_ZONES = {name: hours * 3600 for name, hours in _ZONE_HOURS.items()}
 
 
 def clean(text: str) -> str:
@@ -55,8 +58,8 @@ def parse_time(value: Any) -> Any:
     year_first = bool(re.match(r"\d{4}\D", text))
     try:
         # Two readings with different defaults and day order agree only when the text settles both.
-        one = dates.parse(text, default=datetime(2000, 1, 1))
-        other = dates.parse(text, default=datetime(2004, 3, 3), dayfirst=not year_first)
+        one = dates.parse(text, default=datetime(2000, 1, 1), tzinfos=_ZONES)
+        other = dates.parse(text, default=datetime(2004, 3, 3), dayfirst=not year_first, tzinfos=_ZONES)
     except (ValueError, OverflowError):
         raise ValueError(f"{value[:60]!r} is not a date; write it like 2026-03-02 or 2026-03-02T14:30:00Z") from None
     if one != other:

@@ -139,3 +139,8 @@ def test_every_route_has_a_typed_reply(api):
         for operation in methods.values() if path != "/metrics" else ():
             success = next(reply for status, reply in operation["responses"].items() if status.startswith("2"))
             assert "$ref" in success["content"]["application/json"]["schema"], path
+
+
+def test_a_time_keeps_the_zone_that_it_names(api):
+    memory = api.get(f"/memories/{api.remember('The freeze began', created_at='2024-05-06 10:00 PDT')}")
+    assert memory["created_at"] in ("2024-05-06T10:00:00-07:00", "2024-05-06T17:00:00Z")

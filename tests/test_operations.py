@@ -167,6 +167,12 @@ def test_each_kind_of_input_that_growth_measures_is_taken(server):
             assert not dimension.prepare(session, texts, 40 if dimension.unit == "characters" else 3)().get("problems")
 
 
+def test_growth_tells_quadratic_cost_from_linear():
+    usual = growth.Cost(0.1, 5)
+    larger = growth.Cost(1.2, 50), growth.Cost(1.2, None), growth.Cost(9, 50), growth.Cost(1.2, 450)
+    assert [growth.is_steep(usual, large) for large in larger] == [False, False, True, True]
+
+
 def test_a_stop_warns_the_balancer_and_finishes_what_is_in_flight(server):
     """It ends the module's server, so it is the last to use it."""
     address = server.cli.address

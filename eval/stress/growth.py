@@ -11,12 +11,15 @@ from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from treering.errors import TreeringError
 from treering.eval.bench.corpus import new_texts
 from treering.eval.serving import Service, serving
 from treering.service.client.session import Session
 from treering.service.client.transport import Json
 
 FACTOR = 10
+# Between linear (10) and quadratic (100), with room for a busy machine.
+_WORST_RATIO = 30
 _TRIES = 2
 # A smaller rise is lost in what the allocator does anyway.
 _LEAST_MB = 2
@@ -122,9 +125,15 @@ def run(folder: Path) -> list[str]:
         f"| input | usual size | time | at {FACTOR} times | ratio | memory | at {FACTOR} times | ratio |",
         "|---|---|--:|--:|--:|--:|--:|--:|",
     ]
+    steep = []
     for number, dimension in enumerate(DIMENSIONS):
         with serving(folder / f"growth-{number}") as service:
-            lines.append(row(dimension, *measure(service, dimension)))
+            usual, large = measure(service, dimension)
+        lines.append(row(dimension, usual, large))
+        if is_steep(usual, large):
+            steep.append(lines[-1])
+    if steep:
+        raise TreeringError("\n".join(["Cost grows faster than the input:", *lines[:2], *steep]))
     return lines
 
 
@@ -149,6 +158,11 @@ def measure(service: Service, dimension: Dimension) -> tuple[Cost, Cost]:
         return Cost(min(seconds for seconds, _ in tries), max(rises, default=None))
 
     return cost(dimension.usual), cost(dimension.usual * FACTOR)
+
+
+def is_steep(usual: Cost, large: Cost) -> bool:
+    memory = (large.megabytes or 0) / max(usual.megabytes or 0, _LEAST_MB)
+    return max(large.seconds / usual.seconds, memory) > _WORST_RATIO
 
 
 def row(dimension: Dimension, usual: Cost, large: Cost) -> str:

@@ -120,7 +120,7 @@ def _starve(store: Sample, disk: _Disk, seed: int) -> Findings:
             errors += _errors(writes[number % len(writes)], service, random)
         found.note(f"writes refused, of {_WRITES}", len(errors))
         found.expect(errors, "No write was refused, so the disk was never full.")
-        unclear = [e for e in errors if not (isinstance(e, StorageError) and "space" in e.fix)]
+        unclear = [e for e in errors if not (isinstance(e, StorageError) and e.fix and "space" in e.cause + e.fix)]
         found.expect_none("refusals other than a 507 with its fix", [f"HTTP {e.status}: {e.cause}" for e in unclear])
         disk.fill(service)
         time.sleep(_LINGER_SECONDS)
@@ -131,9 +131,8 @@ def _starve(store: Sample, disk: _Disk, seed: int) -> Findings:
         found.expect_none("faults once there is room, without a restart", faults)
         witness.remember(service, random)
         disk.fill(service)
-        logged = len(service.log)
         service.stop()
-        found.expect("Traceback" not in service.log[logged:], f"A stop on a full disk: {service.last_words}")
+        found.expect(service.child.returncode == 0, f"A stop on a full disk: {service.last_words}")
 
     with disk.launch(full=True) as service:
         if service.starts():

@@ -16,7 +16,7 @@ from random import Random
 from treering.embeddings.lance import INVENTORY_FILE, TABLE
 from treering.errors import TreeringError
 from treering.eval.stress.plan import Findings, Plan
-from treering.eval.stress.process import Process
+from treering.eval.stress.process import TRACEBACK, Process
 from treering.eval.stress.witness import Witness
 from treering.service.client.transport import NoReply, Unreachable
 
@@ -27,6 +27,7 @@ _PLACES = (WRITE, BATCH, CLAIM, IMPORT, FORGET, REWRITE, VECTORS, COMPACTION, ST
 # Some places last a millisecond, so most kills lie in wait for one.
 _AIMS = (ANYWHERE, START, COMPACTION, SHUTDOWN, REWRITE, CLAIM, ANYWHERE, VECTORS, IMPORT, BATCH)
 _AMBUSH_SECONDS = 3.0
+_CLEANING_SECONDS = 30
 # Every audit reads the whole store, so a new one now and then keeps a cycle short.
 _KILLS_PER_STORE = 25
 
@@ -65,17 +66,24 @@ class _Campaign:
             with Process(data) as service:
                 self._check(service, witness)
                 if self.kills >= until or self.losses or self.unclean:
+                    self._await_cleaning(data, witness)
                     service.stop()
                     break
                 aim = self._aim()
                 self._count(self._under_load(service, witness, aim))
-                if "Traceback" in service.log:
+                if TRACEBACK.search(service.log):
                     self.unclean.append(f"A traceback in the log: {service.last_words}")
             if self.kills < until and _AIMS[self._aims % len(_AIMS)] == START:
                 self._aim()
                 self._count(self._in_the_start(data))
         self.losses += witness.traces(data)
         self.acknowledged.update(witness.acknowledged)
+
+    def _await_cleaning(self, data: Path, witness: Witness) -> None:
+        deadline = time.monotonic() + _CLEANING_SECONDS
+        while (left := witness.traces(data, unanswered=True)) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        self.losses += left
 
     def _aim(self) -> str:
         self._aims += 1
@@ -92,7 +100,6 @@ class _Campaign:
         status = service.get("/status")
         if status["status"] != "ok" or "journal is damaged" in service.notices():
             self.unclean.append(f"After kill {self.kills}: {status['detail']} {service.notices()}")
-        # Before the audit, only the forgets that were acknowledged are known.
         faults = witness.traces(service.home.path) + witness.audit(service)
         self.losses += [f"After kill {self.kills}: {fault}" for fault in faults]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from treering.eval.stress.plan import Findings, Plan
-from treering.eval.stress.process import Process
+from treering.eval.stress.process import TRACEBACK, Process
 from treering.eval.stress.sample import Sample, contents, sample
 from treering.graph.high_water import mark_path
 
@@ -38,7 +38,8 @@ def run(folder: Path, plan: Plan) -> Findings:
                 # The pages are read in the background too, where a loss would show only after the audit.
                 service.post("/notes")
                 faults += store.audit(service)
-            faults += [f"A traceback: {service.last_words}"] * ("Traceback" in service.log)
+            if TRACEBACK.search(service.log):
+                faults.append(f"A traceback in the log: {service.last_words}")
         losses += [f"With {name} {harm}: {fault}" for fault in dict.fromkeys(faults)]
     found.note("files other than the journal", len({name for name, _ in cases}))
     found.note("starts with one of them deleted, cut or emptied", len(cases))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -20,6 +21,8 @@ from treering.service.home import Home
 # Only a hung service takes this long, but for the first start, which may download the model.
 PATIENCE_SECONDS = 600
 PROJECT = "stress"
+# Python's own form, and that of the service's log.
+TRACEBACK = re.compile(r"^Traceback |^ +at .+:\d+ in ", re.MULTILINE)
 
 
 class Process:
@@ -96,7 +99,7 @@ class Process:
         """Whether it ends by itself, with an error that has these words and no traceback."""
         if self.starts():
             return False
-        return self.child.returncode > 0 and "Traceback" not in self.log and all(word in self.log for word in words)
+        return self.child.returncode > 0 and not TRACEBACK.search(self.log) and all(word in self.log for word in words)
 
     def get(self, path: str, **query: object) -> Json:
         return self._transport.request("GET", path, {"project": PROJECT, **query})

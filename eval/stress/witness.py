@@ -24,7 +24,7 @@ _FORMS = (
     "发布之前必须先检查 {} 的日志。",
 )
 _WORD = re.compile(r"zq[a-z]{10}")
-# Of the writes since the last audit, this many of the latest are also searched for and recalled.
+# Of the writes since the last audit, this many of the latest are also recalled.
 _RECALLED = 12
 
 
@@ -40,6 +40,7 @@ class Witness:
     # Requests that got no answer: either result is right, but for a part of one.
     _unanswered: list[list[str]] = field(default_factory=list)
     _perhaps_forgotten: list[str] = field(default_factory=list)
+    _forgotten_unanswered: set[str] = field(default_factory=set)
     _recent: list[str] = field(default_factory=list)
 
     def remember(self, service: Process, random: Random) -> Json:
@@ -85,8 +86,10 @@ class Witness:
         text = self.forgettable.pop(random.randrange(len(self.forgettable)))
         try:
             service.delete(f"/memories/{self.kept[text]}")
-        except NoReply:
-            self._perhaps_forgotten.append(text)
+        except TreeringError as error:
+            # With room for the journal and none for the other files, it says how far it came.
+            if isinstance(error, NoReply) or "is forgotten" in error.cause:
+                self._perhaps_forgotten.append(text)
             raise
         del self.kept[text]
         self.forgotten.add(text)
@@ -117,18 +120,16 @@ class Witness:
         if indexed and (waiting := _unindexed(service)):
             faults.append(f"{waiting} passages never got their vectors.")
         recent, self._recent = self._recent or list(self.kept), []
+        plain = set(self.forgettable)
         for text in [text for text in recent if text in stored][-_RECALLED:]:
-            hits = service.get("/search", q=word(text), peek=True)["hits"]
-            # The texts are much alike, and a pack would show one for all.
-            items = service.get("/recall", task=word(text), without="diversity", peek=True)["items"]
-            for name, found in ("found by a search", hits), ("recalled", items):
-                if stored[text] not in [each["id"] for each in found]:
-                    faults.append(f"Stored, but not {name}: {text}")
+            # A finished event is shown as its outcome.
+            ids = {stored[text], events.get(stored[text], {}).get("outcome_id")}
+            faults += _unrecalled(service, text, ids, by_meaning=indexed and text in plain)
         return faults
 
-    def traces(self, data: Path) -> list[str]:
-        """The files that still hold a forgotten text."""
-        words = set(map(word, self.forgotten))
+    def traces(self, data: Path, *, unanswered: bool = False) -> list[str]:
+        """The files that still hold a forgotten text. A forget that was `unanswered` is finished in the background."""
+        words = set(map(word, self._forgotten_unanswered if unanswered else self.forgotten))
         faults = []
         for path in data.rglob("*"):
             with suppress(FileNotFoundError, IsADirectoryError):
@@ -148,7 +149,7 @@ class Witness:
         while self._perhaps_forgotten:
             if (text := self._perhaps_forgotten.pop()) not in stored:
                 del self.kept[text]
-                self.forgotten.add(text)
+                self._forgotten_unanswered.add(text)
         return faults
 
     @contextmanager
@@ -172,6 +173,15 @@ def word(text: str) -> str:
 
 def _text(random: Random) -> str:
     return random.choice(_FORMS).format("zq" + "".join(random.choices("bcfghjkmnpqrtvwxz", k=10)))
+
+
+def _unrecalled(service: Process, text: str, ids: set[str | None], *, by_meaning: bool) -> list[str]:
+    """Each index is asked alone: the texts are so alike that their ranking would be a matter of chance."""
+    found = {"by its word": service.get("/recall", task=word(text), without="vector,diversity", peek=True)["items"]}
+    if by_meaning:
+        hits = service.get("/search", q=text, without="keyword,graph,structure,diversity", peek=True)["hits"]
+        found["by its meaning"] = hits
+    return [f"Not recalled {way}: {text}" for way, nodes in found.items() if ids.isdisjoint(n["id"] for n in nodes)]
 
 
 def _unindexed(service: Process) -> int:

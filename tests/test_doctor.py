@@ -1,10 +1,12 @@
 """`treering doctor`, on copies of one small store that are damaged in turn."""
 
+import errno
 import json
 import shutil
 import stat
 from contextlib import closing
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -293,6 +295,8 @@ def test_a_database_is_checked_through_its_service(tmp_path, database_url):
         api.core.store.database.run("DELETE FROM treering.vectors")
         assert faults("repair") == {"graph": "repaired", "vectors": "repaired"}
         assert faults("check") == {}
+        with patch("os.fsync", side_effect=OSError(errno.ENOSPC, "No space left on device")):
+            assert "No space left" in api.refused(507, "POST", "/doctor", {"mode": "check"})["cause"]
         api.core.store.database.run("DELETE FROM treering.journal WHERE seq = 1")
         assert faults("fix") == {"journal": "problem"}
 

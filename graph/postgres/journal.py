@@ -20,6 +20,10 @@ from treering.graph.state import State
 _RECORDS_AT_ONCE = 2_000
 
 
+class DamagedJournal(StorageError):
+    """A record is missing or unreadable, as against a database that cannot be reached."""
+
+
 class Head(NamedTuple):
     store_id: str
     seq: int
@@ -137,8 +141,8 @@ class PostgresJournal:
                 raise self._damaged(seq, "cannot be read") from None
             yield cast(Record, record)
 
-    def _damaged(self, seq: int, fault: str) -> StorageError:
-        return StorageError(
+    def _damaged(self, seq: int, fault: str) -> DamagedJournal:
+        return DamagedJournal(
             f"The journal in {self._database.name} is damaged: record {seq} {fault}. Nothing was changed.",
             "Restore the database from a backup.",
         )

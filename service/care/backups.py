@@ -19,7 +19,8 @@ from treering.errors import Conflict, InvalidInput, NotFound, StorageError
 from treering.graph.model import now
 from treering.graph.side_files import STORE_WIDE
 from treering.service.atomic import replace_file
-from treering.service.care import archive, moving, replacing
+from treering.service.backends import check_postgres_extra
+from treering.service.care import archive, replacing
 from treering.service.care.survey import Survey, last_known, survey, survey_home
 from treering.service.client.decoding import decode
 from treering.service.config import Config, load_config
@@ -99,6 +100,8 @@ def back_up(home: Home, path: Path) -> Summary:
 def restore(home: Home, path: Path, *, force: bool = False) -> Restored:
     """Everything is checked before the service is stopped, or anything is changed."""
     config = load_config(home)
+    if config.database_url:
+        check_postgres_extra()
     with replacing.staging(home) as staged:
         manifest = _manifest(path, archive.extract(path, staged.path))
         found = survey_home(staged)
@@ -106,6 +109,8 @@ def restore(home: Home, path: Path, *, force: bool = False) -> Restored:
             raise archive.refusal(path, f"its journal is damaged ({found.damage or 'it is cut short'})")
         warnings: list[str] = []
         if config.database_url:
+            from treering.service.care import moving
+
             moving.to_database(staged, config.database_url, vectors=False)
             replacing.remove(staged.path)
             staged.path.mkdir(mode=0o700)
@@ -131,6 +136,9 @@ def _as_folder(home: Home, url: str) -> Iterator[Home]:
     if not url:
         yield home
         return
+    check_postgres_extra()
+    from treering.service.care import moving
+
     with tempfile.TemporaryDirectory() as scratch:
         moving.to_folder(url, Home(scratch), vectors=False)
         yield Home(scratch)

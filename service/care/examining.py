@@ -5,9 +5,8 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator
 
-from treering.errors import StorageError
 from treering.graph.high_water import Mark
-from treering.service.care import indexes, invariants, moving, surroundings
+from treering.service.care import indexes, invariants, surroundings
 from treering.service.care.findings import Diagnosis, Examination, Examined, Mode
 from treering.service.care.salvage import AUTHOR
 from treering.service.care.survey import Survey, fragments, is_whole, survey_home
@@ -65,18 +64,25 @@ def check_invariants(found: Survey) -> Diagnosis:
 def _survey(core: Treering) -> Survey:
     with core.store.lock:
         reached = Mark(core.store.journal.store_id, core.store.journal.seq)
-    if core.store.shared:
-        with tempfile.TemporaryDirectory() as scratch:
-            try:
-                moving.to_folder(core.config.database_url, Home(scratch), vectors=False)
-            except StorageError as error:
-                return Survey(faults=[error.cause.rstrip(".")])
-            found = survey_home(Home(scratch), reached)
-    else:
-        found = survey_home(core.home, reached)
+    found = (
+        _survey_database(core.config.database_url, reached) if core.store.shared else survey_home(core.home, reached)
+    )
     if found.store_id != reached.store_id and not found.faults:
         found.faults.append("it is not the one that the service opened")
     return found
+
+
+def _survey_database(url: str, reached: Mark) -> Survey:
+    """A lost connection, or no room for the copy, says nothing of the journal and is raised."""
+    from treering.graph.postgres.journal import DamagedJournal
+    from treering.service.care import moving
+
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            moving.to_folder(url, Home(scratch), vectors=False)
+        except DamagedJournal as error:
+            return Survey(faults=[error.cause.rstrip(".")])
+        return survey_home(Home(scratch), reached)
 
 
 def _check_invariants(core: Treering, found: Survey, mode: Mode) -> Diagnosis:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 # What belongs to a store beside its journal. The spool is first, since a capture leaves it once it is in the others.
 SIDE_FOLDERS = ("spool", "sessions", "sync", "tokens", "originals")
+# The notes of each `forget` that is not yet finished.
+FORGETTING = "forgetting"
 
 
 class Home:

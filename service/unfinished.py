@@ -11,11 +11,11 @@ from treering.graph.model import Event, Memory
 from treering.graph.side_files import SideFile
 from treering.service.atomic import remove_drafts
 from treering.service.core import Treering
+from treering.service.home import FORGETTING
 from treering.service.parts import Part
 from treering.service.sweeping import Interval
 
-_FOLDER = "forgetting"
-_WITH_DRAFTS = ("notes", "sessions", "spool", "originals", "sync", "hooks", _FOLDER)
+_WITH_DRAFTS = ("notes", "sessions", "spool", "originals", "sync", "hooks", FORGETTING)
 _SWEEP_SECONDS = 60
 _NODES = TypeAdapter(tuple[list[Event], list[Memory]])
 
@@ -42,7 +42,7 @@ class Unfinished(Part):
     def maintain(self) -> None:
         self._remove_drafts()
         if self._sweep.is_due() and self.core.store.leads():
-            for file in self.core.files.under(_FOLDER):
+            for file in self.core.files.under(FORGETTING):
                 self._finish(file)
 
     def _finish(self, file: SideFile) -> None:
@@ -65,4 +65,4 @@ class Unfinished(Part):
 
 
 def _path(node: Event | Memory) -> str:
-    return f"{_FOLDER}/{node.id}.json"
+    return f"{FORGETTING}/{node.id}.json"

@@ -1,13 +1,17 @@
 import json
+from unittest.mock import patch
 
 import pytest
-from processes import command_line
+from processes import command_line, wait_until
 from support import running
 
-from treering.errors import Conflict
+from treering.errors import Conflict, InvalidInput
+from treering.graph.erasure import erase
 from treering.graph.postgres.store import PostgresStore
 from treering.service.care import migration
+from treering.service.compression.originals import Original, Originals
 from treering.service.home import Home
+from treering.service.unfinished import Unfinished
 
 SESSION = [
     {"role": "user", "content": "Let's go with idempotency keys for refunds, because retries must be safe."},
@@ -61,6 +65,55 @@ def test_a_store_moves_to_the_database_and_back_whole(tmp_path, database_url):
     with running(home.path) as api:
         assert not api.core.store.shared
         assert answers(api, event) == later
+
+
+def test_forgetting_reaches_what_a_kill_left_before_the_move(tmp_path, database_url):
+    home = Home(tmp_path)
+    with patch.object(Unfinished, "maintain"), running(home.path) as api:
+        halfway, torn = api.remember("The door code is flibbertig"), api.remember("The safe opens with quokka")
+        Originals(home).keep([Original.of("The door code is flibbertig")])
+        with api.core.store.transaction("forget") as tx:
+            erase(tx, memory := tx.state.memories[halfway])
+            api.core.part(Unfinished).note([memory])
+    home.journal.with_suffix(".torn-9-00000000").write_text('{"text":"The safe opens with quokka')
+
+    migration.to_database(home, database_url)
+    with running(home.path) as api:
+        api.core.maintain()
+        wait_until(lambda: not api.core.files.under("forgetting"))
+        assert not api.core.files.under("originals")
+        api.ok("DELETE", f"/memories/{torn}")
+    held = b"".join(path.read_bytes() for path in home.path.rglob("*") if path.is_file())
+    assert b"flibbertig" not in held and b"quokka" not in held
+
+
+def test_a_damaged_last_record_is_not_left_out_in_silence(tmp_path, database_url):
+    home = Home(tmp_path)
+    with running(home.path) as api:
+        api.remember("Prices are whole cents")
+    with home.journal.open("a") as journal:
+        journal.write('00000000 {"seq":9,"ops":[]}\n')
+    (warning,) = migration.to_database(home, database_url).warnings
+    assert "that write is lost" in warning
+
+
+def test_the_files_of_a_project_without_records_stay_its_own(tmp_path, database_url):
+    home, original = Home(tmp_path), Original.of("ERROR the ledger is locked")
+    with running(home.path) as api:
+        api.remember("Prices are whole cents")
+    Originals(home).keep([original], "unwritten")
+    migration.to_database(home, database_url)
+    with running(home.path) as api:
+        assert api.get(f"/originals/{original.handle}", project="unwritten")["text"] == original.text
+
+
+def test_settings_that_cannot_be_read_stop_a_move_before_it_begins(tmp_path, database_url):
+    PostgresStore(database_url).close()
+    home = Home(tmp_path)
+    home.config.write_text("hit_gain = = 1")
+    with pytest.raises(InvalidInput, match="cannot be read"):
+        migration.to_folder(home, database_url)
+    assert not home.journal.exists()
 
 
 def test_the_command_refuses_a_target_that_holds_data_and_names_no_password(tmp_path, cluster, database_url):

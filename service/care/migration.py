@@ -15,13 +15,14 @@ from treering.graph.high_water import mark_path
 from treering.service.atomic import replace_file
 from treering.service.backends import check_postgres_extra
 from treering.service.care import replacing
+from treering.service.care.survey import fragments, is_whole
 from treering.service.client.decoding import decode
 from treering.service.config import Config, load_config
-from treering.service.home import Home
+from treering.service.home import FORGETTING, Home
 
 _VARIABLE = "TREERING_DATABASE_URL"
 # Hooks and `compress` keep files of their own in the other side folders, whatever the back end.
-_SERVICE_ONLY = ("sessions", "sync", "tokens")
+_SERVICE_ONLY = ("sessions", "sync", "tokens", FORGETTING)
 
 
 class Migrated(BaseModel):
@@ -42,7 +43,13 @@ def to_database(home: Home, url: str | None = None) -> Migrated:
         records = moving.to_database(home, target.database_url)
         warnings = _set_database(home, target.database_url) if target.database_url != configured else []
         kept = replacing.new_aside(home, "migrated")
-        for path in (home.journal, *(home.path / name for name in _SERVICE_ONLY)):
+        warnings += (
+            f"A damaged record was left out, so that write is lost. What remains of it is in {kept / path.name}."
+            for path in fragments(home)
+            if is_whole(path.read_bytes())
+        )
+        # The journal's fragments go too: without it, `forget` reaches them only there.
+        for path in (home.journal, *fragments(home), *(home.path / name for name in _SERVICE_ONLY)):
             if path.exists():
                 shutil.move(path, kept)
         for path in home.kuzu, home.lance, mark_path(home.journal):
@@ -52,7 +59,8 @@ def to_database(home: Home, url: str | None = None) -> Migrated:
 
 def to_folder(home: Home, url: str | None = None) -> Migrated:
     """Without `url`, from the database of the settings, which is left as it is."""
-    source = _database(url or load_config(home).database_url)
+    configured = load_config(home).database_url
+    source = _database(url or configured)
     from treering.service.care import moving
 
     with _held(home):
@@ -89,7 +97,13 @@ def _set_database(home: Home, url: str) -> list[str]:
     if settings.get("database_url", "") != url:
         settings.pop("database_url", None)
         settings.update({"database_url": url} if url else {})
-        replace_file(home.config.resolve(), tomlkit.dumps(settings).encode())
+        try:
+            replace_file(home.config.resolve(), tomlkit.dumps(settings).encode())
+        except OSError as error:
+            raise StorageError(
+                f"The store is copied, but {home.config} cannot be written: {error.strerror}.",
+                f"{'Set' if url else 'Remove'} `database_url` there yourself, or the old store stays in use.",
+            ) from None
     if os.environ.get(_VARIABLE, "") not in ("", url or "off"):
         return [f"{_VARIABLE} is set, and overrides {home.config}. Unset it before the next command."]
     return []

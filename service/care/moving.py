@@ -24,9 +24,11 @@ from treering.graph.side_files import STORE_WIDE, SideFiles
 from treering.graph.state import State
 from treering.service.catalog import Catalog
 from treering.service.folder_files import FolderFiles
-from treering.service.home import SIDE_FOLDERS, Home, file_name
+from treering.service.home import FORGETTING, SIDE_FOLDERS, Home, file_name
 
 _RECORDS_AT_ONCE = 1_000
+# A `forget` that was cut short moves too, or the text that it had yet to remove would stay for good.
+_FOLDERS = (*SIDE_FOLDERS, FORGETTING)
 
 
 def to_database(home: Home, url: str, *, vectors: bool = True) -> int:
@@ -51,8 +53,7 @@ def to_database(home: Home, url: str, *, vectors: bool = True) -> int:
             _vectors_to_database(home, database, state)
         projects = {file_name(project): project for project in state.projects}
         for path, data in _side_files(FolderFiles(home.path)):
-            owner = projects.get(PurePosixPath(path).parts[1].removesuffix(".json"), STORE_WIDE)
-            PostgresFiles(database).insert(owner, path, data)
+            PostgresFiles(database).insert(_project_of(path, projects), path, data)
         database.commit()
         return source.seq
 
@@ -99,9 +100,18 @@ def _folded(records: Iterable[Record], state: State) -> Iterator[Record]:
 
 
 def _side_files(files: SideFiles) -> Iterator[tuple[str, bytes]]:
-    for file in chain.from_iterable(map(files.under, SIDE_FOLDERS)):
+    for file in chain.from_iterable(map(files.under, _FOLDERS)):
         if ".." not in PurePosixPath(file.path).parts and (data := files.read(file.project, file.path)) is not None:
             yield file.path, data
+
+
+def _project_of(path: str, projects: dict[str, str]) -> str:
+    """A project has a folder of its own, or in `sync` a file. It may have these before it has any record."""
+    top, name, *below = PurePosixPath(path).parts
+    if not below and top != "sync":
+        return STORE_WIDE
+    name = name if below else name.removesuffix(".json")
+    return projects.get(name, name if file_name(name) == name else STORE_WIDE)
 
 
 def _vectors_to_database(home: Home, database: Database, state: State) -> None:

@@ -15,13 +15,13 @@ from treering.graph.side_files import SideFiles
 from treering.service.care.findings import RUN_DOCTOR, Diagnosis, Mode
 from treering.service.care.replacing import new_aside, read_watches
 from treering.service.config import Config, load_config
-from treering.service.home import SIDE_FOLDERS, Home
+from treering.service.home import FORGETTING, SIDE_FOLDERS, Home
 
 # What the indexes need to be rebuilt, at the least. `forget` needs room for a copy of the journal besides.
 _LEAST_FREE = 32 * 2**20
 _COMFORTABLE_FREE = 500 * 2**20
 _OWN_FILES = ("journal.*", "service.*", "notes.db*", "launch.lock", "config.toml")
-_OWN_FOLDERS = ("kuzu", "lance", "notes", "other-notes", "aside", "hooks", "outbox", "runs", "forgetting")
+_OWN_FOLDERS = ("kuzu", "lance", "notes", "other-notes", "aside", "hooks", "outbox", "runs", FORGETTING)
 _CHECKED_FOLDERS = ("sessions", "sync", "tokens")
 _NAMES_SHOWN = 5
 

@@ -15,8 +15,9 @@ from treering.service.access import policy
 
 class GuardedRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        (method,) = options["methods"]
-        super().__init__(path, _guarded(endpoint, f"{method} {path}"), **options)
+        for method in options.get("methods") or ["GET"]:
+            endpoint = _guarded(endpoint, f"{method.upper()} {path}")
+        super().__init__(path, endpoint, **options)
 
 
 def _guarded(endpoint: Callable[..., Any], route: str) -> Callable[..., Any]:

@@ -5,13 +5,12 @@ A session's last turn is read again each time, since it may have gone on. The se
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from treering.service import limits
 from treering.service.agents import traces
@@ -19,12 +18,12 @@ from treering.service.agents.outbox import Outbox
 from treering.service.capture import transcripts, turns
 from treering.service.capture.messages import Record, as_record
 from treering.service.capture.model import Turn
+from treering.service.capture.resuming import mark_at, records_from
 from treering.service.client.servers import Server
 from treering.service.home import file_name
 
 # Proxies commonly refuse a body over 1 MB, and the server distils a piece while the request waits.
 _PIECE_BYTES, _PIECE_TURNS = 900_000, 40
-_MARK_BYTES = 4_096
 
 
 class _Cursor(NamedTuple):
@@ -61,21 +60,10 @@ def _read_on(transcript: str | None, cursor: _Cursor) -> tuple[list[Turn], _Curs
     if not (transcript and os.path.isfile(transcript)):
         return [], cursor
     with suppress(OSError), open(transcript, "rb") as file:
-        place = cursor.offset if _mark(file, cursor.offset) == cursor.mark else 0
-        file.seek(place)
-        records = []
-        for line in file:
-            if record := as_record(line.decode("utf-8-sig", errors="replace")):
-                records.append((place, record))
-            place += len(line)
+        _, records = records_from(file, *cursor)
         if found := turns.assemble(transcripts.entries(records)):
-            return [turn for _, turn in found], _Cursor(found[-1][0], _mark(file, found[-1][0]))
+            return [turn for _, turn in found], _Cursor(found[-1][0], mark_at(file, found[-1][0]))
     return [], cursor
-
-
-def _mark(file: BinaryIO, offset: int) -> str:
-    file.seek(max(0, offset - _MARK_BYTES))
-    return hashlib.blake2b(file.read(min(offset, _MARK_BYTES)), digest_size=8).hexdigest()
 
 
 def _turns(messages: list[Record]) -> list[Turn]:

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO
 
 from pydantic import BaseModel
 
 from treering.graph.side_files import STORE_WIDE, SideFiles
 from treering.service.capture import transcripts, turns
-from treering.service.capture.messages import as_record
 from treering.service.capture.model import Turn
+from treering.service.capture.resuming import mark_at, records_from
 from treering.service.folder_files import FolderFiles
 
 log = logging.getLogger("treering")
 
-_MARK_BYTES = 4_096
 _DISK = FolderFiles(Path())
 
 
@@ -58,18 +55,12 @@ class Ledger(BaseModel):
         files.write(project, str(path), self.model_dump_json().encode())
 
     def read_on(self, transcript: Path, folder: str) -> list[Turn]:
-        """The last turn that was read before, and those after it. A half-written line is not JSON yet, so it waits."""
+        """The last turn that was read before, and those after it."""
         with transcript.open("rb") as file:
-            offset = self.cursor.offset if _mark(file, self.cursor.offset) == self.cursor.mark else 0
-            file.seek(offset)
-            records, place = [], offset
-            for line in file:
-                if record := as_record(line.decode("utf-8-sig", errors="replace")):
-                    records.append((place, record))
-                place += len(line)
+            offset, records = records_from(file, self.cursor.offset, self.cursor.mark)
             found = turns.assemble(transcripts.entries(records), folder or transcripts.folder_of(records))
             offset = found[-1][0] if found else offset
-            self.cursor = Cursor(offset=offset, mark=_mark(file, offset))
+            self.cursor = Cursor(offset=offset, mark=mark_at(file, offset))
         return [turn for _, turn in found]
 
     def before(self, key: str) -> str:
@@ -114,8 +105,3 @@ def _match(turn: Turn, words: set[str], whole: str, alike: list[Seen], last: See
     if last in alike and last and (last.open or turns.is_open(turn)):
         return last
     return next((seen for seen in alike if seen.open and not seen.signs), None)
-
-
-def _mark(file: BinaryIO, offset: int) -> str:
-    file.seek(max(0, offset - _MARK_BYTES))
-    return hashlib.blake2b(file.read(min(offset, _MARK_BYTES)), digest_size=8).hexdigest()

@@ -39,7 +39,7 @@ _SHRINK = 0.8
 _HITS = 40
 # The time that a reply needs to reach the hook.
 _DELIVERY_SECONDS = 0.05
-_SWEEP_SECONDS, _HELD_SECONDS, _KEEP_SECONDS = 600, 6 * 3600, 30 * 86400
+_SWEEP_SECONDS = 600
 _SHOWN = "hooks/shown"
 
 # Worded as facts, because an agent distrusts context that reads like orders.
@@ -111,13 +111,13 @@ class Sessions(Part):
         if not self._sweep.is_due():
             return
         if self.core.store.leads():
-            prune(self.core.files, _SHOWN, _KEEP_SECONDS)
+            prune(self.core.files, _SHOWN, traces.KEPT_SECONDS)
         for path in self._folder.glob("*"):
             with suppress(OSError):
                 age = time.time() - path.stat().st_mtime
-                if path.suffix == traces.HELD and age > _HELD_SECONDS:
+                if path.suffix == traces.HELD and age > traces.HELD_SECONDS:
                     traces.release(self.core.home, path)
-                elif age > _KEEP_SECONDS:
+                elif age > traces.KEPT_SECONDS:
                     path.unlink()
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:

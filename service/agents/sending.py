@@ -25,7 +25,6 @@ from treering.service.home import Home
 # Long enough for a server's restart. After that it is left to the next hook.
 _PAUSES = (1, 2, 4, 8, 15, 30)
 _ANSWER_SECONDS = 300
-_HELD_SECONDS, _KEEP_SECONDS = 6 * 3600, 30 * 86400
 _SHORTEST_OUTPUT = 500
 _SERVER_FAULT = 500
 
@@ -56,13 +55,13 @@ def send(outbox: Outbox, server: Server) -> bool:
             turn.enter_context(_lock(outbox, "sending"))
         with closing(Session(server.url, token=server.token, timeout=_ANSWER_SECONDS)) as session:
             settled = _deliver_all(outbox, session)
-        for path in _older(outbox.home.path.glob("*/*"), _KEEP_SECONDS):
+        for path in _older(outbox.home.path.glob("*/*"), traces.KEPT_SECONDS):
             path.unlink(missing_ok=True)
     return settled
 
 
 def _stage_all(outbox: Outbox, server: Server) -> None:
-    for path in _older(traces.folder(outbox.home).glob(f"*{traces.HELD}"), _HELD_SECONDS):
+    for path in _older(traces.folder(outbox.home).glob(f"*{traces.HELD}"), traces.HELD_SECONDS):
         traces.release(outbox.home, path)
     for path in queued(outbox.home.spool):
         from treering.service.agents.staging import stage  # loads pydantic, which a retry can do without

@@ -17,6 +17,8 @@ from treering.service.client.servers import without_token
 from treering.service.home import Home, file_name
 
 HELD = ".held"
+# How long a prompt waits for its answer before it is captured without one, and how long any trace is kept.
+HELD_SECONDS, KEPT_SECONDS = 6 * 3600, 30 * 86400
 
 
 def folder(home: Home) -> Path:

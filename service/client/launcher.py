@@ -150,7 +150,7 @@ class Launcher:
         """Lets one client at a time start or replace the service."""
         try:
             prepare(self.home)
-            with open(self.home.path / "launch.lock", "a", opener=private) as file:
+            with open(self.home.launch_lock, "a", opener=private) as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 yield
         except OSError as error:

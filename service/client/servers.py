@@ -72,8 +72,7 @@ def variable(name: str) -> str:
 
 def without_token(text: str) -> str:
     """For text from other programs, which have the token in their environment and may print it."""
-    token = variable(TOKEN_VARIABLE)
-    return text.replace(token, _MASK) if len(token) >= _SHORTEST_TOKEN else text
+    return Server("", variable(TOKEN_VARIABLE)).masked(text)
 
 
 def not_a_url(name: str) -> InvalidInput:

@@ -19,10 +19,10 @@ from treering.service.access import policy, tokens
 from treering.service.core import Treering
 from treering.service.fields import clean
 from treering.service.http.problems import from_error, problem
+from treering.service.operations.readiness import PROBES
 
 _LOCAL_HOST = re.compile(rb"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?", re.IGNORECASE)
 _USUAL_PORTS = {b"http": b":80", b"https": b":443"}
-_PROBES = ("/health", "/ready")
 _ANYONE = Caller("anyone", "anyone", frozenset(), writes=False)
 
 
@@ -63,7 +63,7 @@ class Gate:
             *(h for h in scope["headers"] if h[0] != b"content-type"),
             (b"content-type", b"application/json"),
         ]
-        while not self._ready.is_set() and scope["path"] not in _PROBES:
+        while not self._ready.is_set() and scope["path"] not in PROBES:
             await asyncio.sleep(0.02)
         name = clean(unquote(headers.get(b"treering-author", b"").decode(errors="replace")))
         with acting_as(who, " ".join(name.split())[: limits.NAME_CHARS] or None):

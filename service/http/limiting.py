@@ -10,9 +10,8 @@ from treering.errors import TreeringError
 from treering.service.http.problems import from_error
 from treering.service.operations import json_shape
 from treering.service.operations.rates import Rates
+from treering.service.operations.readiness import PROBES
 
-# A balancer that was refused here would take the node for dead.
-_PROBES = ("/health", "/ready")
 _SMALL_BYTES = 2**18
 
 
@@ -24,7 +23,7 @@ class Limiting:
         self._rates = Rates(rate)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in _PROBES:
+        if scope["type"] != "http" or scope["path"] in PROBES:
             return await self._app(scope, receive, send)
         unread = [await receive()]
         try:

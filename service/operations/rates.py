@@ -7,9 +7,8 @@ import time
 from collections.abc import Callable
 
 from treering.errors import TooManyRequests
+from treering.graph.callers import OWNER
 from treering.service import limits
-
-OWNER = "owner"
 
 
 class Rates:
@@ -24,7 +23,7 @@ class Rates:
         """A refused request costs nothing, so a caller who keeps trying is not kept out for longer."""
         if not self._per_second:
             return
-        rate = max(self._per_second, limits.OWNER_RATE) if caller == OWNER else self._per_second
+        rate = max(self._per_second, limits.OWNER_RATE) if caller == OWNER.name else self._per_second
         now, burst = self._clock(), rate * limits.BURST_SECONDS
         left, then = self._buckets.get(caller, (burst, now))
         left = min(burst, left + (now - then) * rate)

@@ -11,6 +11,8 @@ from treering.service.core import Treering
 from treering.service.parts import Part
 from treering.service.replies import Reply
 
+# Never held back or refused, or a balancer would take the node for dead.
+PROBES = ("/health", "/ready")
 _DATABASE_SECONDS = 5
 
 

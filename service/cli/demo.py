@@ -13,9 +13,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
+from treering.errors import InvalidInput
 from treering.service.cli import example, views
 from treering.service.cli.command import BUDGET, Context, UsageError, command, flag
 from treering.service.cli.terminal import paint
+from treering.service.client.decoding import decode
 from treering.service.client.launcher import Launcher
 from treering.service.client.session import Session
 from treering.service.client.transport import Json
@@ -64,8 +66,8 @@ def _scratch_home(*, keep: bool) -> Iterator[Home]:
     home = Home(tempfile.mkdtemp(prefix="treering-demo-"))
     kept = False
     try:
-        with suppress(OSError, ValueError, TypeError):
-            own = tomllib.loads(Home().config.read_text("utf-8-sig"))
+        with suppress(OSError, ValueError, TypeError, InvalidInput):
+            own = tomllib.loads(decode(Home().config.read_bytes(), "config.toml").text)
             lines = [f"{name} = {json.dumps(own[name], ensure_ascii=False)}\n" for name in _TAKEN if name in own]
             home.config.write_text("".join(lines), "utf-8")
         yield home

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
+from treering.errors import StorageError
 from treering.graph.model import Event, Memory
 from treering.graph.side_files import SideFile
 from treering.service.atomic import remove_drafts
@@ -33,8 +34,14 @@ class Unfinished(Part):
 
     def purge(self, nodes: Sequence[Event | Memory]) -> None:
         """Of the nodes that were noted."""
-        self.core.purge(nodes)
-        self.core.files.delete(nodes[0].project, _path(nodes[0]))
+        try:
+            self.core.purge(nodes)
+            self.core.files.delete(nodes[0].project, _path(nodes[0]))
+        except StorageError as error:
+            raise type(error)(
+                f"{nodes[0].id} is forgotten, but not yet removed from every file: {error.cause}",
+                f"{error.fix} The rest is then removed within a minute.",
+            ) from error
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
         self._remove_drafts()

@@ -220,6 +220,7 @@ def test_any_hook_payload_is_read_or_ignored():
                 assert call.session and json.dumps(call, ensure_ascii=False).encode()
 
     fuzz(500, lambda random: warped(random, payload), check)
+    assert payloads.read("cursor", payload | {"cwd": "", "workspace_roots": ["/a\ud800"]}).cwd == "/a?"
 
 
 def test_any_output_of_an_executor_gives_feedback_or_the_reason():

@@ -12,6 +12,7 @@ from processes import wait_until
 from support import Api, running
 
 from treering.errors import StorageError
+from treering.errors import StorageError
 from treering.graph.callers import Caller, acting_as
 from treering.graph.erasure import erase
 from treering.service.capture import intake
@@ -324,6 +325,14 @@ def test_an_entry_that_is_cut_and_pasted_back_is_restored(nodes):
         save(page, text)
         settle(a)
         assert current(b) == expected
+
+
+def test_a_forget_that_cannot_clear_every_file_says_how_far_it_got(api):
+    memory = api.remember("The safe opens with a whistle")
+    with patch.object(api.core.indexer, "purge", side_effect=StorageError("The disk is full.")):
+        refusal = api.http.delete(f"/memories/{memory}")
+    assert (refusal.status_code, api.search("safe whistle")) == (507, [])
+    assert refusal.json()["cause"].startswith(f"{memory} is forgotten, but")
 
 
 def test_a_start_finishes_what_a_kill_left_and_knows_what_the_first_release_had_shown(tmp_path):

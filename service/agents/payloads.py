@@ -47,7 +47,7 @@ def read(agent: str, payload: dict[str, Any]) -> Call | None:
 
     def text(*names: str) -> str:
         found = next((value for name in names if isinstance(value := payload.get(name), str) and value.strip()), "")
-        return found[: limits.TEXT_CHARS].encode(errors="replace").decode()
+        return _valid(found)
 
     event = text("hook_event_name")
     moment = _MOMENTS.get(event.lower())
@@ -55,7 +55,7 @@ def read(agent: str, payload: dict[str, Any]) -> Call | None:
     if moment is None or (agent != "cursor" and "cursor_version" in payload):
         return None
     roots = payload.get("workspace_roots")
-    root = roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else ""
+    root = _valid(roots[0]) if isinstance(roots, list) and roots and isinstance(roots[0], str) else ""
     cwd = os.path.abspath(text("cwd") or root or ".")
     path = text("transcript_path") if agent in _READABLE_TRANSCRIPTS else ""
     transcript = os.path.join(cwd, os.path.expanduser(path)) if path else None
@@ -91,3 +91,8 @@ def reply(agent: str, event: str = "", context: str = "") -> str:
     if context:
         return json.dumps({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}})
     return "{}" if agent == "gemini" else ""
+
+
+def _valid(text: str) -> str:
+    """JSON allows half a surrogate pair, which UTF-8 does not."""
+    return text[: limits.TEXT_CHARS].encode(errors="replace").decode()

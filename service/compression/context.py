@@ -96,8 +96,8 @@ class KeptOriginals(Part):
                 originals.prune()
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
-        """Where there are tokens, other projects' originals are other people's, and stay."""
-        apart = self.core.config.needs_tokens
+        """On a team's server, other projects' originals are other people's, and stay."""
+        apart = self.core.config.needs_tokens or self.core.store.shared
         for project in {node.project for node in nodes}:
             texts = [node.text if isinstance(node, Memory) else node.title for node in nodes if node.project == project]
             for originals in self.files, *self._local:

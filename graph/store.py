@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from pathlib import Path
 
+from treering.errors import StorageError
 from treering.graph.backend import Log, Walks
 from treering.graph.callers import acting_as, author, caller, housekeeping
 from treering.graph.confined import visible, visible_walks
@@ -18,7 +19,11 @@ from treering.graph.model import now
 from treering.graph.state import State
 from treering.graph.transaction import Transaction
 
-__all__ = ["Store", "author"]
+__all__ = ["Busy", "Store", "author"]
+
+
+class Busy(StorageError):
+    """Another node is writing."""
 
 
 class Store:
@@ -86,12 +91,15 @@ class Store:
         return self.journal.store_id, self.journal.seq
 
     @contextmanager
-    def transaction(self, action: str, by: str | None = None) -> Iterator[Transaction]:
-        """All of the block's changes are on disk when it ends, or none if it raises. It starts from the last write."""
+    def transaction(self, action: str, by: str | None = None, *, patient: bool = True) -> Iterator[Transaction]:
+        """All of the block's changes are on disk when it ends, or none if it raises. It starts from the last write.
+
+        Bookkeeping that a read sets off is not `patient`: it raises `Busy` rather than wait long for another node.
+        """
         who, claimed = caller.get(), author.get()
         # Only the block itself is confined. Catching up and the listeners deal with every project.
         with self.lock, housekeeping():
-            with self._turn():
+            with self._turn(patient):
                 tx = Transaction(self.whole, self.clock(), by or claimed, self._new_confidence, who)
                 try:
                     with acting_as(who, claimed):
@@ -115,7 +123,7 @@ class Store:
             self.walks.close(self._position)
             self.journal.close()
 
-    def _turn(self) -> AbstractContextManager[object]:
+    def _turn(self, patient: bool = True) -> AbstractContextManager[object]:
         """Keeps other nodes from writing."""
         return nullcontext()
 

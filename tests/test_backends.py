@@ -58,7 +58,8 @@ def test_walks_give_shortest_distances_after_any_changes_and_a_restart(opened):
             check(store)
     with opened() as store:
         check(store)
-        store.walks.rebuild()
+        with store.lock:
+            store.walks.rebuild()
         check(store)
 
 

@@ -54,9 +54,14 @@ def test_a_store_moves_to_the_database_and_back_whole(tmp_path, database_url):
 
     assert migration.to_database(home, database_url).records == len(before["history"])
     assert not home.journal.exists() and not home.config.stat().st_mode & 0o077
-    with running(home.path) as api, running(tmp_path / "other", database_url) as other:
-        assert api.core.store.shared and api.core.config.hit_gain == 0.02
-        assert answers(api, event) == answers(other, event) == before
+    (old_journal,) = home.aside.rglob("journal.jsonl")
+    with running(tmp_path / "other", database_url) as other:
+        assert answers(other, event) == before and b"Note 3 about" in old_journal.read_bytes()
+        other.ok("DELETE", f"/memories/{other.get('/resolve', name='Note 3 about')['id']}")
+        with running(home.path) as api:
+            assert api.core.store.shared and api.core.config.hit_gain == 0.02
+            assert answers(api, event) == answers(other, event)
+        assert b"Note 3 about" not in old_journal.read_bytes()
         other.remember("Refunds over 500 need a second approval")
         later = answers(other, event)
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -16,8 +17,12 @@ from support import running, section
 
 from treering.errors import Conflict, StorageError, TreeringError
 from treering.eval.serving import serving
+from treering.graph.postgres import database
 from treering.graph.postgres.store import PostgresStore
+from treering.service.care import backups
+from treering.service.care.surroundings import check_config
 from treering.service.client.session import Session
+from treering.service.home import Home
 
 
 class Team:
@@ -286,6 +291,64 @@ def test_a_write_whose_commit_goes_unanswered_says_so_and_the_node_learns_its_fa
         with store.transaction("remember") as tx:
             tx.memory(None, project="shop", text="Certain")
         assert [memory.text for memory in store.state.memories.values()] == ["In doubt"] * stored + ["Certain"]
+
+
+def test_reads_go_on_while_a_write_waits_for_another_node(team):
+    waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
+    memory = team.call(0, "POST", "/memories", text="Backups run at night", project="held-up")["id"]
+    with ThreadPoolExecutor() as pool, psycopg.connect(team.url) as other:
+        other.execute("SELECT FROM treering.store FOR UPDATE")
+        write = pool.submit(team.call, 0, "POST", "/memories", text="Logs are kept a week", project="held-up")
+        wait_until(lambda: rows(team.url, waiting))
+        for path, query in ("/recall", {"task": "backups"}), ("/memories", {}), ("/search", {"q": "backups"}):
+            assert memory in str(pool.submit(team.call, 0, "GET", path, project="held-up", **query).result(60))
+        assert not write.done()
+    assert write.result()["text"] == "Logs are kept a week"
+
+
+def test_a_hung_node_loses_its_turn_and_its_locks_and_a_busy_one_keeps_them(database_url, monkeypatch):
+    def write(store, text, meanwhile=lambda: None):
+        with store.transaction("remember") as tx:
+            tx.memory(None, project="shop", text=text)
+            meanwhile()
+
+    monkeypatch.setattr(database, "SILENCE_SECONDS", 2)
+    with closing(PostgresStore(database_url)) as one, closing(PostgresStore(database_url)) as other:
+        assert one.leads()
+        write(one, "Slow", lambda: time.sleep(3))
+        assert not other.leads()
+        one.database._pulse.stop()
+        with pytest.raises(StorageError):
+            write(one, "Hung", lambda: write(other, "Went on"))
+        wait_until(other.leads)
+        one.catch_up()
+        assert [memory.text for memory in one.state.memories.values()] == ["Slow", "Went on"]
+
+
+def test_a_plain_role_with_a_schema_of_its_own_finds_pgvector_elsewhere(tmp_path, database_url):
+    url = database_url.replace("//treering:", "//plain:")
+    password = database_url.partition("@")[0].rpartition(":")[2]
+    with psycopg.connect(database_url, autocommit=True) as admin:
+        admin.execute(f"CREATE ROLE plain LOGIN PASSWORD '{password}'")
+        with pytest.raises(StorageError, match="lacks the extension pgvector"):
+            PostgresStore(url)
+        admin.execute("CREATE SCHEMA more; CREATE EXTENSION vector SCHEMA more; GRANT USAGE ON SCHEMA more TO plain")
+        with pytest.raises(StorageError, match="may not create"):
+            PostgresStore(url)
+        admin.execute("CREATE SCHEMA treering AUTHORIZATION plain")
+    with running(tmp_path, url) as api:
+        api.remember("Prices are whole cents")
+        assert len(api.core.indexer.vectors.keys()) == 1
+
+
+def test_backup_restore_and_doctor_refuse_settings_that_are_not_the_services(team, tmp_path, monkeypatch):
+    home = Home(team.folder / "node-1")
+    backups.back_up(home, tmp_path / "store.zip")
+    monkeypatch.setenv("TREERING_DATABASE_URL", "off")
+    for act in backups.back_up, backups.restore:
+        with pytest.raises(Conflict, match="keeps its store in PostgreSQL"):
+            act(home, tmp_path / "store.zip")
+    assert check_config(home)[1].status == "problem"
 
 
 def test_the_project_leads_every_key(database_url):

@@ -12,7 +12,6 @@ from processes import wait_until
 from support import Api, running
 
 from treering.errors import StorageError
-from treering.errors import StorageError
 from treering.graph.callers import Caller, acting_as
 from treering.graph.erasure import erase
 from treering.service.capture import intake

@@ -11,9 +11,11 @@ from typing import Any, LiteralString, cast
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import TupleRow
+from psycopg.sql import SQL
 from psycopg_pool import ConnectionPool
 
 from treering.errors import InvalidInput, StorageError
+from treering.graph.postgres.pulse import Pulse
 
 Connection = psycopg.Connection[TupleRow]
 
@@ -31,13 +33,16 @@ _DEFAULTS = {
     "keepalives_count": "4",
     "tcp_user_timeout": "30000",
 }
-# A node that hangs in the middle of a write loses its turn, and a commit waits for the disk whatever the default is.
+# A node that gives no sign of life for this long loses its turn to write, and its locks.
+SILENCE_SECONDS = 20.0
+# A commit waits for the disk whatever the default is, and pgvector is found in whichever schema it lies.
 _SESSION = """
 SET client_encoding = 'UTF8';
 SET default_transaction_isolation = 'read committed';
-SET idle_in_transaction_session_timeout = '5min';
+SET idle_in_transaction_session_timeout = {silence};
 SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
 SET jit = off;
+SELECT set_config('search_path', extnamespace::regnamespace::text, false) FROM pg_extension WHERE extname = 'vector';
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 
@@ -75,6 +80,7 @@ class Database:
             reconnect_timeout=_WAIT_SECONDS,
             open=True,
         )
+        self._pulse = Pulse(SILENCE_SECONDS / 5)
 
     @property
     def held(self) -> Connection:
@@ -87,6 +93,14 @@ class Database:
             connection = psycopg.connect(**self._options)
             _configure(connection)
             return connection
+
+    def connect_for_locks(self) -> Connection:
+        """One that ends, and frees its locks, if this process hangs."""
+        connection = self.connect()
+        with self.translating():
+            connection.execute(SQL("SET idle_session_timeout = {}").format(_silence()))
+        self._pulse.add(connection)
+        return connection
 
     def run(self, statement: LiteralString, *values: object) -> list[TupleRow]:
         if held := getattr(self._thread, "connection", None):
@@ -115,10 +129,12 @@ class Database:
                 self._recover(error)
                 connection = self._begun(begin)
             self._thread.connection = connection
+            self._pulse.add(connection)
             try:
                 yield connection
             finally:
                 self._thread.connection = None
+                self._pulse.remove(connection)
                 try:
                     connection.rollback()
                 except psycopg.Error:
@@ -155,6 +171,7 @@ class Database:
             raise StorageError(cause, "See its log, and check that the role may write there.") from None
 
     def close(self) -> None:
+        self._pulse.stop()
         self._pool.close()
 
     def _begun(self, begin: LiteralString) -> Connection:
@@ -176,7 +193,11 @@ class Database:
 
 
 def _configure(connection: Connection) -> None:
-    connection.execute(_SESSION)
+    connection.execute(SQL(_SESSION).format(silence=_silence()))
+
+
+def _silence() -> int:
+    return round(SILENCE_SECONDS * 1000)
 
 
 def _rows(connection: Connection, statement: LiteralString, values: Sequence[object]) -> list[TupleRow]:

@@ -89,6 +89,6 @@ class PostgresFiles:
     def _try_once(self, name: str) -> Connection | None:
         with self._session_lock, self._database.translating():
             if self._session is None or self._session.closed:
-                self._session = self._database.connect()
+                self._session = self._database.connect_for_locks()
             found = self._session.execute("SELECT pg_try_advisory_lock(hashtextextended(%s, 0))", [f"treering {name}"])
             return self._session if found.fetchall()[0][0] else None

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import groupby
-from typing import Any, NamedTuple, cast
+from typing import Any, LiteralString, NamedTuple, cast
 
+import psycopg
+from psycopg.sql import SQL
 from pydantic_core import from_json, to_json
 
 from treering.errors import StorageError
@@ -18,6 +20,8 @@ from treering.graph.postgres.database import Database
 from treering.graph.state import State
 
 _RECORDS_AT_ONCE = 2_000
+_HEAD: LiteralString = "SELECT id, seq, stamp FROM treering.store"
+_LOCK_HEAD = SQL(f"SET LOCAL lock_timeout = {{}}; {_HEAD} FOR UPDATE; SET LOCAL lock_timeout = 0")
 
 
 class DamagedJournal(StorageError):
@@ -31,7 +35,7 @@ class Head(NamedTuple):
 
 
 class PostgresJournal:
-    """`append` and `rewrite` run in the caller's transaction, after `head(lock=True)`; `advance` follows its commit."""
+    """`append` and `rewrite` run in a transaction that has locked the head; `advance` follows its commit."""
 
     def __init__(self, database: Database, state: State) -> None:
         self._database = database
@@ -45,8 +49,16 @@ class PostgresJournal:
         return Head(self.store_id, self.seq, self._stamp)
 
     def head(self, *, lock: bool = False) -> Head:
-        query = "SELECT id, seq, stamp FROM treering.store"
-        return Head(*self._database.run(f"{query} FOR UPDATE" if lock else query)[0])
+        return Head(*self._database.run(f"{_HEAD} FOR UPDATE" if lock else _HEAD)[0])
+
+    def try_head(self, milliseconds: int) -> Head | None:
+        """Locks it, unless another node holds it for longer. Then the transaction is of no more use."""
+        try:
+            cursor = self._database.held.execute(_LOCK_HEAD.format(milliseconds))
+        except psycopg.errors.LockNotAvailable:
+            return None
+        cursor.nextset()
+        return Head(*cursor.fetchall()[0])
 
     def advance(self, head: Head) -> None:
         self.store_id, self.seq, self._stamp = head

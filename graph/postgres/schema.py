@@ -14,7 +14,6 @@ VERSION = 1
 # A status or an edge holds from the record `since` until just before `until`, so that a node can read the graph as of
 # the record that it has reached, whatever others have written since.
 _TABLES = """
-CREATE SCHEMA IF NOT EXISTS treering;
 CREATE TABLE treering.store (version int NOT NULL, id text NOT NULL, seq bigint NOT NULL, stamp bigint NOT NULL);
 
 CREATE TABLE treering.journal (
@@ -75,5 +74,14 @@ def _create(database: Database) -> None:
             f"The database {database.name} lacks the extension pgvector.",
             "Install it on the server, and have a superuser run `CREATE EXTENSION vector` in this database.",
         ) from None
-    database.held.execute(_TABLES)
+    try:
+        # IF NOT EXISTS would need the right to create it even so.
+        if database.run("SELECT to_regnamespace('treering') IS NULL")[0][0]:
+            database.held.execute("CREATE SCHEMA treering")
+        database.held.execute(_TABLES)
+    except psycopg.errors.InsufficientPrivilege:
+        raise StorageError(
+            f"The role may not create Treering's tables in {database.name}.",
+            "Grant it CREATE on the database, or run `CREATE SCHEMA treering AUTHORIZATION` with its name.",
+        ) from None
     database.run("INSERT INTO treering.store VALUES (%s, %s, 0, 0)", VERSION, secrets.token_hex(8))

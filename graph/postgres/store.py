@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -15,8 +16,11 @@ from treering.graph.postgres.files import PostgresFiles
 from treering.graph.postgres.journal import Head, PostgresJournal
 from treering.graph.postgres.walks import PostgresWalks
 from treering.graph.state import State
-from treering.graph.store import Store
+from treering.graph.store import Busy, Store
 from treering.graph.transaction import Transaction
+
+_USUAL_WAIT_MILLISECONDS = 200
+_PAUSE_SECONDS = 0.05
 
 
 class PostgresStore(Store):
@@ -36,6 +40,8 @@ class PostgresStore(Store):
         self.forgotten_elsewhere: list[Event | Memory] = []
         with self.database.transaction(SNAPSHOT):
             self._open(state, self._log, lambda _: self._graph, clock, new_confidence)
+        self._held_up = False
+        self._pause = threading.Condition(self.lock)
 
     @property
     def outages(self) -> int:
@@ -56,10 +62,19 @@ class PostgresStore(Store):
         super().close()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        with self.database.transaction():
-            self._follow(self._log.head(lock=True))
-            yield
+    def _turn(self, patient: bool = True) -> Iterator[None]:
+        """While another node writes at length, or hangs, the store's lock is let go, so that reads go on."""
+        while True:
+            with self.database.transaction():
+                head = self._log.try_head(1 if self._held_up else _USUAL_WAIT_MILLISECONDS)
+                self._held_up = head is None
+                if head:
+                    self._follow(head)
+                    yield
+                    return
+            if not patient:
+                raise Busy("Another node is writing.")
+            self._pause.wait(_PAUSE_SECONDS)
 
     def _commit(self, tx: Transaction, action: str) -> None:
         """If the answer to the commit is lost, the state is taken back, and `catch_up` finds the record or not."""

@@ -96,6 +96,7 @@ class PostgresWalks:
             self._walks.clear()
 
     def rebuild(self) -> None:
+        """Call it under the store's lock, outside a transaction."""
         with self._turn():
             self.write_all()
             self._database.commit()

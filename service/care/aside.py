@@ -15,6 +15,7 @@ from treering.graph.journal import Op, encode_line
 from treering.graph.model import Event, Memory
 from treering.service.atomic import replace_file
 from treering.service.care.survey import record_of
+from treering.service.core import Treering
 from treering.service.parts import Part
 
 _ID = re.compile(rb"[em]\d{12}")
@@ -23,6 +24,16 @@ _TELLING_CHARS = 16
 
 
 class Aside(Part):
+    def __init__(self, core: Treering) -> None:
+        super().__init__(core)
+        # Other nodes may have forgotten something while this one was stopped.
+        self._behind = core.store.shared
+
+    def maintain(self) -> None:
+        if self._behind:
+            self._behind = False
+            self.forget([])
+
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
         """A journal is blanked and stays usable. Any other file that names a node, or holds its text, goes."""
         home = self.core.home

@@ -21,9 +21,10 @@ from treering.graph.side_files import STORE_WIDE
 from treering.service.atomic import replace_file
 from treering.service.backends import check_postgres_extra
 from treering.service.care import archive, replacing
+from treering.service.care.surroundings import served_config
 from treering.service.care.survey import Survey, last_known, survey, survey_home
 from treering.service.client.decoding import decode
-from treering.service.config import Config, load_config
+from treering.service.config import Config
 from treering.service.folder_files import FolderFiles
 from treering.service.home import SIDE_FOLDERS, Home
 from treering.service.notes.watches import Watch
@@ -60,7 +61,7 @@ class Restored(Summary):
 
 def back_up(home: Home, path: Path) -> Summary:
     """Needs no service. The side files are read before the journal, so none of them claims more than it holds."""
-    url, warnings = load_config(home).database_url, []
+    url, warnings = served_config(home).database_url, []
     if path.exists() and not archive.is_backup(path) and not (path.is_file() and not path.stat().st_size):
         raise InvalidInput(f"{path} exists and is not a backup, so it is not replaced.", "Give another name.")
     if not url and not home.journal.exists() and not last_known(home):
@@ -99,7 +100,7 @@ def back_up(home: Home, path: Path) -> Summary:
 
 def restore(home: Home, path: Path, *, force: bool = False) -> Restored:
     """Everything is checked before the service is stopped, or anything is changed."""
-    config = load_config(home)
+    config = served_config(home)
     if config.database_url:
         check_postgres_extra()
     with replacing.staging(home) as staged:

@@ -41,7 +41,7 @@ def to_database(home: Home, url: str, *, vectors: bool = True) -> int:
         if held := target.head(lock=True).seq:
             raise Conflict(
                 f"The database {database.name} already holds a store, with {held} records. Nothing was changed.",
-                "Use an empty one, or merge the two with `treering export --all` and `treering import`.",
+                "Use an empty one, or merge the two with `treering export` and `treering import`.",
             )
         records = _folded(source.replay(), state)
         while batch := list(islice(records, _RECORDS_AT_ONCE)):

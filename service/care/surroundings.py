@@ -10,10 +10,11 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from treering.errors import TreeringError
+from treering.errors import Conflict, TreeringError
 from treering.graph.side_files import SideFiles
 from treering.service.care.findings import RUN_DOCTOR, Diagnosis, Mode
 from treering.service.care.replacing import new_aside, read_watches
+from treering.service.client.address import find
 from treering.service.config import Config, load_config
 from treering.service.home import FORGETTING, SIDE_FOLDERS, Home
 
@@ -26,9 +27,21 @@ _CHECKED_FOLDERS = ("sessions", "sync", "tokens")
 _NAMES_SHOWN = 5
 
 
+def served_config(home: Home) -> Config:
+    """The settings, unless the running service was given others, so that this would work on the wrong store."""
+    config, address = load_config(home), find(home)
+    if address and address.backend not in ("", config.backend):
+        raise Conflict(
+            f"The running service keeps its store in {address.backend}, and the settings here say {config.backend}.",
+            f"Set TREERING_DATABASE_URL as it is for the service, or put `database_url` in {home.config}. "
+            "If the settings here are the right ones, run `treering stop`.",
+        )
+    return config
+
+
 def check_config(home: Home) -> tuple[Config | None, Diagnosis]:
     try:
-        config = load_config(home)
+        config = served_config(home)
     except TreeringError as error:
         return None, Diagnosis(check="config", status="problem", detail=error.cause, fix=error.fix)
     return config, Diagnosis(check="config", status="ok", detail=f"The store is {config.backend}.")

@@ -32,6 +32,7 @@ def backup(context: Context, args: Namespace) -> None:
     given = args.file or args.output or b"."
     path = Path(os.path.realpath(os.path.expanduser(os.fsdecode(given))))
     if path.is_dir() or given.endswith(b"/"):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
         path /= f"treering-backup-{time.strftime('%Y%m%d-%H%M%S')}.zip"
     done = backups.back_up(Home(), path).model_dump(mode="json")
     context.reply(done, [f"Backed up {_contents(done)} to {path} ({done['bytes'] / 2**20:,.1f} MB)."])
@@ -45,7 +46,7 @@ def restore_store(context: Context, path: Path, *, force: bool) -> None:
     lines = [f"Restored {_contents(done)}, as of {done['created_at'][:19].replace('T', ' ')} UTC, into {done['into']}."]
     lines += [f"What was there before is in {done['aside']}."] if done["aside"] else []
     lines += ["The service was stopped for this. The next command starts it."] if done["stopped"] else []
-    context.reply(done, lines)
+    context.reply(done, [*lines, "The next start builds the graph and the vectors anew, and says so."])
 
 
 def _contents(done: Json) -> str:

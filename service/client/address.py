@@ -39,6 +39,8 @@ class Address(NamedTuple):
     """Where this machine reaches it."""
     key: str = ""
     """The owner's token, if the service requires tokens. It is good until the service stops."""
+    backend: str = ""
+    """Where its store lies, in words."""
 
     @property
     def url(self) -> str:

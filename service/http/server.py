@@ -66,7 +66,9 @@ def serve(
             listener = stack.enter_context(listen(config.host, config.port if port is None else port))
             key = secrets.token_urlsafe(32) if config.needs_tokens else ""
             near, bound_port = reachable_at(listener)
-            address = Address(os.getpid(), bound_port, __version__, installed_build(), detached, near, key)
+            address = Address(
+                os.getpid(), bound_port, __version__, installed_build(), detached, near, key, config.backend
+            )
             stack.callback(_Presence(home, address, lock).withdraw)
         except OSError as error:
             raise unusable(home, error) from None

@@ -41,7 +41,7 @@ class Ties(Part):
         if not self.waiting:
             return
         # The writes themselves are durable, and neither they nor a read must fail for this.
-        with suppress(StorageError), housekeeping(), self.core.store.transaction("relate") as tx:
+        with suppress(StorageError), housekeeping(), self.core.store.transaction("relate", patient=False) as tx:
             edges, self.waiting = self.waiting, []
             for relation, source, target in edges:
                 if tx.state.node(source) and tx.state.node(target):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime
 
 from treering.errors import StorageError
 from treering.graph.callers import housekeeping
 from treering.graph.journal import Op
 from treering.graph.model import GLOBAL, Memory
-from treering.graph.store import Store
+from treering.graph.store import Busy, Store
 from treering.graph.transaction import Transaction
 from treering.service import staleness
 from treering.service.catalog import Catalog
@@ -76,7 +77,7 @@ class Usage:
     def flush(self) -> None:
         if not (self._hits or self._visits):
             return
-        with housekeeping(), self._store.transaction("hit", "treering") as tx:
+        with suppress(Busy), housekeeping(), self._store.transaction("hit", "treering", patient=False) as tx:
             hits, visits, self._hits, self._visits = self._hits, self._visits, {}, set()
             for day, project in sorted(visits):
                 if day > max(tx.state.active_days(project)[-1:], default=0):

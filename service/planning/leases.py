@@ -97,7 +97,7 @@ class Leases(Part):
             # A full disk must not stop a read.
             with suppress(TreeringError):
                 if any(map(self._has_run_out, leased)):
-                    with housekeeping(), store.transaction("expire", "treering") as tx:
+                    with housekeeping(), store.transaction("expire", "treering", patient=False) as tx:
                         self._allow_for_downtime()
                         for event in filter(self._has_run_out, tx.state.leased()):
                             tx.event(event.id, status="todo", agent=None)

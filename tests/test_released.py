@@ -1,15 +1,18 @@
 """What a released version stored, every later one opens. The stores in `released/` are never changed.
 
 `folder-format-1.tar.xz` has a data folder that 0.1.0 wrote and closed, and what 0.1.0 answered from it at `ASKED_AT`.
+`database-format-1.sql.xz` is a dump of the same store, which 0.2.0 migrated to PostgreSQL.
 """
 
 import json
+import lzma
 import shutil
 import tarfile
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import get_args
 
+import psycopg
 import pytest
 from support import running
 
@@ -53,7 +56,22 @@ def test_a_folder_of_format_1_gives_the_answers_that_it_gave(opened):
     assert api.core.config.new_confidence == 0.65
 
 
-def test_its_graph_is_used_as_it_is_and_has_every_kind_of_edge(opened):
+def test_a_database_of_format_1_gives_the_same_answers(tmp_path, database_url):
+    home, answers = unpack(tmp_path)
+    with psycopg.connect(database_url) as connection:
+        connection.execute(lzma.decompress((RELEASED / "database-format-1.sql.xz").read_bytes()))
+    (node := tmp_path / "node").mkdir()
+    shutil.copy(home.config, node)
+    with running(node, database_url, clock=lambda: ASKED_AT) as api:
+        for path, then in answers["replies"].items():
+            # A watch belongs to the node that has the files.
+            assert path == "/watches" or as_then(api.http.get(path).json(), then) == then, path
+        with api.core.store.lock:
+            for relation, pairs in answers["edges"].items():
+                assert sorted(map(list, api.core.store.walks.pairs(relation))) == pairs
+
+
+def test_the_folders_graph_is_used_as_it_is_and_has_every_kind_of_edge(opened):
     api, answers, _ = opened
     assert api.core.store.notices == []
     with api.core.store.lock:

@@ -59,7 +59,8 @@ class Server:
     owner: httpx.Client
 
     def log(self):
-        return [json.loads(line) for line in self.output.read_text().splitlines()]
+        *lines, _still_being_written = self.output.read_text().split("\n")
+        return [json.loads(line) for line in lines]
 
 
 @pytest.fixture(scope="module")

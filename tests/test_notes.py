@@ -248,6 +248,28 @@ def test_a_damaged_ledger_doubles_nothing(tmp_path):
     assert set(root.rglob("*.md")) == pages
 
 
+@pytest.mark.parametrize("lost", ["none", "the first", "all that are linked"])
+def test_without_the_ledger_links_to_namesakes_change_no_edge(tmp_path, lost):
+    def edges():
+        return {event["id"]: (sorted(event["depends_on"]), event["parent"]) for event in api.get("/events")["events"]}
+
+    with stepped(tmp_path) as api:
+        builds = [api.add("Build it", force=True) for _ in range(4)]
+        odd = api.add("Build [all] of it, " + "and more of it, " * 10)
+        for number, build in enumerate(builds * 2):
+            api.add(f"Ship part {number}", build, force=True)
+            api.add(f"Make part {number}", parent=build, force=True)
+        api.add("Ship several", odd, *builds[:2])
+        root, before = folder(api), edges()
+    (tmp_path / "notes.db").unlink()
+    for page in root.glob({"none": "none", "the first": "events/build-it.md"}.get(lost, "events/build-*.md")):
+        page.unlink()
+    with stepped(tmp_path) as api:
+        settle(api)
+        assert edges() == before
+    assert lost != "none" or not list(root.rglob("*.refused.txt"))
+
+
 def test_a_new_project_has_pages_to_type_into(api):
     save(page := folder(api) / "preferences.md", page.read_text() + "Short commits.\n")
     settle(api, 2)

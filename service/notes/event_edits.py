@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,14 +14,16 @@ from treering.errors import InvalidInput
 from treering.graph import lookup
 from treering.graph.model import Event
 from treering.service.core import Treering
+from treering.service.notes.layout import folder_of
 from treering.service.notes.ledger import Ledger, Page
-from treering.service.notes.markup import Document, Section
-from treering.service.notes.rendering import EVENT_FIELDS, digest, event_fields
+from treering.service.notes.markup import Document, Section, front_matter
+from treering.service.notes.rendering import EVENT_FIELDS, digest, event_fields, label_of
 from treering.service.planning import events, progress
 from treering.service.requests import Abandonment, Claim, Completion, EventEdit, NewEvent, Reopening
 
 _BULLET = re.compile(r"^[-*+] +", re.MULTILINE)
 _TARGET = re.compile(r"\[\[([^\[\]|#\n]{1,300})")
+_HEAD_BYTES = 32_768
 _STATUSES = ("todo", "doing", "done", "abandoned")
 _RESULTS = {"outcome": "done", "abandoned": "abandoned"}
 
@@ -106,16 +109,34 @@ class EventEdits:
         name = found[1].strip() if (found := _TARGET.search(link)) else link
         pages = self._ledger.pages[self._page.project]
         page = pages.get(f"{name}.md") or pages.get(f"events/{name}.md")
+        shown = page and (page.event or self._named_in(page))
         with self._core.store.lock:
             state = self._core.store.state
-            if page and page.event:
-                return page.event if state.node(page.event) else ""
-            # A link that was written here names a page, which may since have been renamed.
-            for title in re.findall(r"\|([^\[\]|]+)\]\]", link):
-                for event in state.with_title(title):
-                    if event.project == self._page.project:
-                        return event.id
+            if shown and (event := state.events.get(shown)) and event.project == self._page.project:
+                return "" if event.forgotten else shown
+            # A link that was written here names a page, which may since have been renamed or lost.
+            for label in re.findall(r"\|([^\[\]|]+)\]\]", link):
+                if labelled := self._labelled(label, name):
+                    return labelled
             return lookup.event(state, name, self._page.project).id
+
+    def _named_in(self, page: Page) -> str:
+        """The event of a page that has not been read yet, as none has after the loss of the ledger."""
+        with suppress(OSError), (folder_of(self._core.home, page.project) / page.name).open("rb") as file:
+            text = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+            return named_event(Document(front_matter(text), [], None))
+        return ""
+
+    def _labelled(self, label: str, name: str) -> str:
+        """Among namesakes, the one that this event is tied to already. A guess would move an edge."""
+        state, own = self._core.store.state, self._page.event
+        tied = (state.events[key] for key in (*state.targets("depends_on", own), *state.targets("part_of", own)))
+        found = [event.id for event in tied if label_of(event).strip() == label.strip()]
+        found = found or [event.id for event in state.with_title(label) if event.project == self._page.project]
+        found = [key for key in found if name.endswith(key)] or found
+        if len(set(found)) > 1:
+            raise InvalidInput(f"The page {name} is gone, and several events have its title.", "Give the event's id.")
+        return found[0] if found else ""
 
     def _report(self, status: str | None, was: str) -> None:
         core, event_id = self._core, self._page.event

@@ -59,6 +59,11 @@ def labels(memory: Memory) -> str:
     return f"{memory.kind}, {memory.priority}, {memory.certainty}, {memory.created_at:%Y-%m-%d}{tags}"
 
 
+def label_of(event: Event) -> str:
+    """What a link to its page shows."""
+    return re.sub(r"[\[\]|]", " ", markup.one_line(event.title))[:120]
+
+
 def event_fields(state: State, event: Event) -> dict[str, Any]:
     """In the form in which they are read back from a page."""
     return {
@@ -117,8 +122,7 @@ class Renderer:
 
     def _link(self, node_id: str) -> str:
         if event := self._store.state.events.get(node_id):
-            label = re.sub(r"[\[\]|]", " ", markup.one_line(event.title))[:120]
-            return f"[[{self._layout.event_page(event).name.removesuffix('.md')}|{label}]]"
+            return f"[[{self._layout.event_page(event).name.removesuffix('.md')}|{label_of(event)}]]"
         page = self._ledger.where.get(node_id)
         return f"[[{page.name.removesuffix('.md')}#^{node_id}]]" if page else node_id
 

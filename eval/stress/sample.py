@@ -23,8 +23,8 @@ class Sample:
     def audit(self, service: Process, *, indexed: bool = True) -> list[str]:
         faults = self.witness.audit(service, indexed=indexed)
         items = service.get("/recall", task=self.task, peek=True)["items"]
-        if [item["id"] for item in items if item["section"] == "decisions"] != self.upstream:
-            faults.append("The task's pack lacks its upstream decisions.")
+        if (shown := [item["id"] for item in items if item["section"] == "decisions"]) != self.upstream:
+            faults.append(f"The task's pack has the decisions {shown}, and not {self.upstream}.")
         return faults
 
 
@@ -45,6 +45,7 @@ def contents(data: Path) -> dict[Path, bytes]:
 @cache
 def _written(folder: Path, seed: int) -> Sample:
     random, witness = Random(f"sample {seed}"), Witness()
+    shutil.rmtree(folder / f"seed-{seed}", ignore_errors=True)  # a scenario's child process may have left its own
     with Process(folder / f"seed-{seed}") as service:
         service.started()
         events: list[str] = []

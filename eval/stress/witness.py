@@ -179,8 +179,9 @@ def _unrecalled(service: Process, text: str, ids: set[str | None], *, by_meaning
     """Each index is asked alone: the texts are so alike that their ranking would be a matter of chance."""
     found = {"by its word": service.get("/recall", task=word(text), without="vector,diversity", peek=True)["items"]}
     if by_meaning:
-        hits = service.get("/search", q=text, without="keyword,graph,structure,diversity", peek=True)["hits"]
-        found["by its meaning"] = hits
+        # Among plain memories: an outcome whose title is alike and whose text is in the other script may score higher.
+        others = "keyword,graph,structure,diversity"
+        found["by its meaning"] = service.get("/search", q=text, kind="note", without=others, peek=True)["hits"]
     return [f"Not recalled {way}: {text}" for way, nodes in found.items() if ids.isdisjoint(n["id"] for n in nodes)]
 
 

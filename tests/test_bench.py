@@ -8,7 +8,7 @@ from treering.eval.bench import corpus, tables, targets
 from treering.eval.bench.__main__ import main
 from treering.eval.bench.plan import Plan
 from treering.eval.bench.run import run
-from treering.eval.bench.samples import ENCODER, PYTHON, TREERING, Measure, Samples, Series
+from treering.eval.bench.samples import ENCODER, ON_POSTGRES, PYTHON, TREERING, Measure, Samples, Series
 
 
 def test_history_has_the_promised_shape():
@@ -34,6 +34,7 @@ def test_targets_are_judged_from_the_samples():
         Series(ENCODER, Measure.ENCODING): [4],
         Series(TREERING, Measure.WRITE, 10_000): [5],
         Series("mem0", Measure.WRITE, 10_000): [20],
+        Series(ON_POSTGRES, Measure.WRITE, 10_000): [7],  # faster than any peer, and not one of them
         Series(TREERING, Measure.BULK, 10_000): [70],
         Series(ENCODER, Measure.BULK): [100],
         Series(TREERING, Measure.COMMAND, 10_000): [160],

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from treering.eval.bench.peer_mem0 import Mem0
-from treering.eval.bench.samples import ENCODER, PYTHON, TREERING, Measure, Samples, Series
+from treering.eval.bench.samples import ENCODER, ON_POSTGRES, PYTHON, TREERING, Measure, Samples, Series
 
 Rule = Literal["ratio at most", "ratio at least", "difference at most", "value at most"]
 
@@ -61,7 +61,7 @@ def _at(samples: Samples, size: int) -> Iterator[Target]:
         return samples.percentile(Series(system, measure, stored), 50)
 
     def fastest_peer(measure: Measure) -> tuple[str, float | None]:
-        peers = {series.system for series in samples.values} - {TREERING}
+        peers = {series.system for series in samples.values} - {TREERING, ON_POSTGRES}
         times = [(time, peer) for peer in peers if (time := p50(peer, measure)) is not None]
         return (f"{min(times)[1]}'s {measure}", min(times)[0]) if times else (f"the fastest peer's {measure}", None)
 

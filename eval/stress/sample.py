@@ -24,7 +24,7 @@ class Sample:
         faults = self.witness.audit(service, indexed=indexed)
         items = service.get("/recall", task=self.task, peek=True)["items"]
         if (shown := [item["id"] for item in items if item["section"] == "decisions"]) != self.upstream:
-            faults.append(f"The task's pack has the decisions {shown}, and not {self.upstream}.")
+            faults.append(f"The task's pack has the upstream decisions {shown}, and not {self.upstream}.")
         return faults
 
 

@@ -126,9 +126,14 @@ class Config(BaseModel):
         return self
 
 
+def file_settings(home: Home) -> dict[str, Any]:
+    """What `config.toml` says, unchecked and without the environment."""
+    return tomllib.loads(decode(home.config.read_bytes(), str(home.config)).text) if home.config.exists() else {}
+
+
 def load_config(home: Home) -> Config:
     try:
-        values = tomllib.loads(decode(home.config.read_bytes(), str(home.config)).text) if home.config.exists() else {}
+        values = file_settings(home)
     except (OSError, ValueError, RecursionError) as error:
         raise InvalidInput(f"{home.config} cannot be read: {error}.", "Correct it, or remove it.") from error
     if values.keys() & {"llm_key", "llm_api_key"}:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import sqlite3
 import tempfile
-import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -23,8 +22,7 @@ from treering.service.backends import check_postgres_extra
 from treering.service.care import archive, replacing
 from treering.service.care.surroundings import served_config
 from treering.service.care.survey import Survey, last_known, survey, survey_home
-from treering.service.client.decoding import decode
-from treering.service.config import Config
+from treering.service.config import Config, file_settings
 from treering.service.folder_files import FolderFiles
 from treering.service.home import SIDE_FOLDERS, Home
 from treering.service.notes.watches import Watch
@@ -160,7 +158,7 @@ def _side_files(source: Home, home: Home) -> Iterator[tuple[str, float, Iterable
 
 
 def _settings(home: Home) -> dict[str, Any]:
-    values = tomllib.loads(decode(home.config.read_bytes(), str(home.config)).text) if home.config.exists() else {}
+    values = file_settings(home)
     return {name: value for name, value in values.items() if name != "database_url"}
 
 

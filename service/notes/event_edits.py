@@ -14,9 +14,9 @@ from treering.errors import InvalidInput
 from treering.graph import lookup
 from treering.graph.model import Event
 from treering.service.core import Treering
-from treering.service.notes.layout import folder_of
+from treering.service.notes.layout import path_of
 from treering.service.notes.ledger import Ledger, Page
-from treering.service.notes.markup import Document, Section, front_matter
+from treering.service.notes.markup import Document, Section, parse
 from treering.service.notes.rendering import EVENT_FIELDS, digest, event_fields, label_of
 from treering.service.planning import events, progress
 from treering.service.requests import Abandonment, Claim, Completion, EventEdit, NewEvent, Reopening
@@ -122,9 +122,9 @@ class EventEdits:
 
     def _named_in(self, page: Page) -> str:
         """The event of a page that has not been read yet, as none has after the loss of the ledger."""
-        with suppress(OSError), (folder_of(self._core.home, page.project) / page.name).open("rb") as file:
+        with suppress(OSError), path_of(self._core.home, page).open("rb") as file:
             text = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace").replace("\r\n", "\n")
-            return named_event(Document(front_matter(text), [], None))
+            return named_event(parse(text))
         return ""
 
     def _labelled(self, label: str, name: str) -> str:

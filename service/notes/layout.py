@@ -21,6 +21,10 @@ def folder_of(home: Home, project: str) -> Path:
     return home.notes / file_name(project)
 
 
+def path_of(home: Home, page: Page) -> Path:
+    return folder_of(home, page.project) / page.name
+
+
 def kind_of(page: Page) -> Kind | None:
     """The kind of what is typed into a page; None for a page outside the usual places."""
     return _FAMILIES.get(page.name.partition("/")[0].removesuffix(".md"))

@@ -19,7 +19,7 @@ from treering.service.knowledge import weaving
 from treering.service.notes import disk, markup
 from treering.service.notes.edits import SOURCE, Edits, revision_of
 from treering.service.notes.event_edits import EventEdits, named_event
-from treering.service.notes.layout import folder_of
+from treering.service.notes.layout import path_of
 from treering.service.notes.ledger import INDEX, Ledger, Page
 from treering.service.notes.markup import Block, Document
 from treering.service.notes.rendering import Renderer
@@ -35,7 +35,7 @@ class Reader:
 
     def read(self, page: Page, signature: str, patient: bool) -> list[Page]:
         """Gives the pages to write again: none if the file may still be being saved. A lost file removes nothing."""
-        path, touched = self._path(page), [page]
+        path, touched = path_of(self._core.home, page), [page]
         if signature:
             self._core.store.catch_up()  # an edit is weighed against what other nodes have written
             with path.open("rb") as file:
@@ -135,7 +135,7 @@ class Reader:
 
     def _holds(self, page: Page, node_id: str) -> bool:
         with suppress(OSError):
-            return node_id.encode() in self._path(page).read_bytes()
+            return node_id.encode() in path_of(self._core.home, page).read_bytes()
         return False
 
     def _set_aside(self, path: Path, text: str, cause: str) -> None:
@@ -144,6 +144,3 @@ class Reader:
         earlier = aside.read_text("utf-8", "replace") if aside.exists() else ""
         note = clean(f"This version of {path.name} was not taken in whole. {cause}\n\n{text}")
         disk.replace(aside, f"{note}\n\n{earlier}", disk.signature(aside))
-
-    def _path(self, page: Page) -> Path:
-        return folder_of(self._core.home, page.project) / page.name

@@ -99,6 +99,9 @@ def test_a_lease_outlasts_a_restart_of_the_database(nodes, clock, cluster):
     cluster.start()
     for api in nodes:
         assert api.get("/next", project=a.project)["event"] is None
+        # Each connection that is found lost starts the grace anew, so the one for locks is tried before time jumps.
+        api.core.maintain()
+        assert api.get("/next", project=a.project)["event"] is None
     clock.pass_(500)
     b.post(f"/events/{kept}/renew", lease=token)
     clock.pass_(500)

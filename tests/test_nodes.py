@@ -202,8 +202,10 @@ def test_a_crash_of_the_database_loses_nothing_and_the_nodes_go_on(team):
     assert [log for log in team.folder.glob("*/service.log") if team.cluster.password in log.read_text()] == []
 
 
-def test_background_work_runs_once(tmp_path, database_url):
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_background_work_runs_once(tmp_path, database_url, names):
     def records(action):
+        one.core.store.catch_up()
         return [entry for entry in one.core.store.journal.history() if entry["action"] == action]
 
     def maintain():
@@ -212,9 +214,11 @@ def test_background_work_runs_once(tmp_path, database_url):
 
     now = [datetime(2026, 3, 2, 9, tzinfo=UTC)]
     with ExitStack() as stack:
-        one, other = nodes = [
-            stack.enter_context(running(tmp_path / name, database_url, clock=lambda: now[0])) for name in "ab"
-        ]
+        started = {}
+        for name in names:
+            started[name] = stack.enter_context(running(tmp_path / name, database_url, clock=lambda: now[0]))
+            assert started[name].core.store.leads() == (name == names[0])
+        one, other = nodes = started["a"], started["b"]
         memory = one.remember("Invoices are numbered without gaps")
         one.post(f"/events/{one.add('Number the invoices')}/lease", agent="runner", seconds=60)
         for node in nodes:
@@ -223,6 +227,8 @@ def test_background_work_runs_once(tmp_path, database_url):
         assert other.get(f"/memories/{memory}")["confidence"] == 0.73
 
         now[0] += timedelta(hours=1)
+        maintain()
+        wait_until(lambda: records("expire"))  # a round is passed over while the other node writes
         maintain()
         assert len(records("expire")) == 1
 

@@ -7,6 +7,8 @@ from hypothesis import settings
 from processes import command_line
 from support import Api, running
 
+from treering.embeddings.encoder import DEFAULT_MODEL
+from treering.embeddings.loading import load_encoder
 from treering.errors import TreeringError
 from treering.eval import postgres
 
@@ -38,6 +40,24 @@ def scratch_home(tmp_path_factory):
         patch.setenv("HOME", str(home))
         patch.setenv("TREERING_HOME", str(home / "treering"))
         yield home
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_model(scratch_home):
+    """The real default model, loaded once for all services in this process: loading it is most of a start."""
+    loaded = {}
+
+    def load(model, *, runtime="onnx", **options):
+        if model != DEFAULT_MODEL:
+            return load_encoder(model, runtime=runtime, **options)
+        if runtime not in loaded:
+            loaded[runtime] = load_encoder(model, runtime=runtime, **options)
+        return loaded[runtime]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("treering.service.core.load_encoder", load)
+        patch.setattr("treering.service.care.doctor.load_encoder", load)
+        yield
 
 
 @pytest.fixture(scope="session")

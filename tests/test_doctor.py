@@ -14,18 +14,15 @@ from hypothesis import strategies as st
 from processes import Cli, command_line
 from support import running
 
-from treering.embeddings.loading import load_encoder
 from treering.errors import StorageError
 from treering.graph.high_water import mark_path
 from treering.graph.journal import Journal, encode_line, parse_line
 from treering.graph.model import now
-from treering.service.care import doctor as doctoring
 from treering.service.care import invariants, surroundings
 from treering.service.care.doctor import doctor
 from treering.service.care.salvage import salvage
 from treering.service.care.stand_ins import STAND_IN
 from treering.service.care.survey import survey_home
-from treering.service.config import Config
 from treering.service.home import Home
 
 
@@ -46,17 +43,11 @@ def sound(tmp_path_factory):
         api.post("/notes", project="shop")
         shared = api.post("/sync", project="shop", files={})["write"]
     ids = {"pick": pick, "hooks": hooks, "old": old, "new": new, "outcome": outcome, "secret": secret}
-    return SimpleNamespace(home=home, encoder=load_encoder(Config().model), shared=shared, tea=tea, last=last, **ids)
+    return SimpleNamespace(home=home, shared=shared, tea=tea, last=last, **ids)
 
 
 @pytest.fixture
-def home(sound, tmp_path, monkeypatch):
-    """The model is the real one, loaded once."""
-    monkeypatch.setattr(
-        doctoring,
-        "load_encoder",
-        lambda model, **options: sound.encoder if model == Config().model else load_encoder(model, **options),
-    )
+def home(sound, tmp_path):
     return Home(shutil.copytree(sound.home.path, tmp_path / "data"))
 
 

@@ -16,7 +16,7 @@ from treering.graph.model import Event
 from treering.service.core import Treering
 from treering.service.notes.layout import path_of
 from treering.service.notes.ledger import Ledger, Page
-from treering.service.notes.markup import Document, Section, parse
+from treering.service.notes.markup import Document, Section, front_matter
 from treering.service.notes.rendering import EVENT_FIELDS, digest, event_fields, label_of
 from treering.service.planning import events, progress
 from treering.service.requests import Abandonment, Claim, Completion, EventEdit, NewEvent, Reopening
@@ -28,8 +28,8 @@ _STATUSES = ("todo", "doing", "done", "abandoned")
 _RESULTS = {"outcome": "done", "abandoned": "abandoned"}
 
 
-def named_event(document: Document) -> str:
-    found = re.search(r"^id: *\"?(e\d{12})\b", document.front, re.MULTILINE)
+def named_event(front: str) -> str:
+    found = re.search(r"^id: *\"?(e\d{12})\b", front, re.MULTILINE)
     return found[1] if found else ""
 
 
@@ -124,7 +124,7 @@ class EventEdits:
         """The event of a page that has not been read yet, as none has after the loss of the ledger."""
         with suppress(OSError), path_of(self._core.home, page).open("rb") as file:
             text = file.read(_HEAD_BYTES).decode("utf-8-sig", "replace").replace("\r\n", "\n")
-            return named_event(parse(text))
+            return named_event(front_matter(text))
         return ""
 
     def _labelled(self, label: str, name: str) -> str:

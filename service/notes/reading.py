@@ -87,9 +87,9 @@ class Reader:
         if page.event and document.stamp is None:
             if self._renderer.render(page).text.startswith(text.rstrip()):
                 return touched
-            if document.front and named_event(document):
+            if named_event(document.front):
                 raise InvalidInput("Its last line is missing, so it may have been cut short.")
-        copied = not page.event and named_event(document) in ledger.where
+        copied = not page.event and named_event(document.front) in ledger.where
         if copied and document.stamp:
             document = replace(document, blocks=[block for block in document.blocks if not block.id])
         if text.strip() and (page.event or page.name.startswith("events/")):
@@ -114,7 +114,7 @@ class Reader:
 
     def _adopt_event(self, page: Page, document: Document) -> list[Page]:
         """An event's page may be renamed or moved. Gives the pages that this changes."""
-        ledger, event_id = self._ledger, named_event(document)
+        ledger, event_id = self._ledger, named_event(document.front)
         event, old = self._core.store.state.events.get(event_id), ledger.where.get(event_id)
         if page.event or event is None or event.project != page.project or (old and self._holds(old, event_id)):
             return []

@@ -16,6 +16,7 @@ def add_memory(tx: Transaction, new: NewMemory, memory_id: str | None = None) ->
     """Stores a memory with its edges, even if the same text is stored already."""
     previous = tx.reader.last_in_thread(new.project, new.thread) if new.thread else None
     fields = new.model_dump(exclude={"about", "links", "root"}) | file_fields(tx, new)
+    fields["personal"] = bool(new.personal)
     memory = tx.memory(memory_id, **fields | {"author": new.author or tx.author, "heading": new.heading or ""})
     link_given(tx, memory, new)
     if previous:

@@ -61,6 +61,12 @@ class NewMemory(Request):
     """The project's folder, to which `files` are relative. It is remembered."""
     heading: Title | None = None
     """A title, by which `[[links]]` find it."""
+    paths: Titles = []
+    """Limits it to these folders, files or globs, which start at the project's root."""
+    branch: Name | None = None
+    """Limits it to this branch, until that is merged."""
+    personal: bool | None = None
+    """Whether it stays with its author. Unless this says otherwise, a preference does and the rest is shared."""
 
 
 class MemoryBatch(Batch):
@@ -142,6 +148,14 @@ class MemoryView(Reply):
     files: list[str]
     stale_files: dict[str, Literal["changed", "gone"]]
     """Those of its files that are no longer as they were."""
+    paths: list[str] = []
+    """If there are any, it holds only there."""
+    branch: str | None = None
+    """It holds only on this branch."""
+    personal: bool = False
+    """It stays with its author."""
+    owner: str | None = None
+    """The name of the token whose personal memory it is."""
     about: list[str]
     links: list[str]
     """What it links to, by `links` or in its text."""

@@ -195,6 +195,9 @@ def _store_finding(tx: Transaction, origin: SessionRef, turn: Turn, finding: Fin
         author="user" if finding.origin == "user" else "assistant",
         created_at=turn.at,
         files=[file for file in finding.files if file],
+        paths=list(finding.paths),
+        branch=finding.branch,
+        personal=finding.kind == "preference" if finding.personal is None else finding.personal,
     )
     location = _file_location(new.files, turn.folder, root_of(tx.reader, origin.project))
     memory = add_memory(tx, new.model_copy(update={"source": origin.source(turn), **location}), memory_id)

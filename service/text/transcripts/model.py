@@ -62,3 +62,6 @@ class Finding:
     links: tuple[str, ...] = ()  # ids of stored memories
     supersedes: str | None = None  # the id of a stored memory
     reason: str = ""  # why it supersedes that one
+    paths: tuple[str, ...] = ()  # globs from the project's root, if it holds only there
+    branch: str | None = None  # if it holds only on this branch
+    personal: bool | None = None  # whether it stays with its author; None means that only a preference does

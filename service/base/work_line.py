@@ -10,15 +10,20 @@ from treering.service.base import limits
 
 def work_line_of(folder: str) -> str:
     """Returns the git worktree and its branch, or outside git the folder. Running git would double a hook's time."""
-    return _line(Path(folder).resolve()).encode(errors="replace").decode()[-limits.NAME_CHARS :]
+    root, branch = _checkout(Path(folder).resolve())
+    return (f"{root}@{branch}" if branch else str(root)).encode(errors="replace").decode()[-limits.NAME_CHARS :]
 
 
-def _line(start: Path) -> str:
+def branch_of(folder: str) -> str:
+    """Returns the branch that is checked out in a folder, or "" if there is none."""
+    return _checkout(Path(folder).resolve())[1]
+
+
+def _checkout(start: Path) -> tuple[Path, str]:
     for root in (start, *start.parents):
         with suppress(OSError):
             git = root / ".git"
             if git.is_file():
                 git = root / git.read_text(errors="replace").removeprefix("gitdir:").strip()
-            _, on_branch, branch = (git / "HEAD").read_text(errors="replace").strip().partition("refs/heads/")
-            return f"{root}@{branch}" if on_branch else str(root)
-    return str(start)
+            return root, (git / "HEAD").read_text(errors="replace").strip().partition("refs/heads/")[2]
+    return start, ""

@@ -42,9 +42,8 @@ def queue_batches(outbox: Outbox, path: Path, server: Server) -> None:
         from_hook = _turns(capture.get("messages") or [])
         origin = {name: capture.get(name) for name in ("session", "project", "agent", "line")}
         origin["cwd"] = str(capture.get("cwd") or "")[: limits.TITLE_CHARS] or None
-        for number, batch in enumerate(
-            _batches(_messages([*from_file, *from_hook], capture.get("last_assistant_message")))
-        ):
+        known = turns.on_branch([*from_file, *from_hook], capture.get("branch"))
+        for number, batch in enumerate(_batches(_messages(known, capture.get("last_assistant_message")))):
             text = json.dumps(origin | {"turns": batch}, ensure_ascii=False)
             write_hook_file(outbox.batches / f"{path.stem}-{number:06}.json", server.masked(text), durable=True)
         if from_file:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from treering.service.base.home import Home, create_data_folder, file_name
 from treering.service.base.server_url import without_token
-from treering.service.base.work_line import work_line_of
+from treering.service.base.work_line import branch_of, work_line_of
 from treering.service.hooks import payloads
 from treering.service.hooks.edited_files import EditedFiles
 from treering.service.hooks.payloads import HookCall
@@ -92,6 +92,7 @@ class SessionFiles:
             "project": self.project,
             "agent": call.agent,
             "line": self.line,
+            "branch": branch_of(call.cwd),
             "cwd": call.cwd,
             "transcript": call.transcript,
             "messages": [{"role": role, "content": text} for role, text in messages if text],

@@ -19,6 +19,7 @@ class CaptureJob(BaseModel):
     project: Name
     agent: OptionalName = None
     line: OptionalName = None
+    branch: str | None = None
     cwd: str | None = None
     transcript: str | None = None
     messages: list[dict[str, Any]] | None = None

@@ -32,7 +32,7 @@ from treering.service.memories.auto_link import AutoLinker
 from treering.service.store.store import Store
 from treering.service.text.transcripts.messages import map_strings
 from treering.service.text.transcripts.model import Turn
-from treering.service.text.transcripts.turns import digest, turns_of
+from treering.service.text.transcripts.turns import digest, on_branch, turns_of
 
 log = logging.getLogger("treering")
 
@@ -147,12 +147,12 @@ class Spool:
 
     def _take(self, job: CaptureJob) -> None:
         last = [{"role": "assistant", "content": job.last_assistant_message}] if job.last_assistant_message else []
-        from_messages = turns_of(job.messages or [], job.cwd or "")
+        from_messages = on_branch(turns_of(job.messages or [], job.cwd or ""), job.branch)
         ending = turns_of(last)
         written: list[Turn] = []
 
         def from_transcript(checkpoint: SessionCheckpoint) -> list[Turn]:
-            written.extend(_read_transcript(job, checkpoint))
+            written.extend(on_branch(_read_transcript(job, checkpoint), job.branch))
             # The transcript is written late, and may lack the words that the hook was given.
             if written and (not from_messages or from_messages[-1].key == written[-1].key):
                 written[-1] = _with_ending(written[-1], ending)

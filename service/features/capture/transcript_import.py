@@ -28,6 +28,7 @@ def load(sessions: SessionCapture, files: Sequence[ImportFile], report: ImportRe
         named = formats.session_of(records) or PurePath(file.name).stem
         session = safe_line(clean(named.encode(errors="replace").decode()))
         read = [turn for _, turn in turns.assemble(formats.entries(records), formats.folder_of(records))]
+        read = turns.on_branch(read, formats.first_branch(records))
         origin = SessionRef(
             report.project, session, formats.agent_of(records), imported_from=file.repository or file.name
         )

@@ -84,8 +84,19 @@ def entries(records: Sequence[PlacedRecord]) -> Iterator[tuple[int, Entry]]:
             message = {"role": kind} | (as_record(record.get("message")) or {"content": record.get("content")})
         else:
             message = record
-        for entry in entries_of(message, parse_timestamp(record.get("timestamp"))):
+        for entry in entries_of(message, parse_timestamp(record.get("timestamp")), _branch(record)):
             yield place, entry
+
+
+def _branch(record: Record) -> str:
+    branch = record.get("gitBranch") or record.get("branch")
+    return branch if isinstance(branch, str) and branch != "HEAD" else ""
+
+
+def first_branch(records: Sequence[PlacedRecord]) -> str:
+    """Returns the branch on which the session began, which is all that Codex notes, or ""."""
+    headers = (as_record(record.get("payload")) for _, record in records if record.get("type") == "session_meta")
+    return _branch(as_record(next(headers, {}).get("git")))
 
 
 def _agent(record: Record) -> str | None:

@@ -24,6 +24,7 @@ class TextEntry:
     role: Literal["user", "assistant"]
     text: str
     at: datetime | None = None
+    branch: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class ToolResult:
 Entry = TextEntry | ToolCall | ToolResult
 
 
-def entries_of(message: Record, at: datetime | None = None) -> Iterator[Entry]:
+def entries_of(message: Record, at: datetime | None = None, branch: str = "") -> Iterator[Entry]:
     """Yields a message's entries.
 
     Unknown roles and blocks give nothing: system prompts, summaries, thinking, what an extension added.
@@ -68,7 +69,7 @@ def entries_of(message: Record, at: datetime | None = None) -> Iterator[Entry]:
         if role in _AGENT and (text := _text(block)):
             yield TextEntry("assistant", text, at)
     if role in _USER and (text := _text(blocks)):
-        yield TextEntry("user", text, at)
+        yield TextEntry("user", text, at, branch)
     for call in calls if isinstance(calls := message.get("tool_calls"), list) else ():
         if isinstance(call, dict):
             yield _call(call | as_record(call.get("function")))

@@ -32,6 +32,7 @@ class Turn:
     at: datetime | None = None
     folder: str = ""  # where the agent worked; paths are relative to it
     late_results: tuple[ToolUse, ...] = ()  # of calls that were made before these messages begin
+    branch: str = ""  # the git branch on which it was said; "" if that is unknown, or there was none
 
     @property
     def tool_uses(self) -> list[ToolUse]:

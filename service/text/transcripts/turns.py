@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from treering.service.text import injection_marks
 from treering.service.text.ellipsis import cut_middle
@@ -60,7 +60,7 @@ def assemble(entries: Iterable[tuple[int, Entry]], folder: str = "") -> list[tup
             drafts[-1].results[entry.id] = entry
         elif isinstance(entry, TextEntry) and entry.role == "user":
             if prompt := _prompt(entry.text):
-                drafts.append(_PartialTurn(place, TextEntry("user", prompt, entry.at)))
+                drafts.append(_PartialTurn(place, replace(entry, text=prompt)))
         elif step := entry if isinstance(entry, ToolCall) else _sanitized(entry.text):
             if not drafts:
                 drafts.append(
@@ -71,6 +71,11 @@ def assemble(entries: Iterable[tuple[int, Entry]], folder: str = "") -> list[tup
     return [(draft.place, _turn(draft, folder, shorten_paths)) for draft in drafts]
 
 
+def on_branch(read: Iterable[Turn], branch: str | None) -> list[Turn]:
+    """Returns the turns, with this branch for those whose records name none."""
+    return [turn if turn.branch or not branch else replace(turn, branch=branch) for turn in read]
+
+
 def is_open(turn: Turn) -> bool:
     """Tells whether the agent has yet to say its last word in a turn."""
     return not turn.steps or isinstance(turn.steps[-1], ToolUse)
@@ -79,6 +84,7 @@ def is_open(turn: Turn) -> bool:
 def as_messages(turn: Turn) -> list[Record]:
     """Returns messages that read as this turn again. The ones that came in hold secrets, and may not be queued."""
     messages: list[Record] = [{"role": "user", "content": turn.prompt, "timestamp": turn.at and turn.at.isoformat()}]
+    messages[0] |= {"branch": turn.branch} if turn.branch else {}
     messages += [_result(use.id, use) for use in turn.late_results]
     for number, step in enumerate(turn.steps):
         if isinstance(step, str):
@@ -116,6 +122,7 @@ def _turn(draft: _PartialTurn, folder: str, shorten_paths: Callable[[str], str])
         draft.opening.at,
         _sanitized(folder),
         () if prompt else tuple(late),
+        _sanitized(draft.opening.branch, _COMMAND_CHARS),
     )
 
 

@@ -1,0 +1,1 @@
+"""Measures what capture keeps from labelled turns."""

@@ -70,4 +70,6 @@ NAME = argument("name", metavar="ID", help="an id or its prefix, a ref, or a uni
 PEEK = flag("--peek", help="read without reinforcing")
 SCOPE = argument("--scope", help="project (with global; the default), global or all")
 SCOPE_ALL = argument("-a", "--all", dest="scope", action="store_const", const="all", help="the same as --scope all")
+SINCE = argument("--since", metavar="WHEN", help="from this time on: a date, today, yesterday, or a span such as 3d")
 TAGS = repeated("-t", "--tag", "--tags", metavar="TAG", help="a tag, or several joined by commas")
+UNTIL = argument("--until", metavar="WHEN", help="up to this time, or to the end of this day")

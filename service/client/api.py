@@ -17,6 +17,7 @@ from treering.service.client.session import NodeType, Session
 from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS
 from treering.service.schemas.recall import Next, Pack, SearchResult
 from treering.service.schemas.store import Health, History, ProjectList, ProjectView, ServiceStatus
+from treering.service.text.times import in_local_zone, local_period
 
 
 class Client(MemoryCalls, RunCalls, IngestCalls):
@@ -64,7 +65,9 @@ class Client(MemoryCalls, RunCalls, IngestCalls):
         explain: bool = False,
     ) -> Pack:
         """Returns what must be known for a task (an event or free text) or a `file`, in at most `budget` tokens."""
-        fields = self._session.rooted(task=task, file=file, root=root, as_of=as_of, budget=budget)
+        fields = self._session.rooted(
+            task=task, file=file, root=root, as_of=in_local_zone(as_of, end=True), budget=budget
+        )
         return Pack(**self._post("/recall", project, scope=scope, peek=peek, explain=explain, **fields))
 
     def search(
@@ -80,7 +83,9 @@ class Client(MemoryCalls, RunCalls, IngestCalls):
     ) -> SearchResult:
         """Finds memories and events by keyword and by meaning, best first. With `peek`, no hit is reinforced."""
         return SearchResult(
-            **self._get("/search", project, q=q, limit=limit, type=type, scope=scope, peek=peek, **filters)
+            **self._get(
+                "/search", project, q=q, limit=limit, type=type, scope=scope, peek=peek, **local_period(filters)
+            )
         )
 
     def next(self, *, budget: int | None = None, project: str | None = None, peek: bool = False) -> Next:

@@ -48,7 +48,14 @@ class MemoryDraft(MemoryFields):
     text: str
 
 
-class MemoryFilters(TypedDict, total=False):
+class Period(TypedDict, total=False):
+    """A stretch of time. Each end is a time, a day in this machine's zone, `today`, or a span such as `3d`."""
+
+    since: datetime | str
+    until: datetime | str
+
+
+class MemoryFilters(Period, total=False):
     """The conditions that a search or a list can put on memories."""
 
     kind: Kind
@@ -57,8 +64,6 @@ class MemoryFilters(TypedDict, total=False):
     tag: str
     author: str
     thread: str
-    since: datetime | str
-    until: datetime | str
     superseded: bool
 
 

@@ -14,11 +14,13 @@ from treering.service.client.arguments import (
     EventFields,
     EventState,
     PartDraft,
+    Period,
     RejectedOption,
 )
 from treering.service.client.calls import Calls
 from treering.service.schemas.events import EventList, EventView
 from treering.service.schemas.plan import LintReport, PlanReport, Rule
+from treering.service.text.times import local_period
 
 
 class EventCalls(Calls):
@@ -59,13 +61,19 @@ class EventCalls(Calls):
         ref: str | None = None,
         limit: int | None = None,
         cursor: str | None = None,
+        **period: Unpack[Period],
     ) -> EventList:
         """Returns one page of the events that match. `iter_events` walks all the pages."""
-        return EventList(**self._get("/events", project, status=status, ref=ref, limit=limit, cursor=cursor))
+        query = {"status": status, "ref": ref, "limit": limit, "cursor": cursor}
+        return EventList(**self._get("/events", project, **query, **local_period(period)))
 
-    def iter_events(self, *, status: EventState | None = None, project: str | None = None) -> Iterator[EventView]:
+    def iter_events(
+        self, *, status: EventState | None = None, project: str | None = None, **period: Unpack[Period]
+    ) -> Iterator[EventView]:
         """Yields every event that matches, fetching pages as they are needed."""
-        for page in self._session.pages("/events", status=status, project=project or self.project):
+        for page in self._session.pages(
+            "/events", status=status, project=project or self.project, **local_period(period)
+        ):
             yield from EventList(**page).events
 
     def edit_event(self, event: str, **changes: Unpack[EventChanges]) -> EventView:

@@ -11,6 +11,7 @@ from treering.service.client.arguments import MemoryDraft, MemoryFields, MemoryF
 from treering.service.client.calls import Calls
 from treering.service.schemas.memories import MemoryList, MemoryView
 from treering.service.schemas.upkeep import Garden, Review
+from treering.service.text.times import local_period
 
 
 class MemoryCalls(Calls):
@@ -41,12 +42,12 @@ class MemoryCalls(Calls):
     ) -> MemoryList:
         """Returns one page of the memories that match. `iter_memories` walks all the pages."""
         return MemoryList(
-            **self._get("/memories", project, ref=ref, stage=stage, limit=limit, cursor=cursor, **filters)
+            **self._get("/memories", project, ref=ref, stage=stage, limit=limit, cursor=cursor, **local_period(filters))
         )
 
     def iter_memories(self, *, project: str | None = None, **filters: Unpack[MemoryFilters]) -> Iterator[MemoryView]:
         """Yields every memory that matches, fetching pages as they are needed."""
-        for page in self._session.pages("/memories", project=project or self.project, **filters):
+        for page in self._session.pages("/memories", project=project or self.project, **local_period(filters)):
             yield from MemoryList(**page).memories
 
     def edit_memory(self, memory: str, **changes: Unpack[MemoryTraits]) -> MemoryView:

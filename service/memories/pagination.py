@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import TypeVar
 
 from treering.errors import InvalidInput
@@ -45,3 +46,8 @@ def matches_filter(memory: Memory, wanted: MemoryFilter) -> bool:
         and (wanted.since is None or memory.created_at >= wanted.since)
         and (wanted.until is None or memory.created_at <= wanted.until)
     )
+
+
+def event_in_period(event: Event, since: datetime | None, until: datetime | None) -> bool:
+    """Tells whether an event was added or finished between two times, of which either may be left open."""
+    return any((since or at) <= at <= (until or at) for at in (event.created_at, event.finished_at) if at)

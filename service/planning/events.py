@@ -9,7 +9,7 @@ from treering.graph import lookup, rules
 from treering.graph.model import Event
 from treering.graph.reader import Reader
 from treering.service.memories import views
-from treering.service.memories.pagination import paginate
+from treering.service.memories.pagination import event_in_period, paginate
 from treering.service.planning.duplicates import DuplicateEvents
 from treering.service.planning.event_writes import add_event, find_or_add, hold_dependants, place_under
 from treering.service.schemas.events import EventEdit, EventList, EventQuery, EventView, NewEvent, Proposal, Split
@@ -117,8 +117,9 @@ class Events:
     def list_page(self, query: EventQuery) -> EventList:
         """Returns one page of the events with the query's status, oldest first."""
         with self.store.read() as reader:
+            events = reader.events_in(query.project)
             shown, total, cursor = paginate(
-                reader.events_in(query.project), lambda e: _has(reader, e, query.status), query
+                events, lambda e: _has(reader, e, query.status) and event_in_period(e, query.since, query.until), query
             )
             return EventList(events=[views.event_view(reader, e) for e in shown], total=total, next_cursor=cursor)
 

@@ -18,11 +18,13 @@ from treering.service.schemas.fields import (
     Name,
     Names,
     Prose,
+    Since,
     Text,
     Texts,
     Time,
     Title,
     Titles,
+    Until,
     Urgency,
 )
 
@@ -130,6 +132,9 @@ class EventQuery(Page):
     """Asks for a page of events."""
 
     status: Annotated[Literal["todo", "doing", "done", "abandoned", "blocked", "ready", "open"], Lower] | None = None
+    since: Since | None = None
+    """Only those added or finished from this time on. It may be a span back from now, such as `3d`."""
+    until: Until | None = None
 
 
 class EventView(Reply):

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from dateutil import parser as dates
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from treering.graph import model
 from treering.service.base import limits
 from treering.service.text.redaction import redact
 from treering.service.text.sanitize import clean, strip_controls
-
-_CHINESE_DATE = re.compile(r"(\d{4})\s*年\s*(\d{1,2})\s*月\s*(\d{1,2})\s*[日号]")
-# dateutil knows only UTC and this machine's zone. Names with several meanings, such as CST and IST, are not here.
-_ZONE_HOURS = {"PST": -8, "PDT": -7, "MDT": -6, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "HKT": 8, "JST": 9, "KST": 9}
-_ZONES = {name: hours * 3600 for name, hours in _ZONE_HOURS.items()}
+from treering.service.text.times import parse_bound, parse_time
 
 
 def _filled(text: str) -> str:
@@ -32,33 +26,6 @@ def _one_line(text: str) -> str:
     line = unicodedata.normalize("NFC", " ".join(text.split()))
     # Joining lines can bring a name and its secret together.
     return line if line == text else redact(line)
-
-
-def parse_time(value: Any) -> Any:
-    """Reads the date spellings that have one meaning, and refuses those that have two."""
-    if not isinstance(value, str):
-        return value
-    text = _CHINESE_DATE.sub(r"\1-\2-\3 ", value).strip()
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        pass
-    year_first = bool(re.match(r"\d{4}\D", text))
-    try:
-        # Two readings with different defaults and day order agree only when the text settles both.
-        one = dates.parse(text, default=datetime(2000, 1, 1), tzinfos=_ZONES)
-        other = dates.parse(text, default=datetime(2004, 3, 3), dayfirst=not year_first, tzinfos=_ZONES)
-    except (ValueError, OverflowError):
-        raise ValueError(f"{value[:60]!r} is not a date; write it like 2026-03-02 or 2026-03-02T14:30:00Z") from None
-    if one != other:
-        raise ValueError(f"{value[:60]!r} could mean more than one day; write it like 2026-03-02")
-    return one
-
-
-def _day_end(value: Any) -> Any:
-    moment = parse_time(value)
-    is_a_day = isinstance(value, str) and ":" not in value and moment.time() == time.min
-    return datetime.combine(moment.date(), time.max, moment.tzinfo) if is_a_day else moment
 
 
 def _aware(moment: datetime) -> datetime:
@@ -112,7 +79,8 @@ Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS, fail_fast=True
 Titles = Annotated[list[Title], Field(max_length=limits.LIST_ITEMS, fail_fast=True), Many]
 Names = Annotated[list[Name], Field(max_length=limits.LIST_ITEMS, fail_fast=True), Many]
 Time = Annotated[datetime, BeforeValidator(parse_time), AfterValidator(_aware)]
-Until = Annotated[datetime, BeforeValidator(_day_end), AfterValidator(_aware)]
+Since = Annotated[datetime, BeforeValidator(lambda value: parse_bound(value)), AfterValidator(_aware)]
+Until = Annotated[datetime, BeforeValidator(lambda value: parse_bound(value, end=True)), AfterValidator(_aware)]
 Urgency = Annotated[int, Field(ge=0, le=4), BeforeValidator(_urgency)]
 Budget = Annotated[int, Field(ge=1, le=limits.BUDGET_TOKENS)]
 PageSize = Annotated[int, Field(ge=1, le=limits.PAGE_ITEMS)]

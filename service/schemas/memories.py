@@ -19,6 +19,7 @@ from treering.service.schemas.fields import (
     Name,
     Names,
     Priority,
+    Since,
     Text,
     Time,
     Title,
@@ -115,7 +116,8 @@ class MemoryFilter(Read):
     tag: Name | None = None
     author: Name | None = None
     thread: Name | None = None
-    since: Time | None = None
+    since: Since | None = None
+    """A time, a day, `today`, `yesterday`, or a span back from now such as `3d`. Without an offset it is in UTC."""
     until: Until | None = None
 
 

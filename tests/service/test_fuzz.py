@@ -19,7 +19,6 @@ from treering.service.features.notes import markup
 from treering.service.features.sharing import change_files
 from treering.service.hooks import jsonc, payloads
 from treering.service.runner import executor_output
-from treering.service.schemas.fields import parse_time
 from treering.service.store.link_index import links_in
 from treering.service.text import statements, turn_features
 from treering.service.text.compression import tool_output
@@ -27,6 +26,7 @@ from treering.service.text.date_ranges import date_ranges_in
 from treering.service.text.markdown import parse_markdown
 from treering.service.text.redaction import redact
 from treering.service.text.sanitize import clean
+from treering.service.text.times import parse_time
 
 AT = "2024-05-06T07:08:09Z"
 MARKDOWN = {

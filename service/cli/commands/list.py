@@ -8,10 +8,11 @@ from typing import Literal
 
 from treering.errors import NotFound
 from treering.service.cli import views
-from treering.service.cli.arguments import ALL_PROJECTS, KIND, argument, flag
+from treering.service.cli.arguments import ALL_PROJECTS, KIND, SINCE, UNTIL, argument, flag
 from treering.service.cli.command import CommandContext, UsageError, command
 from treering.service.cli.output import paint
 from treering.service.client.transport import Json
+from treering.service.text.times import local_period
 
 
 @command(
@@ -20,11 +21,16 @@ from treering.service.client.transport import Json
     KIND,
     argument("-t", "--tag", help="only those with this tag"),
     flag("--superseded", help="list superseded memories too"),
+    SINCE,
+    UNTIL,
     ALL_PROJECTS,
     argument("-n", "--limit", type=int, metavar="N", help="at most this many"),
 )
 def list_(context: CommandContext, args: Namespace) -> None:
-    """Show the project's events as a tree, or its memories."""
+    """Show the project's events as a tree, or its memories.
+
+    --since and --until choose the events that were added or finished then, and the memories that were written then.
+    """
     if args.limit is not None and args.limit < 1:
         raise UsageError("--limit must be at least 1.", "Leave it out to list everything.")
     of_memories = args.memories or args.kind or args.superseded
@@ -33,8 +39,9 @@ def list_(context: CommandContext, args: Namespace) -> None:
     key: Literal["events", "memories"] = "memories" if of_memories else "events"
     labels = {"kind": args.kind, "tag": args.tag, "superseded": args.superseded}
     query = labels if of_memories else {"status": args.status}
+    period = local_period({"since": args.since, "until": args.until})
     try:
-        items = context.list_all(key, **query, project=None if args.all else context.project)
+        items = context.list_all(key, **query, **period, project=None if args.all else context.project)
     except NotFound:
         if context.named_project:
             raise
@@ -44,7 +51,9 @@ def list_(context: CommandContext, args: Namespace) -> None:
     shown = items[: args.limit]
     context.reply({key: shown, "total": len(items)}, _by_project(shown, key, headed=args.all))
 
-    if not items and (args.status or args.kind or args.tag):
+    if (args.since or args.until) and not (of_memories or args.status):
+        context.terminal.hint(f"{views.plural(len(items), 'event')}. Add --memories for what was learnt in that time.")
+    elif not items and (args.status or args.kind or args.tag or args.since or args.until):
         context.terminal.hint(f"No {key} fit. Try without the filter.")
     elif not items:
         where = "any project" if args.all else f"the project {context.project}"

@@ -21,6 +21,7 @@ from treering.service.cli.arguments import (
 )
 from treering.service.cli.command import CommandContext, UsageError, command
 from treering.service.client.transport import Json
+from treering.service.text.times import in_local_zone
 
 _LABELS = (
     KIND,
@@ -112,9 +113,9 @@ def _memory_id(context: CommandContext, name: str) -> str:
 
 
 def _labels(args: Namespace) -> Json:
-    names = ("kind", "certainty", "author", "ref", "created_at")
+    names = ("kind", "certainty", "author", "ref")
     tidied = {"tags": split_commas(args.tag), "priority": memory_priority(args.priority)}
-    return {name: getattr(args, name) for name in names} | tidied
+    return {name: getattr(args, name) for name in names} | tidied | {"created_at": in_local_zone(args.created_at)}
 
 
 @command(NAME, flag("-y", "--yes", help="do not ask, even if only a part of its title or text is given"))

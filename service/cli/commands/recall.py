@@ -12,6 +12,7 @@ from treering.service.cli.arguments import BUDGET, PEEK, SCOPE, SCOPE_ALL, argum
 from treering.service.cli.command import CommandContext, command
 from treering.service.cli.output import paint
 from treering.service.client.transport import Json
+from treering.service.text.times import in_local_zone
 
 
 @command(
@@ -34,7 +35,7 @@ def recall(context: CommandContext, args: Namespace) -> None:
         "/recall",
         task=task,
         **context.session.rooted(file=file, root=None if context.named_project else root),
-        as_of=args.as_of,
+        as_of=in_local_zone(args.as_of, end=True),
         project=context.project,
         budget=args.budget,
         scope=args.scope,

@@ -6,10 +6,22 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from treering.service.cli import views
-from treering.service.cli.arguments import CERTAINTY, KIND, PEEK, SCOPE, SCOPE_ALL, argument, flag, memory_priority
+from treering.service.cli.arguments import (
+    CERTAINTY,
+    KIND,
+    PEEK,
+    SCOPE,
+    SCOPE_ALL,
+    SINCE,
+    UNTIL,
+    argument,
+    flag,
+    memory_priority,
+)
 from treering.service.cli.command import CommandContext, command
 from treering.service.cli.output import paint
 from treering.service.client.transport import Json
+from treering.service.text.times import local_period
 
 _FILTERS = ("type", "kind", "certainty", "priority", "tag", "author", "thread", "since", "until", "superseded")
 
@@ -26,15 +38,17 @@ _FILTERS = ("type", "kind", "certainty", "priority", "tag", "author", "thread", 
     argument("-t", "--tag", help="only memories with this tag"),
     argument("--author", help="only memories by this author"),
     argument("--thread", help="only memories in this thread"),
-    argument("--since", metavar="DATE", help="written at or after this time"),
-    argument("--until", metavar="DATE", help="written up to this time"),
+    SINCE,
+    UNTIL,
     flag("--superseded", help="return superseded memories as they are"),
     PEEK,
 )
 def search(context: CommandContext, args: Namespace) -> None:
     """Find memories and events by meaning and by keyword, best first."""
     query = context.text(args.words, "query", implied_stdin=True)
-    filters = {name: getattr(args, name) for name in _FILTERS} | {"priority": memory_priority(args.priority)}
+    filters = local_period({name: getattr(args, name) for name in _FILTERS}) | {
+        "priority": memory_priority(args.priority)
+    }
     result = context.session.get(
         "/search", q=query, project=context.project, scope=args.scope, limit=args.limit, peek=args.peek, **filters
     )

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from treering.graph.model import Kind
-from treering.service.schemas.fields import parse_time
 from treering.service.text.markdown import fenced_blocks
+from treering.service.text.times import parse_time
 
 _DAY = re.compile(r"(\d{4})\s?[-/.年]\s?(\d{1,2})\s?[-/.月]\s?(\d{1,2})(?!\d)")
 # The first that fits wins.

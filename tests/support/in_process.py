@@ -1,0 +1,34 @@
+"""The command line and the typed client, talking to a service in this process."""
+
+import io
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from treering.service.cli.dispatch import dispatch
+from treering.service.client.api import Client
+from treering.service.client.transport import RawReply, SingleUseTransport, Transport
+
+
+@contextmanager
+def _connected(api):
+    def exchange(_, method, target, payload):
+        reply = api.http.request(method, target, content=payload)
+        return RawReply(reply.status_code, reply.text, "")
+
+    with patch.object(Transport, "_exchange", exchange), patch.object(SingleUseTransport, "_exchange", exchange):
+        yield
+
+
+def run(api, *words):
+    """Runs a command in the `Api`'s project."""
+    out, err = io.StringIO(), io.StringIO()
+    with _connected(api), redirect_stdout(out), redirect_stderr(err):
+        code = dispatch([*words, "--project", api.project])
+    return SimpleNamespace(code=code, out=out.getvalue(), err=err.getvalue())
+
+
+@contextmanager
+def client_of(api):
+    with _connected(api), Client(project=api.project) as client:
+        yield client

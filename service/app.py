@@ -24,6 +24,7 @@ from treering.service.features.capture.imported_sessions import ImportedSessions
 from treering.service.features.capture.ingest import Ingest
 from treering.service.features.capture.llm_extraction import LlmExtractor
 from treering.service.features.capture.open_turns import OpenTurns
+from treering.service.features.capture.screens import Screens
 from treering.service.features.capture.sessions import SessionCapture
 from treering.service.features.capture.spool import Spool
 from treering.service.features.capture.turn_writer import TurnWriter
@@ -129,7 +130,7 @@ class Application:
         turn_eraser = TurnEraser(store, ephemeral_files, handoffs)
         self.extractor = LlmExtractor(store, config, retriever, self.llm)
         writer = TurnWriter(store, indexer, lifecycle)
-        sessions = SessionCapture(store, files, handoffs, self.extractor, writer, stopping)
+        sessions = SessionCapture(store, files, handoffs, self.extractor, writer, stopping, Screens(files, home))
         self.spool = Spool(store, files, home, sessions, open_turns, linker, self.ready, stopping)
         self.ingest = Ingest(sessions, open_turns, self.spool, linker)
         self.injector = Injector(store, files, home, retriever, lifecycle, handoffs)

@@ -94,6 +94,8 @@ class Config(BaseModel):
     """The decay of such a gap, past its first three days, takes no memory below this confidence."""
     private_projects: tuple[str, ...] = ()
     """Projects that neither give lessons to others nor get theirs: names or patterns such as `client-*`, or `*`."""
+    excluded_folders: tuple[str, ...] = ()
+    """Folders in which no session is captured: paths or patterns such as `~/clients/*`. `treering exclude` sets it."""
     llm: Literal["off", "openai", "anthropic", "claude", "codex", "pi", "gemini", "command"] = "off"
     """An API (`openai`, `anthropic`), an installed agent (`claude`, `codex`, `pi`, `gemini`), `command` or `off`."""
     llm_model: str = ""
@@ -154,7 +156,7 @@ class Config(BaseModel):
     def _split(cls, command: Any) -> Any:
         return shlex.split(command) if isinstance(command, str) else command
 
-    @field_validator("private_projects", mode="before")
+    @field_validator("private_projects", "excluded_folders", mode="before")
     @classmethod
     def _names(cls, names: Any) -> Any:
         return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names

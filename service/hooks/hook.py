@@ -25,6 +25,7 @@ from treering.service.base.home import Home, create_data_folder
 from treering.service.base.project_name import current_project, locate_repository, project_root
 from treering.service.base.server_url import remote_server, remote_url, without_token
 from treering.service.hooks import payloads
+from treering.service.hooks.call_screen import is_capture_off, screened
 from treering.service.hooks.light_http import post_local, post_remote
 from treering.service.hooks.payloads import HookCall
 from treering.service.hooks.repository_check import LastCheck, import_setting
@@ -81,6 +82,8 @@ class _Hook:
         # Read even when there is nothing to do, or the agent would be writing to a closed pipe.
         payload = _read_input(self._deadline)
         if os.environ.get("TREERING_NO_HOOKS"):
+            if payload and self._agent in payloads.AGENTS and (call := payloads.read(self._agent, payload)):
+                screened(Home(), call, is_off=True)
             return
         if self._agent not in payloads.AGENTS:
             _log(f"name the agent, one of {', '.join(payloads.AGENTS)}")
@@ -91,6 +94,8 @@ class _Hook:
             return
         if call := payloads.read(self._agent, payload):
             self._reply = payloads.reply(call.agent, call.event)
+            is_off = is_capture_off(Home(), call, self._project or current_project(call.cwd))
+            call = screened(Home(), call, is_off=is_off)
             if call.moment == "edit":
                 self._deadline = min(self._deadline, time.monotonic() + _EDIT_SECONDS)
             try:
@@ -99,7 +104,7 @@ class _Hook:
                 else:
                     self._handle_local(call, Home())
             finally:
-                if call.moment != "edit":
+                if call.moment != "edit" and not is_off:
                     self._keep_current(call, Home())
 
     def _keep_current(self, call: HookCall, home: Home) -> None:

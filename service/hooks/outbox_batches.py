@@ -17,10 +17,12 @@ from treering.service.base.home import file_name
 from treering.service.base.server_url import Server
 from treering.service.local.hook_files import write_hook_file
 from treering.service.local.outbox import Outbox
+from treering.service.local.pauses import Pauses
 from treering.service.text.transcripts import formats, turns
 from treering.service.text.transcripts.incremental import digest_before, records_from
 from treering.service.text.transcripts.messages import Record, as_record
 from treering.service.text.transcripts.model import Turn
+from treering.service.text.transcripts.screen import Screen
 
 # Proxies commonly refuse a body over 1 MB, and the server distils a batch while the request waits.
 _BATCH_BYTES, _BATCH_TURNS = 900_000, 40
@@ -38,15 +40,19 @@ def queue_batches(outbox: Outbox, path: Path, server: Server) -> None:
     capture = as_record(path.read_text("utf-8-sig", errors="replace"))
     if all(isinstance(capture.get(name), str) for name in ("project", "session")):
         cursor_file = outbox.home.sessions / f"{file_name(capture['project'])}+{file_name(capture['session'])}"
-        from_file, cursor = _read_new_turns(capture.get("transcript"), _load_cursor(cursor_file))
+        screen_file = cursor_file.with_name(f"{cursor_file.name}+screen")
+        screen = Pauses(outbox.data).screen(capture["project"]).load(screen_file)
+        from_file, cursor = _read_new_turns(capture.get("transcript"), _load_cursor(cursor_file), screen)
+        last_answer = screen.answer(capture.get("last_assistant_message") or "")
         from_hook = _turns(capture.get("messages") or [])
         origin = {name: capture.get(name) for name in ("session", "project", "agent", "line")}
         origin["cwd"] = str(capture.get("cwd") or "")[: limits.TITLE_CHARS] or None
         known = turns.on_branch([*from_file, *from_hook], capture.get("branch"))
-        for number, batch in enumerate(_batches(_messages(known, capture.get("last_assistant_message")))):
+        for number, batch in enumerate(_batches(_messages(known, last_answer))):
             text = json.dumps(origin | {"turns": batch}, ensure_ascii=False)
             write_hook_file(outbox.batches / f"{path.stem}-{number:06}.json", server.masked(text), durable=True)
         if from_file:
+            screen.save(screen_file)
             write_hook_file(cursor_file, json.dumps(cursor))
     path.unlink()
 
@@ -58,13 +64,15 @@ def _load_cursor(path: Path) -> _TranscriptCursor:
     return _TranscriptCursor()
 
 
-def _read_new_turns(transcript: str | None, cursor: _TranscriptCursor) -> tuple[list[Turn], _TranscriptCursor]:
+def _read_new_turns(
+    transcript: str | None, cursor: _TranscriptCursor, screen: Screen
+) -> tuple[list[Turn], _TranscriptCursor]:
     """Reads the turns from the cursor on. Paths stay whole, because the server knows a turn by its exact prompt."""
     if not (transcript and os.path.isfile(transcript)):
         return [], cursor
     with suppress(OSError), open(transcript, "rb") as file:
         _, records = records_from(file, *cursor)
-        if found := turns.assemble(formats.entries(records)):
+        if found := turns.assemble(formats.entries(records), screen=screen):
             return [turn for _, turn in found], _TranscriptCursor(found[-1][0], digest_before(file, found[-1][0]))
     return [], cursor
 

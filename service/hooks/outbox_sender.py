@@ -57,7 +57,9 @@ def send(outbox: Outbox, server: Server) -> bool:
             return True
         with closing(Session(server.url, token=server.token, timeout=_TIMEOUT_SECONDS)) as session:
             finished = _deliver_all(outbox, session)
-        for path in _older_than(outbox.home.path.glob("*/*"), KEPT_SECONDS):
+        for path in _older_than(
+            [*outbox.home.path.glob("*/*"), *hook_folder(outbox.data).glob("*.screen")], KEPT_SECONDS
+        ):
             path.unlink(missing_ok=True)
     return finished
 

@@ -56,14 +56,25 @@ function hook(name, ctx, fields = {}) {
 }
 
 export default function (pi) {
-  if (process.env.TREERING_NO_HOOKS) return;
   const on = (name, handler) => pi.on(name, (event, ctx) => handler(event, ctx).catch(() => undefined));
+
+  on("agent_end", async ({ messages }, ctx) => {
+    const said = { prompt: lastWords(messages, "user"), last_assistant_message: lastWords(messages, "assistant") };
+    await hook("Stop", ctx, said);
+  });
+
+  on("session_shutdown", async (_, ctx) => {
+    await hook("SessionEnd", ctx);
+  });
+
+  // The hooks above then only note the turns that a later, resumed session must not capture.
+  if (process.env.TREERING_NO_HOOKS) return;
 
   on("context", async ({ messages }, ctx) => {
     // pi's `!!command` keeps its output from the model, so it is kept from Treering too.
     const history = messages.filter((message) => !message.excludeFromContext);
     const request = { messages: history, budget: budget(ctx), session: ctx.sessionManager.getSessionId() };
-    // The hook below captures the session, from a transcript that also holds what pi has compacted away.
+    // The hooks capture the session, from a transcript that also holds what pi has compacted away.
     const reply = await treering(["compress", "--history"], { ...request, capture: false }, ctx.cwd);
     return Array.isArray(reply?.messages) && reply.messages.length ? { messages: reply.messages } : undefined;
   });
@@ -73,14 +84,5 @@ export default function (pi) {
     const reply = await hook("PostToolUse", ctx, { tool_name: toolName, tool_input: { path: input.path } });
     const text = reply?.hookSpecificOutput?.additionalContext;
     return text ? { content: [...content, { type: "text", text }] } : undefined;
-  });
-
-  on("agent_end", async ({ messages }, ctx) => {
-    const said = { prompt: lastWords(messages, "user"), last_assistant_message: lastWords(messages, "assistant") };
-    await hook("Stop", ctx, said);
-  });
-
-  on("session_shutdown", async (_, ctx) => {
-    await hook("SessionEnd", ctx);
   });
 }

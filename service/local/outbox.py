@@ -18,6 +18,7 @@ class Outbox:
     """One server's queue. Hooks write to `home` as to a data folder, and the sender turns its spool into `batches`."""
 
     def __init__(self, data: Home, url: str) -> None:
+        self.data = data
         site = file_name(url.partition("://")[2])
         self.home = Home(data.path / "outbox" / f"{site}-{zlib.crc32(url.encode()):08x}")
         self.batches = self.home.path / "pieces"

@@ -74,7 +74,7 @@ def _start(context: CommandContext, args: Namespace) -> Json:
 def hook(context: CommandContext, args: Namespace) -> None:
     """Answer one of an agent's hooks, given as JSON on stdin. `treering setup` installs it.
 
-    It always exits 0, within two seconds, and does nothing while TREERING_NO_HOOKS is set.
+    It always exits 0, within two seconds, and neither injects nor captures while TREERING_NO_HOOKS is set.
     """
     hooks.run(args.agent, context.named_project)
 

@@ -15,6 +15,7 @@ from treering.service.base.home import file_name
 from treering.service.text.transcripts import formats, turns
 from treering.service.text.transcripts.incremental import digest_before, records_from
 from treering.service.text.transcripts.model import Turn
+from treering.service.text.transcripts.screen import Screen
 
 log = logging.getLogger("treering")
 
@@ -68,11 +69,11 @@ class SessionCheckpoint(BaseModel):
         """Writes the checkpoint durably."""
         files.write(project, path, self.model_dump_json().encode())
 
-    def read_transcript(self, transcript: Path, folder: str) -> list[Turn]:
+    def read_transcript(self, transcript: Path, folder: str, screen: Screen) -> list[Turn]:
         """Returns the last turn that was read before and those after it, and advances the cursor."""
         with transcript.open("rb") as file:
             offset, records = records_from(file, self.cursor.offset, self.cursor.mark)
-            found = turns.assemble(formats.entries(records), folder or formats.folder_of(records))
+            found = turns.assemble(formats.entries(records), folder or formats.folder_of(records), screen)
             offset = found[-1][0] if found else offset
             self.cursor = TranscriptCursor(offset=offset, mark=digest_before(file, offset))
         return [turn for _, turn in found]

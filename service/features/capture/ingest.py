@@ -25,7 +25,8 @@ class Ingest:
 
     def add_messages(self, session: str, new: NewMessages) -> CaptureReport:
         """Captures the messages now if `new.wait` is set, and otherwise queues them, redacted, in the spool."""
-        read = turns_of(new.messages, new.cwd or "")
+        with self.sessions.screens.resumed(new.project, session, new.cwd or "", live=True) as screen:
+            read = turns_of(new.messages, new.cwd or "", screen)
         report = CaptureReport(session=session, project=new.project, queued=not new.wait)
         if new.wait:
             origin = SessionRef(new.project, session, new.agent or "", new.line or "")

@@ -18,6 +18,7 @@ from treering.service.features.capture.distill import distil
 from treering.service.features.capture.handoffs import Handoffs
 from treering.service.features.capture.imported_sessions import restore_turn
 from treering.service.features.capture.llm_extraction import LlmExtractor
+from treering.service.features.capture.screens import Screens
 from treering.service.features.capture.turn_writer import CaptureResult, SessionRef, TurnWriter
 from treering.service.store.store import Store
 from treering.service.text.transcripts.model import Finding, Turn
@@ -38,6 +39,7 @@ class SessionCapture:
     extractor: LlmExtractor
     writer: TurnWriter
     stopping: threading.Event
+    screens: Screens
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     def capture(self, origin: SessionRef, *readers: Callable[[SessionCheckpoint], Sequence[Turn]]) -> CaptureResult:

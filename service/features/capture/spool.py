@@ -32,6 +32,7 @@ from treering.service.memories.auto_link import AutoLinker
 from treering.service.store.store import Store
 from treering.service.text.transcripts.messages import map_strings
 from treering.service.text.transcripts.model import Turn
+from treering.service.text.transcripts.screen import Screen
 from treering.service.text.transcripts.turns import digest, on_branch, turns_of
 
 log = logging.getLogger("treering")
@@ -133,8 +134,11 @@ class Spool:
         if time.monotonic() < due:
             return False
         try:
-            with acting_as(job.caller or OWNER, job.author):
-                self._take(job)
+            with (
+                acting_as(job.caller or OWNER, job.author),
+                self._sessions.screens.resumed(job.project, job.session, job.cwd or "") as screen,
+            ):
+                self._take(job, screen)
         except Exception as error:  # whatever is wrong with one session, the others go on
             if self._stopping.is_set():
                 return False
@@ -145,14 +149,15 @@ class Spool:
             return attempts >= _ATTEMPTS
         return True
 
-    def _take(self, job: CaptureJob) -> None:
+    def _take(self, job: CaptureJob, screen: Screen) -> None:
         last = [{"role": "assistant", "content": job.last_assistant_message}] if job.last_assistant_message else []
         from_messages = on_branch(turns_of(job.messages or [], job.cwd or ""), job.branch)
         ending = turns_of(last)
         written: list[Turn] = []
 
         def from_transcript(checkpoint: SessionCheckpoint) -> list[Turn]:
-            written.extend(on_branch(_read_transcript(job, checkpoint), job.branch))
+            written.extend(on_branch(_read_transcript(job, checkpoint, screen), job.branch))
+            ending[:] = turns_of(last, screen=screen) if written else ending
             # The transcript is written late, and may lack the words that the hook was given.
             if written and (not from_messages or from_messages[-1].key == written[-1].key):
                 written[-1] = _with_ending(written[-1], ending)
@@ -189,10 +194,10 @@ def _redact_pieces(pieces: list[str], text: str) -> str:
     return text
 
 
-def _read_transcript(job: CaptureJob, checkpoint: SessionCheckpoint) -> list[Turn]:
+def _read_transcript(job: CaptureJob, checkpoint: SessionCheckpoint, screen: Screen) -> list[Turn]:
     try:
         if job.transcript and not job.caller and (path := Path(job.transcript).expanduser()).is_file():
-            return checkpoint.read_transcript(path, job.cwd or "")
+            return checkpoint.read_transcript(path, job.cwd or "", screen)
     except (OSError, ValueError, RuntimeError) as error:
         log.warning("The transcript of %s cannot be read (%s).", job.session, type(error).__name__)
     return []

@@ -27,7 +27,8 @@ def load(sessions: SessionCapture, files: Sequence[ImportFile], report: ImportRe
         records = document.records
         named = formats.session_of(records) or PurePath(file.name).stem
         session = safe_line(clean(named.encode(errors="replace").decode()))
-        read = [turn for _, turn in turns.assemble(formats.entries(records), formats.folder_of(records))]
+        screen = sessions.screens.new(report.project, folder := formats.folder_of(records))
+        read = [turn for _, turn in turns.assemble(formats.entries(records), folder, screen)]
         read = turns.on_branch(read, formats.first_branch(records))
         origin = SessionRef(
             report.project, session, formats.agent_of(records), imported_from=file.repository or file.name

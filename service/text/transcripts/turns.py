@@ -15,6 +15,7 @@ from treering.service.text.transcripts import formats
 from treering.service.text.transcripts.messages import Entry, Record, TextEntry, ToolCall, ToolResult
 from treering.service.text.transcripts.model import ToolUse, Turn
 from treering.service.text.transcripts.relative_paths import path_shortener
+from treering.service.text.transcripts.screen import Screen
 
 _READ_CHARS = 40_000
 _COMMAND_CHARS = 400
@@ -51,15 +52,17 @@ def digest(*texts: str) -> str:
     return hashlib.blake2b(plain.encode(errors="replace"), digest_size=6).hexdigest()
 
 
-def assemble(entries: Iterable[tuple[int, Entry]], folder: str = "") -> list[tuple[int, Turn]]:
+def assemble(
+    entries: Iterable[tuple[int, Entry]], folder: str = "", screen: Screen | None = None
+) -> list[tuple[int, Turn]]:
     """Returns each turn with the place where it begins. What comes before the first prompt is a turn without one."""
     drafts: list[_PartialTurn] = []
-    for place, entry in entries:
+    for place, entry in (screen or Screen()).entries(entries, own_words):
         if isinstance(entry, ToolResult):
             drafts = drafts or [_PartialTurn(place, TextEntry("user", ""))]
             drafts[-1].results[entry.id] = entry
         elif isinstance(entry, TextEntry) and entry.role == "user":
-            if prompt := _prompt(entry.text):
+            if prompt := _sanitized(own_words(entry.text)):
                 drafts.append(_PartialTurn(place, replace(entry, text=prompt)))
         elif step := entry if isinstance(entry, ToolCall) else _sanitized(entry.text):
             if not drafts:
@@ -126,11 +129,12 @@ def _turn(draft: _PartialTurn, folder: str, shorten_paths: Callable[[str], str])
     )
 
 
-def _prompt(text: str) -> str:
+def own_words(text: str) -> str:
+    """Returns a user's message without what the agent's program has put into it."""
     if _GENERATED_PROMPT.match(text.lstrip()):
         return ""
     text = _WRAPPED.sub("", injection_marks.strip(text)).rpartition(_REQUEST_AFTER_CONTEXT)[2]
-    return _sanitized(_UNWRAPPED.sub("", text))
+    return _UNWRAPPED.sub("", text).strip()
 
 
 def _sanitized(text: str, limit: int = _READ_CHARS) -> str:
@@ -166,6 +170,6 @@ def _tool_use(call: ToolCall, result: ToolResult | None, folder: str, shorten_pa
     )
 
 
-def turns_of(messages: list[Record], folder: str = "") -> list[Turn]:
+def turns_of(messages: list[Record], folder: str = "", screen: Screen | None = None) -> list[Turn]:
     """Reads a list of messages as redacted turns."""
-    return [turn for _, turn in assemble(formats.entries(list(enumerate(messages))), folder)]
+    return [turn for _, turn in assemble(formats.entries(list(enumerate(messages))), folder, screen)]

@@ -12,11 +12,12 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from treering.graph import rules, traverse
-from treering.graph.model import Event, Memory, Role
+from treering.graph.model import Edge, Event, Memory, Role
 from treering.graph.reader import Reader
 
 # The distance that one step down from an event to one of its parts adds. A step along a dependency adds 1.
 _PART_DISTANCE = 1.5
+_WENT_WITH = "it went with "
 
 
 class ChainLink(NamedTuple):
@@ -77,6 +78,42 @@ def current_results(reader: Reader, event_id: str, role: Role) -> list[Memory]:
     return _current_versions(reader, (memory for memory in reader.produced_by(event_id) if memory.role == role))
 
 
+def decided_in(reader: Reader, memory: Memory) -> str | None:
+    """Returns the event whose outcome a memory is, or has taken the place of."""
+    while memory.role != "outcome":
+        edges = filter(None, map(reader.supersession, reader.targets("supersedes", memory.id)))
+        if (older := next((edge.target for edge in edges if not is_side_effect(edge)), None)) is None:
+            return None
+        memory = reader.memory(older)
+    return memory.event
+
+
+def reported_with(reader: Reader, outcome: Memory) -> list[Memory]:
+    """Returns the current constraints and rejections that came in one report with an outcome."""
+    produced = reader.produced_by(outcome.event or "")
+    together = (m for m in produced if m.role in ("constraint", "rejected") and m.created_at == outcome.created_at)
+    return _current_versions(reader, together)
+
+
+def went_with(memory: Memory) -> str:
+    """Returns the reason for superseding what stands or falls with this memory: a copy, a constraint or a turn."""
+    return f"{_WENT_WITH}{memory.id}"
+
+
+def is_side_effect(supersession: Edge) -> bool:
+    """Tells whether a memory was superseded only because another one was."""
+    return supersession.reason.startswith(_WENT_WITH)
+
+
+def own_newest(reader: Reader, memory_id: str) -> Memory | None:
+    """Returns the current version of a memory, or None if it ended with the decision that it came with."""
+    while edge := reader.supersession(memory_id):
+        if is_side_effect(edge):
+            return None
+        memory_id = edge.source
+    return reader.newest(memory_id)
+
+
 def abandonment_reason(reader: Reader, event: Event) -> Memory | None:
     """Returns why an event was abandoned. If another event's outcome has superseded that, it is the original."""
     if event.status != "abandoned" or not event.result_id:
@@ -97,7 +134,7 @@ def abandoned_neighbours(reader: Reader, event: Event) -> list[str]:
 
 
 def _current_versions(reader: Reader, memories: Iterable[Memory]) -> list[Memory]:
-    return list({newest.id: newest for memory in memories if (newest := reader.newest(memory.id))}.values())
+    return list({newest.id: newest for memory in memories if (newest := own_newest(reader, memory.id))}.values())
 
 
 def _causal_order(reader: Reader, event_ids: Iterable[str]) -> dict[str, int]:

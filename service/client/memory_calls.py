@@ -62,11 +62,16 @@ class MemoryCalls(Calls):
         *,
         reason: str,
         by: str | None = None,
+        carry: Sequence[str] = (),
         **fields: Unpack[VersionFields],
     ) -> MemoryView:
-        """Replaces a memory with new `text`, or with the existing memory `by`. Returns the successor."""
+        """Replaces a memory with new `text`, or with the existing memory `by`. Returns the successor.
+
+        The old decision's constraints and rejections end with it, except those in `carry`: their ids, or "all".
+        """
         successor = by and self.resolve(by, type="memory")
-        return self._on_memory(memory, "supersede", text=text, reason=reason, by=successor, **fields)
+        carried = ([carry] if isinstance(carry, str) else list(carry)) or None
+        return self._on_memory(memory, "supersede", text=text, reason=reason, by=successor, carry=carried, **fields)
 
     def use(self, memory: str) -> MemoryView:
         """Reports that a memory was of use, which raises its confidence."""

@@ -14,6 +14,7 @@ from treering.errors import StorageError
 from treering.graph.callers import as_service
 from treering.graph.model import Edge, Relation
 from treering.graph.reader import Reader
+from treering.service.memories.copies import overlap
 from treering.service.store.indexer import Indexer
 from treering.service.store.search_index import SearchIndex
 from treering.service.store.store import Store
@@ -103,7 +104,7 @@ class AutoLinker:
             found[node_id] = [
                 _Neighbour(
                     old.id,
-                    contradicted=not (new.event or old.event) and contradicts(old.text, new.text),
+                    contradicted=not (new.event or old.event) and overlap(old, new) and contradicts(old.text, new.text),
                     same_event=new.event is not None and new.event == old.event,
                 )
                 for old in others

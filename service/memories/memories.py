@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from treering.errors import Conflict, InvalidInput, StorageError, TreeringError
-from treering.graph import lookup
+from treering.graph import chain, lookup
 from treering.graph.commits import check_editable
 from treering.graph.model import GLOBAL, Event, Memory
+from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
-from treering.service.memories import file_refs, turn_quotes
+from treering.service.memories import file_refs, supersession, turn_quotes
 from treering.service.memories.auto_link import AutoLinker
+from treering.service.memories.copies import copies_of
 from treering.service.memories.lifecycle import Lifecycle
 from treering.service.memories.pagination import matches_filter, paginate
 from treering.service.memories.views import MemoryViews
@@ -64,9 +66,10 @@ class Memories:
         with self.store.transaction("supersede", change.author) as tx:
             old = lookup.memory(tx.reader, name, change.project)
             check_editable(old)
+            carried = _carried(tx.reader, old, change.carry)
             if change.by is None:
-                given = change.model_dump(exclude={"project", "by", "reason"}, exclude_none=True)
-                new = revise(tx, old, change.reason, **given)
+                given = change.model_dump(exclude={"project", "by", "reason", "carry"}, exclude_none=True)
+                new = revise(tx, old, change.reason, carried=carried, **given)
             else:
                 new = lookup.memory(tx.reader, change.by, old.project)
                 check_editable(new)
@@ -75,7 +78,7 @@ class Memories:
                         f"{new.id} is in the project {new.project!r}, where {old.project!r} would not see it.",
                         "Supersede it with a memory of its own project or of `global`.",
                     )
-                turn_quotes.supersede(tx, old, new, change.reason)
+                supersession.take_place(tx, old, new, change.reason, carried)
         return self.reply_to_write([new.id], deep=True)[0]
 
     def edit(self, name: str, change: MemoryEdit) -> MemoryView:
@@ -108,18 +111,22 @@ class Memories:
         return self.get(memory.id)
 
     def restore(self, name: str, project: str | None = None) -> MemoryView:
-        """Brings back a memory that was archived or removed from its file, or whose successors are all forgotten."""
+        """Brings back a memory that was archived, removed from its file, or closed with another one.
+
+        One that was superseded itself comes back only if its successors are all forgotten.
+        """
         self._flush_pending()
         with self.store.transaction("restore") as tx:
             memory = lookup.memory(tx.reader, name, project)
             check_editable(memory)
-            if later := [newer for newer in tx.reader.walks.newer(memory.id) if tx.reader.node(newer)]:
+            edge = tx.reader.supersession(memory.id)
+            later = [newer for newer in tx.reader.walks.newer(memory.id) if tx.reader.node(newer)]
+            if later and not (edge and chain.is_side_effect(edge)):
                 raise Conflict(
                     f"{memory.id} is superseded by {later[-1]}.",
                     f"To go back to it, supersede {later[-1]} with its text.",
                 )
-            if edge := tx.reader.supersession(memory.id):
-                tx.unlink("supersedes", edge.source, memory.id)
+            supersession.reinstate(tx, memory)
             self.lifecycle.restore(tx, memory)
             tx.memory(memory.id, retracted=memory.retracted and memory.event is not None)
             turn_quotes.update(tx, memory)
@@ -203,3 +210,11 @@ class Memories:
         self.linker.flush()
         with suppress(StorageError):  # a full disk must not stop a read
             self.lifecycle.flush()
+
+
+def _carried(reader: Reader, old: Memory, names: list[str]) -> set[str]:
+    """Returns the ids of what a request carries over to a memory's new version."""
+    if "all" in names:
+        copies = {copy.id for copy in copies_of(reader, old)}
+        return {memory.id for memory in reader.memories_in(old.project)} - copies
+    return {lookup.memory(reader, name, old.project).id for name in names}

@@ -11,7 +11,7 @@ from treering.graph import lookup, rules
 from treering.graph.commits import check_editable
 from treering.graph.model import GLOBAL, Memory
 from treering.graph.reader import Reader
-from treering.service.memories import turn_quotes, views
+from treering.service.memories import supersession, views
 from treering.service.memories.lifecycle import Lifecycle
 from treering.service.memories.memories import Memories
 from treering.service.schemas.memories import MemoryView
@@ -74,8 +74,8 @@ class Reviews:
                     )
                 tx.unlink("conflicts_with", kept.id, other.id)
                 tx.unlink("conflicts_with", other.id, kept.id)
-                if not verdict.both:
-                    turn_quotes.supersede(tx, other, kept, verdict.reason or "it was chosen in a review")
+                if not verdict.both and tx.reader.is_current(other.id):  # it may have gone with the one before
+                    kept = supersession.take_place(tx, other, kept, verdict.reason or "it was chosen in a review")
             if not verdict.both:
                 self.lifecycle.confirm(tx, kept)
         return self.memories.get(kept.id)

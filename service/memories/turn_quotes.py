@@ -1,12 +1,13 @@
-"""Marks the words in a stored turn from which a memory was distilled, once that memory no longer holds."""
+"""Marks the words in stored turns that state a memory, once that memory no longer holds."""
 
 from __future__ import annotations
 
 import re
 
-from treering.graph import rules
 from treering.graph.model import Memory, new_id
 from treering.graph.transaction import Transaction
+from treering.service.memories.copies import quoting_turns
+from treering.service.text import claims
 
 _MARK = " [no longer holds]"
 _SESSION = "session:"
@@ -17,26 +18,50 @@ def session_of(source: str | None) -> str:
     return source.removeprefix(_SESSION).rpartition("#")[0] if source and source.startswith(_SESSION) else ""
 
 
-def supersede(tx: Transaction, old: Memory, new: Memory, reason: str) -> None:
-    """Supersedes a memory, and marks the turn that quotes it unless the new version repeats its words."""
-    rules.supersede(tx, old, new, reason)
-    if old.text not in new.text:
-        update(tx, old)
+def update(tx: Transaction, memory: Memory) -> list[Memory]:
+    """Sets or clears the mark in the turns that quote a memory, and returns those that say little else.
 
-
-def update(tx: Transaction, memory: Memory) -> None:
-    """Sets or clears the mark in the memory's turn. The words stay, so that `forget` still finds them."""
-    if memory.thread or not (source := memory.source or "").startswith(_SESSION):
-        return
-    session, _, key = source.removeprefix(_SESSION).rpartition("#")
-    note = tx.reader.find_memory(new_id("m", memory.project, session, key, memory.author or ""))
-    if note and not note.forgotten:
-        tx.memory(note.id, text=marked(note.text, memory.text, holds=tx.reader.is_current(memory.id)))
+    The words stay, so that `forget` still finds them.
+    """
+    holds, newest = tx.reader.is_current(memory.id), tx.reader.newest(memory.id)
+    successor = None if holds else newest
+    quotes = {note.id: sentences for note, sentences in quoting_turns(tx.reader, memory)}
+    if own := _turn_of(tx, memory):
+        quotes[own.id] = [memory.text] if _find(own.text, memory.text) else quotes.get(own.id, [])
+    spent = []
+    for note in map(tx.reader.memory, quotes):
+        if successor and successor.source == note.source:  # it names the old one only to replace it
+            continue
+        stale = [each for each in quotes[note.id] if not (successor and claims.quotes(each, successor.text))]
+        text = note.text
+        for sentence in stale:
+            text = marked(text, sentence, holds=holds)
+        tx.memory(note.id, text=text)
+        spent += [note] if 2 * sum(map(len, stale)) > len(unmarked(text)) else []
+    return spent
 
 
 def marked(text: str, quote: str, *, holds: bool) -> str:
     """Returns a text with the mark after the first occurrence of `quote`, or without it if the quote `holds`."""
+    found = _find(text, unmarked(f" {quote}"))
+    return f"{text[: found.end(1)]}{'' if holds else _MARK}{text[found.end() :]}" if found else text
+
+
+def unmarked(text: str) -> str:
+    """Returns a turn's text as it was said."""
+    return text.replace(_MARK, "")
+
+
+def _find(text: str, quote: str) -> re.Match[str] | None:
     # Distillation joins wrapped lines and drops emphasis.
     words = r"[\s*]+".join(map(re.escape, quote.split()))
-    found = re.search(f"({words})(?:{re.escape(_MARK)})?", text) if words else None
-    return f"{text[: found.end(1)]}{'' if holds else _MARK}{text[found.end() :]}" if found else text
+    return re.search(f"({words})(?:{re.escape(_MARK)})?", text) if words else None
+
+
+def _turn_of(tx: Transaction, memory: Memory) -> Memory | None:
+    """Returns the note of the words that a memory was distilled from."""
+    if memory.thread or not (source := memory.source or "").startswith(_SESSION):
+        return None
+    session, _, key = source.removeprefix(_SESSION).rpartition("#")
+    note = tx.reader.find_memory(new_id("m", memory.project, session, key, memory.author or ""))
+    return note if note and not note.forgotten else None

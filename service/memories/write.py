@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Container
 from typing import Any
 
 from treering.graph import lookup
 from treering.graph.model import GLOBAL, Memory
 from treering.graph.transaction import Transaction
-from treering.service.memories import file_refs, turn_quotes
+from treering.service.memories import file_refs, supersession
 from treering.service.schemas.memories import NewMemory
 
 
@@ -24,12 +25,12 @@ def add_memory(tx: Transaction, new: NewMemory, memory_id: str | None = None) ->
     return memory
 
 
-def revise(tx: Transaction, old: Memory, reason: str, **given: object) -> Memory:
-    """Supersedes a memory with a new version, which keeps its kind, its priority and what it is about."""
-    kept = {name: getattr(old, name) for name in ("project", "kind", "priority", "tags", "files", "event", "role")}
+def revise(tx: Transaction, old: Memory, reason: str, *, carried: Container[str] = (), **given: object) -> Memory:
+    """Supersedes a memory with a new version, which takes over its labels, its reach and what it is about."""
+    kept = supersession.place_of(old)
     kept["file_hashes"] = file_refs.content_hashes(old.files, file_refs.root_of(tx.reader, old.project))
     new = tx.memory(None, **(kept | {"author": tx.author, "ref": old.ref if old.event else None} | given))
-    turn_quotes.supersede(tx, old, new, reason)
+    supersession.supersede(tx, old, new, reason, carried)
     for event_id in tx.reader.targets("about", old.id):
         tx.link("about", new.id, event_id)
     return new

@@ -10,7 +10,7 @@ from treering.errors import Conflict, InvalidInput
 from treering.graph import lookup, rules
 from treering.graph.model import Event, Memory, Question
 from treering.graph.transaction import Transaction
-from treering.service.memories import views
+from treering.service.memories import supersession, views
 from treering.service.planning import transitions
 from treering.service.planning.events import Events
 from treering.service.schemas.common import Read
@@ -103,7 +103,7 @@ def _record(tx: Transaction, event: Event, asked: Question, text: str, *, supers
     old = tx.reader.memory(asked.decision)
     if supersedes:
         memory = transitions.produce(tx, event, "answer", text, certainty="confirmed", priority=old.priority)
-        rules.supersede(tx, old, memory, quoted)
+        supersession.supersede(tx, old, memory, quoted)
     else:
         text = f"{text}\n\nThis upholds {old.id}, which was challenged: {quoted}"
         memory = transitions.produce(tx, event, "answer", text, certainty="confirmed")

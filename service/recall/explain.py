@@ -9,7 +9,7 @@ from treering.graph.model import Memory
 from treering.service.recall.candidates import Candidate, Ranking
 from treering.service.recall.relevance import relevant
 from treering.service.recall.render import DETAIL_NAMES, PackEntry
-from treering.service.recall.resolve import resolve_hits
+from treering.service.recall.resolve import resolve_hits, rivals_of
 from treering.service.recall.sections import Sections
 from treering.service.schemas.recall import Cause, LeftOut, PackItem
 from treering.service.store.search_index import searchable_text
@@ -30,6 +30,7 @@ def pack_items(ranking: Ranking, entries: list[PackEntry]) -> list[PackItem]:
             ref=entry.node.ref,
             why=_why(ranking, entry),
             detail=DETAIL_NAMES[entry.detail or 0],
+            contested=not entry.elsewhere and bool(rivals_of(ranking, entry.node)),
         )
         for entry in entries
         if entry.node and entry.section != "files"

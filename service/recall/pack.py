@@ -167,8 +167,9 @@ class _Packer:
             groups.setdefault((entry.section, entry.group), []).append(entry)
         for group in groups.values():
             for place, entry in enumerate(sorted(group, key=self._place_in_group) if len(group) > 1 else group):
-                if entry.refers or entry.leads != (place == 0):
-                    entry.leads = place == 0
+                leads = place == 0 or bool(entry.dispute)
+                if entry.refers or entry.leads != leads:
+                    entry.leads = leads
                     entry.line, entry.text, *_ = self._renderer.line(entry, entry.detail or TITLE, present)
                 by_section[entry.section].append(entry)
         omitted = Counter(entry.section for entry in self._entries if entry.detail is None and entry.node)
@@ -184,14 +185,17 @@ class _Packer:
         return Packed("".join(lines), sum(map(count_tokens_cached, lines)), shown, dict(omitted))
 
     def _place_in_group(self, entry: PackEntry) -> tuple[float, int]:
-        """The turns of a conversation print in the order in which they were said."""
+        """The turns of a conversation print in the order in which they were said, and a dispute newest first."""
+        if entry.dispute and entry.node:
+            time, position = self._renderer.recency(entry.node)
+            return -time, -position
         if isinstance(node := entry.node, Memory) and node.thread:
-            return node.created_at.timestamp(), self._renderer.position(node)
+            return self._renderer.recency(node)
         return entry.order, 0
 
     def _fit(self, entry: PackEntry, detail: Detail, room: int) -> bool:
         if entry.detail is None:
-            entry.leads = (entry.section, entry.group) not in self._groups
+            entry.leads = bool(entry.dispute) or (entry.section, entry.group) not in self._groups
         line, text, whole, fragment = self._renderer.line(entry, detail)
         if fragment and entry.section in self._opened:  # it is better than nothing, but no more than that
             return False

@@ -9,13 +9,14 @@ from typing import Final, Literal, NamedTuple
 
 from treering.embeddings.terms import terms
 from treering.graph import rules, staleness
-from treering.graph.chain import abandonment_reason
+from treering.graph.chain import abandonment_reason, is_side_effect
 from treering.graph.commits import body_of, is_commit, subject_of
 from treering.graph.model import GLOBAL, Event, Memory, Role
 from treering.service.memories import file_refs, views
 from treering.service.memories.file_sources import STATUS_MARK, document_of
 from treering.service.recall.candidates import Candidate, Ranking
 from treering.service.recall.rank import QueryTarget
+from treering.service.recall.resolve import recency, rivals_of
 from treering.service.schemas.recall import Section
 from treering.service.text.empty_outcomes import is_empty_outcome
 from treering.service.text.excerpts import excerpt, truncate, unwrapped
@@ -74,11 +75,14 @@ class PackEntry:
     tokens: int = 0
     leads: bool = True  # it is the first of its group, and says for all of them which file or day they are from
     refers: bool = False  # a warning in it names another item
+    dispute: str = ""  # the same for the entries that may conflict with each other
 
     @property
     def group(self) -> object:
-        """What it has in common with the entries that print beside it: a document, or a day of a conversation."""
+        """What it has in common with the entries that print beside it: a dispute, a document, or a day's turns."""
         node = self.node
+        if self.dispute:
+            return self.dispute
         if isinstance(node, Memory) and self.section in ("rules", "related") and not self.elsewhere:
             if document := document_of(node):
                 return node.project, document
@@ -131,9 +135,9 @@ class ItemRenderer:
         name = str(node.ref)[:7] if is_commit(node) else self._id(node)
         return Line(f"- [{' '.join(filter(None, (name, *marks)))}] {text}\n", text, whole, fragment)
 
-    def position(self, node: Event | Memory) -> int:
-        """Returns a number that orders the turns of one moment as they were stored."""
-        return self._ranking.index.slots.get(node.id, 0)
+    def recency(self, node: Event | Memory) -> tuple[float, int]:
+        """Returns a key that orders nodes as they were said."""
+        return recency(self._ranking, node)
 
     def _id(self, node: Event | Memory) -> str:
         return self._ranking.index.short_id(node.id)
@@ -144,7 +148,7 @@ class ItemRenderer:
 
     def _marks(self, memory: Memory, entry: PackEntry) -> list[str]:
         """A date and a certainty are shown where a reader needs them: to place words in time, or to weigh a doubt."""
-        rivals = list(map(self._reader.memory, self._reader.conflicts(memory.id)))
+        rivals = rivals_of(self._ranking, memory)
         wanted = self._asks_for_dates or any(rival.created_at.date() != memory.created_at.date() for rival in rivals)
         if document_of(memory):  # whose date is that of its import, unless it records a decision
             dated = wanted and memory.kind == "decision"
@@ -209,8 +213,10 @@ class ItemRenderer:
         text = ""
         if self._reader.targets("supersedes", memory.id):
             text += self._replaces(memory, detail, entry.matched) + self._built_on(memory, detail)
-        if others := self._reader.conflicts(memory.id):
-            text += f" ⚠ may conflict with {self._named(others[: _NAMED[min(detail, GIST)]], entry, present)}"
+        if rivals := rivals_of(self._ranking, memory):
+            named = self._named([rival.id for rival in rivals[: _NAMED[min(detail, GIST)]]], entry, present)
+            age = "(older), which" if self.recency(memory) > self.recency(rivals[0]) else "(newer), so this"
+            text += f" ⚠ may conflict with {named} {age} may have changed"
         if memory.file_hashes:
             root = file_refs.root_of(self._reader, memory.project, self._root if memory.project == self._home else None)
             changes = [
@@ -283,7 +289,8 @@ class ItemRenderer:
 
     def _replaces(self, memory: Memory, detail: Detail, matched: str | None) -> str:
         """Names the versions that a memory replaced, always including the one that the query matched."""
-        older = [old for old in self._reader.walks.older(memory.id) if self._reader.node(old)]
+        edges = filter(None, map(self._reader.supersession, self._reader.walks.older(memory.id)))
+        older = [edge.target for edge in edges if self._reader.node(edge.target) and not is_side_effect(edge)]
         named = older[: _NAMED[detail]]
         if matched in older and matched not in named:
             named[-1] = str(matched)

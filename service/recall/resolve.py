@@ -25,6 +25,19 @@ def resolve_hits(ranking: Ranking, batch: int, *, as_stored: bool = False) -> It
         batch = done * 8
 
 
+def rivals_of(ranking: Ranking, node: Event | Memory | None) -> list[Memory]:
+    """Returns the memories in the query's scope that a node may conflict with, newest first."""
+    others = ranking.reader.conflicts(node.id) if isinstance(node, Memory) else []
+    slots = ranking.index.slots
+    in_scope = (ranking.reader.memory(other) for other in others if other in slots and ranking.scope.mask[slots[other]])
+    return sorted(in_scope, key=lambda rival: recency(ranking, rival), reverse=True)
+
+
+def recency(ranking: Ranking, node: Event | Memory) -> tuple[float, int]:
+    """Returns a key that orders nodes by time, and those of one moment as they were stored."""
+    return node.created_at.timestamp(), ranking.index.slots.get(node.id, 0)
+
+
 def _shown_for(ranking: Ranking, node_id: str, as_stored: bool) -> Event | Memory | None:
     reader = ranking.reader
     if event := reader.find_event(node_id):

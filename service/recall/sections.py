@@ -19,6 +19,7 @@ from treering.service.recall.candidates import Candidate, Ranking
 from treering.service.recall.history.ranking import HistoryHits, shown_for
 from treering.service.recall.rank import QueryTarget
 from treering.service.recall.render import FULL, GIST, GIST_SIZE, PackEntry
+from treering.service.recall.resolve import recency, rivals_of
 from treering.service.schemas.recall import Section
 from treering.service.store.search_index import searchable_text
 from treering.service.text.empty_outcomes import is_empty_outcome
@@ -29,6 +30,7 @@ _NEAR = 3
 _LABEL_SIZE = 40
 _LONG_TEXT_CHARS = 1_500
 _FILES_SHOWN = 5
+_RIVALS_SHOWN = 3
 # Within a section, these print after what people have written here.
 _OTHER_PROJECTS, _COMMITS, _TURNS = 10**6, 2 * 10**6, 10**12
 
@@ -211,7 +213,19 @@ class Sections:
         self._add(into, PackEntry(event, "task", order, why, role))
 
     def _add(self, into: list[PackEntry], entry: PackEntry) -> None:
-        if entry.node and self.admits(entry.node):
-            self.taken.add(entry.node.id)
-            into.append(entry)
-            self.entries.append(entry)
+        """Adds an entry, and beside it those that it may conflict with. The newest is the first to get room."""
+        if not (entry.node and self.admits(entry.node)):
+            return
+        sides = {entry.node.id: (recency(self._ranking, entry.node), entry)}
+        for rival in [] if entry.elsewhere else rivals_of(self._ranking, entry.node)[:_RIVALS_SHOWN]:
+            if self.admits(rival):
+                # What stands against a rejection is no rejection itself.
+                section = "related" if entry.section == "rejected" else entry.section
+                why = f"it may conflict with {entry.node.id}"
+                side = PackEntry(rival, section, entry.order, why, worth=entry.worth, most=entry.most)
+                side.dispute = entry.dispute = entry.node.id
+                sides[rival.id] = recency(self._ranking, rival), side
+        self.taken.update(sides)
+        for _, side in sorted(sides.values(), key=lambda pair: pair[0], reverse=True):
+            into.append(side)
+            self.entries.append(side)

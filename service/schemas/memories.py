@@ -92,6 +92,8 @@ class Supersession(InProject):
     text: Text | None = None
     by: Name | None = None
     """An existing memory that takes its place."""
+    carry: Names = []
+    """The constraints and rejections of the old decision that still hold, by id, or `all`. The others end with it."""
     kind: Kind | None = None
     certainty: Certainty | None = None
     priority: Priority | None = None

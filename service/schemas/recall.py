@@ -115,6 +115,8 @@ class PackItem(Reply):
     ref: str | None
     why: str
     detail: Literal["full", "gist", "title"]
+    contested: bool = False
+    """It may have been reversed, or may reverse another. `review` settles that."""
 
 
 class LikelyFile(Reply):

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from treering.embeddings.terms import terms
 from treering.service.text import negation
-from treering.service.text.statements import statement_features, substitution_prefix
+from treering.service.text.statements import reorders, statement_features, substitution_prefix
 
 MAX_STATEMENT_CHARS = 500
 # What follows one of these is the one value that its subject has.
@@ -38,9 +38,11 @@ _NUMBERED_THING = re.compile(
 
 
 def contradicts(one: str, other: str) -> bool:
-    """Tells whether one statement denies the other, or gives the same subject another value."""
+    """Tells whether one statement denies the other, gives the same subject another value, or turns an order round."""
     if max(len(one), len(other)) > MAX_STATEMENT_CHARS:
         return False
+    if reorders(one, other):
+        return True
     a, b = statement_features(one), statement_features(other)
     subjects = _subject(one), _subject(other)
     smaller, larger = sorted(subjects, key=len)

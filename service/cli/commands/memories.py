@@ -75,10 +75,14 @@ def remember(context: CommandContext, args: Namespace) -> None:
     argument("--text", help="the same, as an option"),
     argument("--by", metavar="MEMORY", help="an existing memory that takes its place"),
     argument("-r", "--reason", "--because", required=True, help="why the old one no longer holds"),
+    argument("--carry", action="append", metavar="ID", help="a constraint or rejection that still holds, or `all`"),
     *_LABELS,
 )
 def supersede(context: CommandContext, args: Namespace) -> None:
-    """Replace a memory, or the outcome of an event, with a newer version. The old one stays in its history."""
+    """Replace a memory, or the outcome of an event, with a newer version. The old one stays in its history.
+
+    Its copies, and the constraints and rejections that came with it, end with it. `treering restore` brings one back.
+    """
     words = args.words if args.text is None else [args.text, *args.words]
     if words and args.by:
         raise UsageError("Both a new text and --by are given.", "Give one of them.")
@@ -88,6 +92,7 @@ def supersede(context: CommandContext, args: Namespace) -> None:
         text=text,
         by=args.by and _memory_id(context, args.by),
         reason=args.reason,
+        carry=split_commas(args.carry) or None,
         **_labels(args),
     )
     context.reply(

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
+from treering.graph.chain import own_newest
 from treering.graph.model import Memory
 from treering.graph.reader import Reader
 from treering.service.base.home import file_name
@@ -77,7 +78,7 @@ def render(store: Store, note: HandoffNote, budget: int) -> str:
 
 def current_version(reader: Reader, memory_id: str) -> Memory | None:
     """Returns the newest version of a memory, or None if there is none or the id is unknown."""
-    return reader.newest(memory_id) if reader.find_memory(memory_id) else None
+    return own_newest(reader, memory_id) if reader.find_memory(memory_id) else None
 
 
 def _outdated_findings(reader: Reader, note: HandoffNote) -> list[str]:
@@ -93,4 +94,5 @@ def _item_text(reader: Reader, item: HandoffItem, outdated: list[str]) -> str:
         text = turn_quotes.marked(text, finding, holds=False)
     if item.memory:
         text = memory.text if (memory := current_version(reader, item.memory)) else ""
+        text = f"(may have changed) {text}" if memory and reader.conflicts(memory.id) else text
     return cut_end(text, _ITEM_CHARS, trim=False)

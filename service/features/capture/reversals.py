@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from treering.service.features.capture import cues
-from treering.service.features.capture.duplicates import content_terms, excluded_terms
+from treering.service.text.claims import content_terms, excluded_terms
 from treering.service.text.contradiction import MAX_STATEMENT_CHARS, contradicts
 
 _CHANGE_OF_MIND = cues.any_of(

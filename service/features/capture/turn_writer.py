@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from treering.errors import TreeringError
-from treering.graph import rules
 from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Memory, new_id
 from treering.graph.transaction import Transaction
 from treering.service.features.capture import approvals, reversals, turn_summary
 from treering.service.features.capture.duplicates import find_duplicate
-from treering.service.memories import turn_quotes
+from treering.service.memories import supersession, turn_quotes
 from treering.service.memories.file_refs import root_of
 from treering.service.memories.lifecycle import Lifecycle
 from treering.service.memories.write import add_memory
@@ -149,25 +148,10 @@ def _overrule(tx: Transaction, memory: Memory, contradicted: list[tuple[Memory, 
             continue
         # Old history may be imported after the newer word, and what a file says is changed in that file.
         if reverses and not (turn.at and turn.at < old.created_at) and not (old.ref or old.heading):
-            rules.supersede(tx, old, memory, _REVERSED)
-            # A turn that says little more than the old rule would bring it back into packs.
-            old_prompt, new_prompt = _prompt_of(tx, old), _prompt_of(tx, memory)
-            if old_prompt and new_prompt and old_prompt != new_prompt and 2 * len(old.text) > len(old_prompt.text):
-                rules.supersede(tx, old_prompt, new_prompt, _REVERSED)
-            else:
-                turn_quotes.update(tx, old)
-            memory = tx.memory(memory.id, priority=min(memory.priority, old.priority))
+            memory = supersession.take_place(tx, old, memory, _REVERSED)
         elif memory.id not in tx.reader.targets("conflicts_with", old.id):
             tx.link("conflicts_with", memory.id, old.id)
     return memory
-
-
-def _prompt_of(tx: Transaction, memory: Memory) -> Memory | None:
-    """Returns the note of the user's words that a memory was distilled from, while that note is current."""
-    session, _, key = (memory.source or "").removeprefix("session:").rpartition("#")
-    note_id = SessionRef(memory.project, session).memory_id(key, "user")
-    note = tx.reader.find_memory(note_id)
-    return note if note and tx.reader.is_current(note_id) else None
 
 
 def _store_note(tx: Transaction, origin: SessionRef, turn: Turn, role: str, text: str, done: CaptureResult) -> None:
@@ -178,7 +162,7 @@ def _store_note(tx: Transaction, origin: SessionRef, turn: Turn, role: str, text
     if old is None:
         placed = new.model_copy(update={"thread": origin.thread, "source": origin.source(turn)})
         done.created.append(add_memory(tx, placed, origin.memory_id(turn.key, role)).id)
-    elif old.text != new.text and not old.forgotten:
+    elif turn_quotes.unmarked(old.text) != new.text and not old.forgotten:
         done.updated.append(tx.memory(old.id, text=new.text).id)
 
 
@@ -207,7 +191,7 @@ def _store_finding(tx: Transaction, origin: SessionRef, turn: Turn, finding: Fin
             tx.link("links_to", memory.id, other.id)
     if isinstance(old_one := tx.reader.node(finding.supersedes or ""), Memory) and old_one.project == origin.project:
         with suppress(TreeringError):  # it was superseded meanwhile
-            turn_quotes.supersede(tx, old_one, memory, finding.reason or "A later turn replaced it.")
+            memory = supersession.take_place(tx, old_one, memory, finding.reason or "A later turn replaced it.")
     return memory
 
 

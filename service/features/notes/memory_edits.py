@@ -167,7 +167,7 @@ class MemoryEdits:
         if newest and (newest.id == old.id or newest.source == SOURCE):
             # A rules file finds its entry by the `ref`, and links do too.
             fields = {"heading": new.heading or "", "certainty": newest.certainty, "ref": newest.ref, "source": SOURCE}
-            revised = revise(tx, newest, _REASON, text=new.text, **fields)
+            revised = revise(tx, newest, _REASON, carried=(), text=new.text, **fields)
             self.added.append(revised.id)
             return revised
         both = self._find_or_add(new)

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from treering.graph import traverse
+from treering.graph import chain, traverse
 from treering.graph.model import Edge, Relation
 from treering.graph.state import State
 from treering.graph.transaction import Transaction
@@ -143,6 +143,8 @@ class MergedProject:
                     if self.values[last].get("event") == key and self._supersede_once(
                         last, kept, at, "it was reported twice"
                     ):
+                        for lost in chain.reported_with(self.graph, self.graph.memories[other]):
+                            self._supersede_once(lost.id, kept, at, chain.went_with(self.graph.memories[last]))
                         message = f"{key} was finished twice; the result {kept} supersedes {last}."
                         self.resolutions.append(ResolvedConflict("outcome", (key, kept, last), message))
 

@@ -136,7 +136,7 @@ class Application:
         self.injector = Injector(store, files, home, retriever, lifecycle, handoffs)
         self.originals, passages = StoredOriginals(store, files, home, config), PassageVectors(indexer)
         self.context = ContextBuilder(
-            store, retriever, handoffs, passages, self.originals, CaptureForwarder(self.ingest)
+            store, retriever, handoffs, passages, self.originals, CaptureForwarder(self.ingest), sessions.screens
         )
 
         # Import, notes and sharing. The first format that recognises a file takes it.

@@ -58,6 +58,11 @@ GROUPS = {
         "mcp": ("mcp:mcp", "serve MCP on stdin and stdout"),
         "hook": ("setup:hook", "answer an agent's hook; `setup` installs it"),
     },
+    "Privacy": {
+        "pause": ("pause:pause", "stop capturing sessions, in all projects or in one"),
+        "resume": ("pause:resume", "capture sessions again"),
+        "exclude": ("pause:exclude", "never capture the sessions in a folder"),
+    },
     "Projects and the service": {
         "demo": ("demo:demo", "see a pack from a small example, in a scratch folder"),
         "init": ("projects:init", "name this project and set its goal"),

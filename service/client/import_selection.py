@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from treering.errors import TreeringError
+from treering.service.base.home import Home
 from treering.service.base.import_sources import CONFIDENCE_FILE, TASK_GRAPHS, is_markdown, read_file
 from treering.service.base.project_name import locate_repository
 from treering.service.client import import_places as places
 from treering.service.client.ignored_files import IgnoredFiles, Patterns
+from treering.service.local.pauses import is_excluded
 
 IGNORED = "ignored by git"
 _NOT_DOCUMENTATION = "not in a place for documentation"
@@ -98,6 +100,8 @@ class _FolderScan:
 
     def _enters(self, folder: Path) -> bool:
         why = self._why_unwanted(folder, is_folder=True)
+        if not why and is_excluded(Home(), folder) and not is_excluded(Home(), self._root):
+            why = "never captured, by `treering exclude`"
         if not why and folder != self._root / ".beads":
             why = self._why_skip_folder(folder)
         if not why and os.path.islink(folder):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 from urllib.parse import quote
 
-from treering.service.client import upload
+from treering.service.client import private_turns, upload
 from treering.service.client.arguments import ContextOptions
 from treering.service.client.calls import Calls
 from treering.service.client.history import HistoryReport, import_history
@@ -81,6 +81,8 @@ class IngestCalls(Calls):
         wait: bool = True,
     ) -> CaptureReport:
         """Distils a session's new turns into memories. Sending a turn again changes nothing."""
+        if self._session.remote_url:
+            messages = private_turns.screened_messages(self._session.home, project or self.project, session, messages)
         return CaptureReport(
             **self._post(
                 f"/sessions/{quote(session, safe='')}/messages",
@@ -105,7 +107,9 @@ class IngestCalls(Calls):
 
     def context(self, messages: Sequence[Mapping[str, Any]], **options: Unpack[ContextOptions]) -> Context:
         """Returns the messages to send to a model in place of a whole history, within a budget of tokens."""
-        return Context(**self._session.post("/context", messages=messages, **self._in_project(options)))
+        request = {"messages": messages, **self._in_project(options)}
+        unsent = self._session.remote_url and private_turns.unsent_context(self._session.home, request)
+        return Context(**(unsent or self._session.post("/context", **request)))
 
     def original(self, handle: str, *, project: str | None = None) -> str:
         """Returns the full text of something that `context` shortened."""

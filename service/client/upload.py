@@ -154,7 +154,7 @@ def send(
     refusals: list[InvalidInput | LimitExceeded] = []
     warnings: list[str] = []
     dropped: list[Json] = []
-    for batch in _batches(sources):
+    for batch in _batches(_screened(session, project, sources, warnings)):
         names = _remote_names(batch) if session.remote_url else [{"name": source.name} for source in batch]
         files = [
             name | {"text": source.text} | ({"repository": origin_for(session, source.origin)} if source.origin else {})
@@ -169,7 +169,7 @@ def send(
             if not error.extra.get("skipped"):
                 dropped += [_dropped(file["name"], error.cause) for file in files]
     progress("")
-    if not (reports or optional):
+    if not (reports or optional or (warnings and not refusals)):
         raise refusals[0] if refusals else InvalidInput("No file could be read.", "Check that they are text files.")
     problems = [problem for report in reports for problem in report["problems"]]
     # A 0.2.0 server does not send `skipped`, so each of its problems counts as a loss.
@@ -182,6 +182,20 @@ def send(
         "dropped": lost + dropped,
         "warnings": [*(w for report in reports for w in report["warnings"]), *warnings, *(e.cause for e in refusals)],
     }
+
+
+def _screened(session: Session, project: str, sources: Iterable[Source], warnings: list[str]) -> Iterator[Source]:
+    """Yields the sources without the turns that may not be recorded, and warns of each session that is left out."""
+    for source in sources:
+        if is_markdown(source.name):
+            yield source
+            continue
+        from treering.service.client.private_turns import screened_transcript  # loads pydantic
+
+        if (text := screened_transcript(session.home, project, source.text)) is None:
+            warnings.append(f"{source.name} is left out: its session was in an excluded folder.")
+        else:
+            yield source._replace(text=text)
 
 
 def origin_for(session: Session, origin: str) -> str:

@@ -61,8 +61,8 @@ class Pauses:
         """Notes that the prompts with these keys are never to be captured, from any transcript."""
         self._append(self._skipped, list(keys))
 
-    def screen(self, project: str, folder: str = "") -> Screen:
-        """Returns a screen that withholds the turns which were made while capture was off."""
+    def screen(self, project: str, folder: str = "", *, live: bool = False) -> Screen:
+        """Returns a screen for the turns that were made while capture was off. `live` turns are being made now."""
         from treering.service.text.transcripts.screen import Screen, key_of
 
         spans = [pause for pause in self._all() if pause.project in (None, project)]
@@ -72,7 +72,7 @@ class Pauses:
             at = prompt.at.timestamp() if prompt.at else 0
             return is_off or key_of(prompt) in skipped or any(since <= at <= (until or at) for _, since, until in spans)
 
-        return Screen(skips)
+        return Screen(skips, is_paused=live and (is_off or self.is_paused(project)))
 
     def _all(self) -> list[Pause]:
         found: list[Pause] = []

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from treering.graph import model
 from treering.service.base import limits
+from treering.service.text.private_text import without_private
 from treering.service.text.redaction import redact
 from treering.service.text.sanitize import clean, strip_controls
 from treering.service.text.times import parse_bound, parse_time
@@ -20,6 +21,12 @@ def _filled(text: str) -> str:
     if not text:
         raise ValueError("it is empty")
     return text
+
+
+def _public(text: str) -> str:
+    if (public := without_private(text).strip()) == "":
+        raise ValueError("all of it is in <private> tags, and so may not be stored")
+    return public
 
 
 def _one_line(text: str) -> str:
@@ -69,6 +76,7 @@ Many = BeforeValidator(_as_list)
 
 Prose = Annotated[str, StringConstraints(max_length=limits.TEXT_CHARS), AfterValidator(clean)]
 Text = Annotated[Prose, AfterValidator(_filled)]
+PublicText = Annotated[Text, AfterValidator(_public)]
 _Line = (AfterValidator(clean), AfterValidator(_one_line), AfterValidator(_filled))
 Title = Annotated[str, StringConstraints(max_length=limits.TITLE_CHARS), *_Line]
 Name = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS), *_Line]

@@ -19,6 +19,7 @@ from treering.service.schemas.fields import (
     Name,
     Names,
     Priority,
+    PublicText,
     Since,
     Text,
     Time,
@@ -37,7 +38,8 @@ def _not_reserved(source: str) -> str:
 class NewMemory(Request):
     """A memory to be stored."""
 
-    text: Text
+    text: PublicText
+    """What stands in `<private>` tags is left out."""
     project: Name
     """Created if it is new. `global` holds knowledge for all projects."""
     kind: Kind = "note"
@@ -89,7 +91,7 @@ class Supersession(InProject):
     """Replaces a memory with a new text, or with another memory."""
 
     reason: Text
-    text: Text | None = None
+    text: PublicText | None = None
     by: Name | None = None
     """An existing memory that takes its place."""
     carry: Names = []

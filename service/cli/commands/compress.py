@@ -179,4 +179,9 @@ def _compress_history(context: CommandContext) -> None:
     if not isinstance(request, dict):
         raise InvalidInput("The input is not a history.", 'Send JSON like {"messages": [...], "budget": 8000}.')
     here = {"project": context.project, "line": work_line_of(os.getcwd())}
-    print(json.dumps(context.session.transport.request("POST", "/context", body=here | request)))
+    unsent = None
+    if remote_url():
+        from treering.service.client.private_turns import unsent_context  # loads pydantic
+
+        unsent = unsent_context(Home(), here | request)
+    print(json.dumps(unsent or context.session.transport.request("POST", "/context", body=here | request)))

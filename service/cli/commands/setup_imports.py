@@ -18,6 +18,7 @@ from treering.service.hooks.catch_up import catch_up
 from treering.service.hooks.repository_check import SETTING, import_setting
 from treering.service.hooks.settings_file import plan_change
 from treering.service.local.imported_repositories import common_folder
+from treering.service.local.pauses import Pauses, is_excluded
 
 
 def choose(context: CommandContext, flag: bool | None, *, dry_run: bool) -> bool:
@@ -33,14 +34,16 @@ def choose(context: CommandContext, flag: bool | None, *, dry_run: bool) -> bool
             f"Import each repository's documents and git history at the first session in it? {place}"
         )
     if not dry_run:
-        _save(home, flag)
+        save_setting(home, SETTING, flag)
     return flag
 
 
-def _save(home: Home, value: bool) -> None:
+def save_setting(home: Home, name: str, value: object) -> None:
+    """Writes one setting to `config.toml`, and keeps the rest of the file as it is."""
+
     def rewrite(text: str) -> tuple[str, bool]:
         settings = tomlkit.parse(text)
-        settings[SETTING] = value
+        settings[name] = value
         return tomlkit.dumps(settings), False
 
     create_data_folder(home)
@@ -53,6 +56,9 @@ def import_current(context: CommandContext) -> Json | None:
     if common_folder(root := Path(project_root())) is None:
         return None
     terminal = context.terminal
+    if is_excluded(Home(), root) or Pauses(Home()).is_paused(context.project):
+        terminal.hint(f"{root} is not imported, since capture is off there. `treering status` says why.")
+        return None
     try:
         done = catch_up(context.session, Home(), root, context.project, import_new=True, progress=terminal.progress)
     except Timeout:

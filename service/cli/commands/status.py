@@ -12,6 +12,7 @@ from treering.service.base.home import Home
 from treering.service.base.server_url import URL_VARIABLE, Server, remote_server
 from treering.service.cli import views
 from treering.service.cli.command import CommandContext, command
+from treering.service.cli.commands.pause import capture_lines, capture_state
 from treering.service.client import launcher
 from treering.service.client.session import Session
 from treering.service.client.transport import Json
@@ -30,7 +31,7 @@ _HEADLINES = {
 def status(context: CommandContext, args: Namespace) -> None:
     """Say whether the service is running, where, and what it holds. This never starts it."""
     server, home = remote_server(), Home()
-    here = {"home": str(home.path), "project": context.project}
+    here = {"home": str(home.path), "project": context.project} | capture_state(context)
     if server:
         outbox = Outbox(home, server.url)
         state = remote_state(server) | here | {"unsent": outbox.waiting(), "unsent_because": outbox.problem()}
@@ -76,6 +77,7 @@ def _local_lines(state: Json) -> Iterator[str]:
     yield _headline("service", state)
     yield from views.field("Data folder", state["home"])
     yield from views.field("Project", state["project"])
+    yield from capture_lines(state)
     yield from views.field("Address", state.get("url") and f"{state['url']} (pid {state['pid']})")
     yield from views.field("Version", state.get("version"))
     yield from views.field("Back end", state.get("backend"))
@@ -90,6 +92,7 @@ def _remote_lines(state: Json) -> Iterator[str]:
     yield _headline("server", state)
     yield from views.field("Address", f"{state['url']} (from {URL_VARIABLE})")
     yield from views.field("Project", state["project"])
+    yield from capture_lines(state)
     yield from views.field("Version", state.get("version"))
     yield from views.field("Model", state.get("model"))
     yield from views.field("Holds", views.sizes(state) if "events" in state else None)

@@ -6,5 +6,6 @@
 
 from treering.service.features.capture.handoffs import Handoffs
 from treering.service.features.capture.ingest import Ingest
+from treering.service.features.capture.screens import Screens
 
-__all__ = ["Handoffs", "Ingest"]
+__all__ = ["Handoffs", "Ingest", "Screens"]

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from treering.graph.callers import caller
 from treering.graph.side_files import SideFiles
 from treering.service.base.home import Home, file_name
-from treering.service.local.pauses import Pauses, is_excluded
+from treering.service.local.pauses import Pauses
+from treering.service.text.transcripts import formats, turns
+from treering.service.text.transcripts.messages import Record, TextEntry, ToolCall
 from treering.service.text.transcripts.screen import Screen
 
 
@@ -22,12 +24,7 @@ class Screens:
 
     def new(self, project: str, folder: str, *, live: bool = False) -> Screen:
         """Returns a screen for a session that is read from its start. `live` turns are being made now."""
-        if caller.get().token:
-            return Screen()
-        pauses = Pauses(self.home)
-        screen = pauses.screen(project, folder)
-        screen.is_paused = live and (pauses.is_paused(project) or is_excluded(self.home, folder))
-        return screen
+        return Screen() if caller.get().token else Pauses(self.home).screen(project, folder, live=live)
 
     @contextmanager
     def resumed(self, project: str, session: str, folder: str, *, live: bool = False) -> Iterator[Screen]:
@@ -39,3 +36,10 @@ class Screens:
             yield screen
             if (after := screen.dump()) != before:
                 self.files.write(project, path, after.encode())
+
+    def public_texts(self, project: str, messages: list[Record]) -> list[str] | None:
+        """Returns the texts of a live history that may be recorded, or None if all of it may."""
+        screen = self.new(project, "", live=True)
+        kept = [entry for _, entry in screen.entries(formats.entries(list(enumerate(messages))), turns.own_words)]
+        texts = (e.text if isinstance(e, TextEntry) else e.output for e in kept if not isinstance(e, ToolCall))
+        return list(texts) if screen.withheld else None

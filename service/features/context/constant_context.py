@@ -10,7 +10,7 @@ from treering.errors import InvalidInput
 from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.service.base import limits
-from treering.service.features.capture import Handoffs
+from treering.service.features.capture import Handoffs, Screens
 from treering.service.features.context import earlier_passages
 from treering.service.features.context.capture_forwarder import CaptureForwarder
 from treering.service.features.context.earlier_passages import PassageVectors
@@ -25,6 +25,7 @@ from treering.service.features.context.messages import (
 )
 from treering.service.features.context.stored_originals import StoredOriginals
 from treering.service.features.context.window import RecentWindow
+from treering.service.local.originals import Original
 from treering.service.recall.pipeline import Retriever
 from treering.service.schemas.context import Context, ContextQuery
 from treering.service.schemas.recall import RecallQuery
@@ -48,6 +49,7 @@ class ContextBuilder:
     passages: PassageVectors
     originals: StoredOriginals
     forwarder: CaptureForwarder
+    screens: Screens
 
     def build(self, query: ContextQuery) -> Context:
         """Fits a history into a budget: system messages, rules, hand-off, what the prompt recalls, the last turns."""
@@ -95,6 +97,10 @@ class ContextBuilder:
             recalled += _fit_list("Earlier in this conversation", lines, conversation, for_earlier)[0]
 
         originals = [original for fitted in chosen.values() for original in fitted.originals]
+        if originals and (public := self.screens.public_texts(query.project or GLOBAL, conversation)) is not None:
+            allowed = set(map(Original.of, public))
+            originals = [original for original in originals if original in allowed]
+            warnings.append("No originals were kept of the turns that may not be recorded.")
         may_write = caller.get().may_write(query.project or GLOBAL)
         if may_write:
             self.originals.files.keep(originals, query.project)

@@ -12,6 +12,9 @@ from treering.errors import TreeringError
 from treering.graph.model import now
 from treering.service.base.config import load_config
 from treering.service.base.home import Home
+from treering.service.features.activity import ActivityLog, Notices
+from treering.service.features.activity.marks import Marks
+from treering.service.features.activity.report import ActivityReport
 from treering.service.features.admin.local_files import LocalFiles
 from treering.service.features.admin.quarantine import Quarantine
 from treering.service.features.admin.status import StatusReporter
@@ -45,6 +48,7 @@ from treering.service.features.llm.event_ranker import EventRanker
 from treering.service.features.notes.watcher import Notes
 from treering.service.features.sharing import export_import, exporter, repo_sync
 from treering.service.features.sharing.sync_state import SyncStates
+from treering.service.local.pauses import Pauses
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.memories.erasures import Erasures
 from treering.service.memories.forget import Forgetter
@@ -108,7 +112,11 @@ class Application:
         self.forgetter = Forgetter(store, erasures, views)
         self.reviews = Reviews(store, index, indexer, lifecycle, self.memories)
         self.garden = partial(garden, store, lifecycle)
-        self.retriever = retriever = Retriever(snapshots, indexer, lifecycle, linker, config.private_projects)
+        self.activity_log = activity_log = ActivityLog(store, files, Pauses(home), config.activity_days)
+        self.marks = marks = Marks(store, files, indexer, activity_log)
+        self.retriever = retriever = Retriever(
+            snapshots, indexer, lifecycle, linker, config.private_projects, marks.for_ranking
+        )
 
         # Planning.
         self.llm = Llm(config, stopping)
@@ -133,10 +141,20 @@ class Application:
         sessions = SessionCapture(store, files, handoffs, self.extractor, writer, stopping, Screens(files, home))
         self.spool = Spool(store, files, home, sessions, open_turns, linker, self.ready, stopping)
         self.ingest = Ingest(sessions, open_turns, self.spool, linker)
-        self.injector = Injector(store, files, home, retriever, lifecycle, handoffs)
+        self.notices = notices = Notices(store, files, activity_log)
+        store.commit_watchers.append(notices.on_commit)
+        self.activity = ActivityReport(store, activity_log, notices, marks)
+        self.injector = Injector(store, files, home, retriever, lifecycle, handoffs, activity_log, notices)
         self.originals, passages = StoredOriginals(store, files, home, config), PassageVectors(indexer)
         self.context = ContextBuilder(
-            store, retriever, handoffs, passages, self.originals, CaptureForwarder(self.ingest), sessions.screens
+            store,
+            retriever,
+            handoffs,
+            passages,
+            self.originals,
+            CaptureForwarder(self.ingest),
+            sessions.screens,
+            activity_log,
         )
 
         # Import, notes and sharing. The first format that recognises a file takes it.
@@ -165,6 +183,7 @@ class Application:
         # memories, which the later ones must then see.
         erasures.holders += [open_turns, turn_eraser, self.spool, local_files, self.originals, passages]
         erasures.holders += [self.notes, sync_states, self.reports, leases, quarantine]
+        erasures.holders += [activity_log, marks]
         self._purge_remote_forgets = partial(backend.purge_remote_forgets, erasures.purge)
         self.maintenance.tasks += [store.catch_up, self._purge_remote_forgets, lifecycle.run_daily_decay]
         self.maintenance.tasks.append(partial(count_tokens_cached, ""))  # loads the tokenizer before a prompt needs it
@@ -172,6 +191,7 @@ class Application:
         for part in indexer, erasures, linker, leases, open_turns, turn_eraser, self.injector, self.originals:
             self.maintenance.tasks.append(part.maintain)
         self.maintenance.tasks += [self.commits.maintain, local_files.maintain, quarantine.maintain]
+        self.maintenance.tasks += [activity_log.maintain, notices.maintain, marks.maintain]
 
     def start(self) -> None:
         """Starts the background threads. `ready` is set once the model has loaded or failed."""
@@ -187,7 +207,7 @@ class Application:
         # The notes record the journal's position, so they close after everything that may still write.
         writers = self._purge_remote_forgets, self.spool.close, self.linker.close, self.lifecycle.flush
         try:
-            for step in *writers, self.notes.close, indexer.close:
+            for step in *writers, self.activity_log.flush, self.notices.settle, self.notes.close, indexer.close:
                 try:
                     step()
                 except TreeringError as error:  # a full disk or a lost database: nothing acknowledged is at stake

@@ -11,7 +11,7 @@ from pathlib import Path
 from treering.errors import StorageError
 
 # What belongs to a store beside its journal. The spool is first, since a capture leaves it once it is in the others.
-SIDE_FOLDERS = ("spool", "sessions", "sync", "tokens", "originals")
+SIDE_FOLDERS = ("spool", "sessions", "sync", "tokens", "originals", "marks")
 # The folder that records each `forget` that is not yet finished.
 FORGETTING = "forgetting"
 

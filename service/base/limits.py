@@ -24,3 +24,7 @@ TOKEN_RATE = 500
 OWNER_RATE = 20_000
 BURST_SECONDS = 5
 DRAIN_SECONDS = 10
+
+# Of each person's activity log: the prompts of a session, the characters of a prompt, and the size in all.
+LOGGED_PROMPTS, LOGGED_PROMPT_CHARS, LOG_BYTES = 200, 300, 5 * 2**20
+MARKS = 2_000

@@ -53,6 +53,10 @@ GROUPS = {
     },
     "Agents": {
         "setup": ("setup:setup", "add the MCP server and the hooks to your coding agents"),
+        "activity": ("activity:activity", "show what each prompt was given and why, and what each session taught"),
+        "mark": ("activity:mark", "mark an item wrong, noisy or useful, which ranking learns from"),
+        "unmark": ("activity:unmark", "take back a mark or an undo"),
+        "undo": ("activity:undo", "take back what was learnt, and restore what it replaced"),
         "handoff": ("handoff:handoff", "print the hand-off note: where the last session left off"),
         "compress": ("compress:compress", "shrink a log or a command's output, keeping every distinct error"),
         "mcp": ("mcp:mcp", "serve MCP on stdin and stdout"),

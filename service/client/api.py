@@ -6,6 +6,7 @@ import os
 from datetime import datetime
 from typing import Self, Unpack
 
+from treering.service.client.activity_calls import ActivityCalls
 from treering.service.client.arguments import (
     MemoryFilters,
     Scope,
@@ -20,7 +21,7 @@ from treering.service.schemas.store import Health, History, ProjectList, Project
 from treering.service.text.times import in_local_zone, local_period
 
 
-class Client(MemoryCalls, RunCalls, IngestCalls):
+class Client(MemoryCalls, RunCalls, IngestCalls, ActivityCalls):
     """Calls Treering from Python. It is safe to share between threads.
 
     Without `url` or `home` it uses the server that `TREERING_URL` names, or else the data folder's service, which it

@@ -24,7 +24,7 @@ from treering.service.base.build import installed_build
 from treering.service.base.home import Home, create_data_folder
 from treering.service.base.project_name import current_project, locate_repository, project_root
 from treering.service.base.server_url import remote_server, remote_url, without_token
-from treering.service.hooks import payloads
+from treering.service.hooks import agent_tools, payloads
 from treering.service.hooks.call_screen import is_capture_off, screened
 from treering.service.hooks.light_http import post_local, post_remote
 from treering.service.hooks.payloads import HookCall
@@ -64,6 +64,7 @@ class _Hook:
         self._started = time.monotonic() - min(_process_age(), _START_UP_SECONDS)
         self._deadline = self._started + _WAIT_SECONDS
         self._reply = ""
+        self._is_off = False  # capture is paused, or the folder excluded
 
     def run(self) -> NoReturn:
         """Sets the timer, answers the hook and exits."""
@@ -94,7 +95,7 @@ class _Hook:
             return
         if call := payloads.read(self._agent, payload):
             self._reply = payloads.reply(call.agent, call.event)
-            is_off = is_capture_off(Home(), call, self._project or current_project(call.cwd))
+            self._is_off = is_off = is_capture_off(Home(), call, self._project or current_project(call.cwd))
             call = screened(Home(), call, is_off=is_off)
             if call.moment == "edit":
                 self._deadline = min(self._deadline, time.monotonic() + _EDIT_SECONDS)
@@ -171,13 +172,26 @@ class _Hook:
         if len(prompt) > 2 * _PROMPT_END_CHARS:
             prompt = f"{prompt[:_PROMPT_END_CHARS]}\n{prompt[-_PROMPT_END_CHARS:]}"
         request |= {"opening": opening, "prompt": prompt}
-        try:
-            answer = post("/injections", request | _reader_of(call), self._deadline)
-        except InvalidInput:  # a 0.2.0 server refuses `agent`
-            answer = post("/injections", request, self._deadline)
-        self._reply = payloads.reply(call.agent, call.event, answer["text"])
+        tools = agent_tools.tools_of(call.agent, call.cwd) if opening and not self._is_off else None
+        # Cursor shows a hook's message only when the hook blocks the prompt.
+        newest = {"tools": tools, "notices": call.agent != "cursor", "log": not self._is_off}
+        answer = self._ask(post, request, _reader_of(call), newest)
+        self._reply = payloads.reply(
+            call.agent, call.event, answer["text"], agent_tools.runnable(answer.get("notice", ""))
+        )
         if opening and not answer["late"]:
             files.mark_opened()
+
+    def _ask(self, post: Callable[..., Any], request: Mapping[str, object], *later: Mapping[str, object]) -> Any:
+        """Posts a request with the fields that `later` releases added, of which an older server gets fewer."""
+        try:
+            return post(
+                "/injections", {key: value for part in (request, *later) for key, value in part.items()}, self._deadline
+            )
+        except InvalidInput:
+            if not later:
+                raise
+        return self._ask(post, request, *later[:-1])
 
     def _inject_for_edit(
         self, call: HookCall, files: SessionFiles, post: Callable[..., Any], request: Mapping[str, object]

@@ -117,8 +117,8 @@ def loses_context(call: HookCall) -> bool:
     return call.moment == "compact" and (call.agent, call.cause) != ("gemini", "auto")
 
 
-def reply(agent: str, event: str = "", context: str = "") -> str:
-    """Returns what the hook prints, with `context` as the text to add.
+def reply(agent: str, event: str = "", context: str = "", notice: str = "") -> str:
+    """Returns what the hook prints, with `context` as the text to add and `notice` as a message to the user.
 
     Codex refuses keys that it does not know, and Cursor and Gemini CLI want JSON even when there is nothing to add.
     """
@@ -126,9 +126,10 @@ def reply(agent: str, event: str = "", context: str = "") -> str:
         if event == "beforeSubmitPrompt":
             return json.dumps({"continue": True})
         return json.dumps({"additional_context": context} if context else {})
+    fields: dict[str, object] = {"systemMessage": notice} if notice else {}
     if context:
-        return json.dumps({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}})
-    return "{}" if agent == "gemini" else ""
+        fields["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": context}
+    return json.dumps(fields) if fields or agent == "gemini" else ""
 
 
 def _valid_text(text: str) -> str:

@@ -70,12 +70,20 @@ export default function (pi) {
   // The hooks above then only note the turns that a later, resumed session must not capture.
   if (process.env.TREERING_NO_HOOKS) return;
 
+  // Without a prompt the hook adds no context, and only says what was learnt. Nothing waits for it.
+  on("agent_start", async (_, ctx) => {
+    if (!ctx.hasUI) return;
+    hook("UserPromptSubmit", ctx)
+      .then((reply) => reply?.systemMessage && ctx.ui.notify(reply.systemMessage, "info"))
+      .catch(() => undefined);
+  });
+
   on("context", async ({ messages }, ctx) => {
     // pi's `!!command` keeps its output from the model, so it is kept from Treering too.
     const history = messages.filter((message) => !message.excludeFromContext);
     const request = { messages: history, budget: budget(ctx), session: ctx.sessionManager.getSessionId() };
     // The hooks capture the session, from a transcript that also holds what pi has compacted away.
-    const reply = await treering(["compress", "--history"], { ...request, capture: false }, ctx.cwd);
+    const reply = await treering(["compress", "--history"], { ...request, agent: "pi", capture: false }, ctx.cwd);
     return Array.isArray(reply?.messages) && reply.messages.length ? { messages: reply.messages } : undefined;
   });
 

@@ -32,6 +32,8 @@ class Reason(IntFlag):
     PLANNED_TOGETHER = 128
     BASIS_OF_SIMILAR = 256
     FILE = 512
+    USEFUL = 1024
+    NOISY = 2048
 
 
 _WORDS = {
@@ -45,6 +47,8 @@ _WORDS = {
     Reason.PLANNED_TOGETHER: "planned just before the task",
     Reason.BASIS_OF_SIMILAR: "similar work depends on it",
     Reason.FILE: "it names the file",
+    Reason.USEFUL: "marked useful",
+    Reason.NOISY: "marked noisy",
 }
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from itertools import islice
 
 from treering.graph.model import Event, Memory
@@ -16,6 +17,7 @@ from treering.service.recall import explain
 from treering.service.recall.candidates import Ranking
 from treering.service.recall.diversify import diversify_hits
 from treering.service.recall.history.ranking import rank_history
+from treering.service.recall.marks import RankingMark
 from treering.service.recall.other_projects import lessons_elsewhere
 from treering.service.recall.pack import fit_to_budget, hits_for_budget
 from treering.service.recall.query import parse_query
@@ -45,6 +47,7 @@ class Retriever:
     lifecycle: Lifecycle
     linker: AutoLinker
     private_projects: tuple[str, ...] = ()
+    marks: Callable[[], Mapping[str, RankingMark]] = dict  # the present caller's
 
     def recall(
         self,
@@ -54,17 +57,20 @@ class Retriever:
         skip_rule: Skip = lambda _: False,
         shown: Container[str] | None = None,
         unasked: bool = False,
+        quiet: bool = False,
     ) -> Pack:
         """Returns what must be known to do a task, within the query's token budget.
 
         Hits that `skip` accepts, and rules that `skip_rule` does, give way to others. Items in `shown` are taken out,
         and leave their room empty.
         A pack that is `unasked` has only the few clearest hits, and for a file nothing but what is about that file.
+        It also lacks what the caller has marked noisy, as does a `quiet` one.
         """
         query = query.model_copy(update={"peek": True}) if query.as_of else query
         with self._ranked(query.task, query, hits_for_budget(query.budget), query.as_of) as (snapshot, ranking, task):
             # The rules, the task, its decision chain and what was rejected.
-            sections = Sections(ranking, task, skip_rule)
+            muted = partial(task.marks.mutes, unasked=unasked or quiet)
+            sections = Sections(ranking, task, lambda rule: skip_rule(rule) or muted(rule))
             wanted = hits_for_budget(query.budget, taken=len(sections.entries))
             current = (hit for hit in resolve_hits(ranking, 2 * wanted) if sections.admits(hit.node))
             hits = list(islice((hit for hit in current if not skip(hit.node)), wanted))
@@ -76,13 +82,17 @@ class Retriever:
                 kept = [hit for hit in kept if not document_of(hit.node) or is_about(ranking, hit, task.path)]
             diverse, repeats = diversify_hits(ranking, kept)
             history = rank_history(snapshot, ranking, query.task, task.project, _MOST_CHANGES, task.path)
+            diverse, history = [hit for hit in diverse if not muted(hit.node)], task.marks.reorder(history, muted)
             if unasked:
                 diverse = choose_hits(ranking, diverse, task.path, weak=weak)
                 history = choose_history(snapshot.reader, history, task.path)
             sections.add_history(history, skip, unasked=unasked)
-            sections.add_hits(diverse, unasked=unasked)
+            sections.add_hits(task.marks.with_wanted(diverse, hits), unasked=unasked)
             if query.other_lessons and query.scope == "project" and task.project:
-                sections.add_lessons(lessons_elsewhere(ranking, task.project, self.private_projects))
+                lessons = lessons_elsewhere(ranking, task.project, self.private_projects)
+                sections.add_lessons([lesson for lesson in lessons if not muted(lesson)])
+            if unasked and (noise := {entry.node.id for entry in sections.entries if entry.node and muted(entry.node)}):
+                shown = _Either(noise, shown or ())  # what the task's chain has brought
             renderer = ItemRenderer(ranking, task, sections.goal_text, query.root)
             packed = fit_to_budget(sections, renderer, query.budget, weak=weak and bool(diverse), shown=shown)
             if not query.peek:
@@ -101,9 +111,9 @@ class Retriever:
 
     def search(self, query: SearchQuery) -> SearchResult:
         """Returns the nearest memories and events, and marks as weak those that a pack would leave out."""
-        with self._ranked(query.q, query, query.limit + SPARE_CANDIDATES) as (snapshot, ranking, _):
+        with self._ranked(query.q, query, query.limit + SPARE_CANDIDATES) as (snapshot, ranking, task):
             history = rank_history(snapshot, ranking, query.q, query.project, query.limit + SPARE_CANDIDATES)
-            hits = search_hits(ranking, query, history.changes)
+            hits = search_hits(ranking, query, task.marks.reorder(history).changes)
             if not query.peek:
                 self.lifecycle.hit(hit.id for hit in hits[:LEADING_HITS] if not hit.weak)
         return SearchResult(hits=hits, warnings=self.indexer.warnings())
@@ -121,11 +131,23 @@ class Retriever:
         """Parses and ranks a query. The block is a read of the store, outside of which the ranking is not valid."""
         self.lifecycle.run_daily_decay()
         self.linker.flush()
+        marks = None if as_of else self.marks()
         with self.snapshots.as_of(as_of) as source:
             query = parse_query(source, self.indexer, text, request, ids_must_exist=isinstance(request, RecallQuery))
             with source.read() as snapshot:
-                ranking, task = rank(snapshot, query, wanted)
+                ranking, task = rank(snapshot, query, wanted, marks)
                 if not request.peek:
                     named_project = task.project if task.named and isinstance(request, RecallQuery) else None
                     self.lifecycle.visit(request.project or named_project)
                 yield snapshot, ranking, task
+
+
+@dataclass(frozen=True)
+class _Either:
+    """The ids that are in one of two collections."""
+
+    one: Container[str]
+    other: Container[str]
+
+    def __contains__(self, item: object) -> bool:
+        return item in self.one or item in self.other

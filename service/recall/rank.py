@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from treering.graph.model import GLOBAL, Event, Memory
 from treering.service.memories import file_refs
 from treering.service.recall import graph_boost, thread_boost, weights
 from treering.service.recall.candidates import Ranking
+from treering.service.recall.marks import AppliedMarks, RankingMark, apply_marks
 from treering.service.recall.query import ParsedQuery
 from treering.service.recall.relevance import evidence, probabilities
 from treering.service.schemas.recall import RecallQuery
@@ -27,9 +29,12 @@ class QueryTarget:
     certain: bool  # it is named, or so like the query that it is as good as named
     project: str | None
     path: str | None = None  # the file or folder that is asked about, relative to the project
+    marks: AppliedMarks = field(default_factory=AppliedMarks)
 
 
-def rank(snapshot: Snapshot, query: ParsedQuery, wanted: int) -> tuple[Ranking, QueryTarget]:
+def rank(
+    snapshot: Snapshot, query: ParsedQuery, wanted: int, marks: Mapping[str, RankingMark] | None = None
+) -> tuple[Ranking, QueryTarget]:
     """`wanted` is how many hits the caller will look at. Only a recall lets a merely likely event boost others."""
     reader, recipe, request = snapshot.reader, query.recipe, query.request
     is_recall = isinstance(request, RecallQuery)
@@ -56,7 +61,7 @@ def rank(snapshot: Snapshot, query: ParsedQuery, wanted: int) -> tuple[Ranking, 
         owners = reader.project_names() if task.project is None or request.scope == "all" else [task.project, GLOBAL]
         graph_boost.boost_file_mentions(ranking, file_refs.memories_naming(reader, path, owners))
         task = replace(task, event=event if named else None, path=path)
-    return ranking, task
+    return ranking, replace(task, marks=apply_marks(ranking, marks)) if marks else task
 
 
 def _described_event(ranking: Ranking) -> tuple[Event | None, bool]:

@@ -129,6 +129,15 @@ UNASKED_FILE_SHARE = 0.2  # from which files are shown without a commit
 OTHER_PROJECT_SIMILARITY = 0.55
 OTHER_PROJECT_EVIDENCE = 0.67
 
+# --- A person's marks (marks.py). Chosen by hand, and checked with the `marks` suite. ---
+
+MARKED, MARKED_FOR_A_LIKE_PROMPT = 0.5, 4.0  # in score: added if it is useful, and taken off if it is noisy
+MARKED_COMMIT_FACTOR = 3.0  # on a commit's probability
+LIKE_PROMPT_SIMILARITY = 0.7
+LIKE_PROMPT_TERMS = 0.6  # the share of their terms that two prompts have in common
+UNASKED_NOISY_EVIDENCE = 0.7  # what a noisy item needs to come unasked for another kind of prompt
+NOISY_FOR_GOOD = 3  # once it is noisy for this many prompts, it never comes unasked
+
 # --- Git history (history/). Its scorers are fitted, and their weights are in history/model.json. ---
 # These cut-offs were chosen on the three repositories that the scorers are fitted on.
 

@@ -28,6 +28,12 @@ class InjectionRequest(Request):
     """Such as `claude`. What comes from the rules files that this agent loads by itself is left out."""
     links: Annotated[dict[Name, Prose], Field(max_length=limits.LIST_ITEMS)] = {}
     """The rules files that are symbolic links, each with its target, as in `{"CLAUDE.md": "AGENTS.md"}`."""
+    tools: Literal["mcp", "command"] | None = None
+    """How the agent can store a memory. With it, an opening says when to, unless the session is only resumed."""
+    notices: bool = False
+    """The caller shows the reply's `notice` to the user."""
+    log: bool = True
+    """False keeps the call out of the activity log."""
     deadline: float | None = None
     """When the caller stops listening, in Unix time. What would come later is not counted as shown."""
     within: float | None = None
@@ -42,6 +48,8 @@ class Injection(Reply):
     items: list[str]
     """The ids of the memories and events in it."""
     late: bool = False
+    notice: str = ""
+    """For the user, not the model: a line for each rule that was learnt or replaced since the last notice."""
 
 
 Message = dict[str, Any]

@@ -54,6 +54,8 @@ class Store:
         self._new_confidence = new_confidence
         self._lock = threading.RLock()
         self._listeners: list[Listener] = []
+        # Called under the lock with the action and the transaction of each write that this node has made.
+        self.commit_watchers: list[Callable[[str, Transaction], None]] = []
         try:
             for record in journal.replay():
                 for op in record["ops"]:
@@ -102,6 +104,8 @@ class Store:
             self._notify(tx.ops)
             for callback in tx.on_commit:
                 callback()
+            for watcher in self.commit_watchers:
+                watcher(action, tx)
 
     def history(self, node_id: str | None = None) -> Iterable[HistoryEntry]:
         """Returns the records that the caller may see: all of them, or those that mention one id."""

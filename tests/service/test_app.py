@@ -20,6 +20,7 @@ NEEDS_NO_FORGET = {
     "Handoffs": "cleared by TurnEraser",
     "SessionCapture": "keeps offsets and digests",
     "Injector": "keeps ids",
+    "Notices": "keeps ids",
     "ImportedSessions": "keeps ids",
     "HistoryIndex": "keeps hashes and the paths in HEAD",
     "Tokens": "keeps hashes and names",

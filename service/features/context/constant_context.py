@@ -10,6 +10,7 @@ from treering.errors import InvalidInput
 from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.service.base import limits
+from treering.service.features.activity import ActivityLog, Delivery
 from treering.service.features.capture import Handoffs, Screens
 from treering.service.features.context import earlier_passages
 from treering.service.features.context.capture_forwarder import CaptureForwarder
@@ -19,6 +20,7 @@ from treering.service.features.context.messages import (
     Message,
     injected_message,
     is_injected,
+    is_prompt,
     steps_of,
     text_of,
     tokens_of,
@@ -28,7 +30,7 @@ from treering.service.features.context.window import RecentWindow
 from treering.service.local.originals import Original
 from treering.service.recall.pipeline import Retriever
 from treering.service.schemas.context import Context, ContextQuery
-from treering.service.schemas.recall import RecallQuery
+from treering.service.schemas.recall import Pack, RecallQuery
 from treering.service.store.store import Store
 from treering.service.text.excerpts import truncate
 from treering.service.text.sanitize import clean
@@ -50,6 +52,7 @@ class ContextBuilder:
     originals: StoredOriginals
     forwarder: CaptureForwarder
     screens: Screens
+    log: ActivityLog
 
     def build(self, query: ContextQuery) -> Context:
         """Fits a history into a budget: system messages, rules, hand-off, what the prompt recalls, the last turns."""
@@ -86,7 +89,14 @@ class ContextBuilder:
 
         prompt = "" if window.prompt is None else text_of(steps[window.prompt][0])
         for_pack = min(allowance(_PACK), room - reserved)
-        recalled = self._pack(query, prompt, conversation, for_pack, rules)
+        packs: list[Pack] = []
+        recalled = self._pack(query, prompt, conversation, for_pack, rules, packs)
+        added = {
+            name: part
+            for name, part in (("the rules", rules_note), ("the hand-off", handoff))
+            if part and part[0] in prefix
+        }
+        self._log(query, prompt, sum(map(is_prompt, steps)), added, recalled, packs[-1:] if recalled else [])
         room -= tokens_of(recalled)
         chosen = window.fit(room)
         if len(chosen) < len(steps):
@@ -124,6 +134,22 @@ class ContextBuilder:
             warnings=warnings,
         )
 
+    def _log(
+        self,
+        query: ContextQuery,
+        prompt: str,
+        turn: int,
+        added: dict[str, list[Message]],
+        recalled: list[Message],
+        packs: list[Pack],
+    ) -> None:
+        if query.session and query.project and prompt and not query.peek:
+            text = "\n".join(text_of(message) for part in (*added.values(), recalled) for message in part)
+            outcome = text, packs, list(added), "no clear match", turn
+            self.log.add(
+                Delivery(query.project, query.session, query.agent, "prompt", prompt[: limits.TEXT_CHARS], *outcome)
+            )
+
     def _rules(
         self, query: ContextQuery, history: list[Message], room: int, warnings: list[str]
     ) -> tuple[list[Message], set[str]]:
@@ -148,8 +174,9 @@ class ContextBuilder:
         )
 
     def _pack(
-        self, query: ContextQuery, prompt: str, history: list[Message], room: int, rules: set[str]
+        self, query: ContextQuery, prompt: str, history: list[Message], room: int, rules: set[str], tried: list[Pack]
     ) -> list[Message]:
+        """Returns what the prompt recalls as a message, whose pack is the last that it adds to `tried`."""
         if not (task := clean(prompt[: limits.QUERY_CHARS // 10])):
             return []
 
@@ -159,7 +186,8 @@ class ContextBuilder:
 
         def text(budget: int) -> str:
             asked = RecallQuery(task=task, project=query.project or GLOBAL, budget=budget, peek=query.peek)
-            return self.retriever.recall(asked, skip=echoes, shown=rules).text
+            tried.append(self.retriever.recall(asked, skip=echoes, shown=rules, quiet=True))
+            return tried[-1].text
 
         return _fit_message(room, history, text)
 

@@ -19,7 +19,9 @@ from treering.graph.reader import Reader
 from treering.graph.side_files import SideFiles
 from treering.service.base.home import Home, file_name
 from treering.service.base.retention import Interval, prune
+from treering.service.features.activity import ActivityLog, Delivery, Notices
 from treering.service.features.capture import Handoffs
+from treering.service.features.context.guidance import guidance_for
 from treering.service.features.context.loaded_rules import LoadedRules
 from treering.service.local.hook_files import KEPT_SECONDS, hook_folder
 from treering.service.memories.lifecycle import LEADING_HITS, Lifecycle
@@ -62,6 +64,8 @@ class Injector:
     retriever: Retriever
     lifecycle: Lifecycle
     handoffs: Handoffs
+    log: ActivityLog
+    notices: Notices
     _sweep: Interval = field(default_factory=lambda: Interval(_SWEEP_SECONDS), init=False)
 
     def _load(self, session: str, project: str) -> ShownItems:
@@ -101,13 +105,24 @@ class Injector:
                     break
                 scale *= _SHRINK
             if deadline is not None and time.time() > deadline - _DELIVERY_SECONDS:
+                self._log(request, why_nothing="the answer came too late for the hook")
                 return Injection(text="", items=[], late=True)
             if found.text or request.opening:
                 seen.ids.update(found.items, builder.files)
                 self._save(request.session, seen, request.project)
         self.lifecycle.hit(found.items[:LEADING_HITS])
         self.lifecycle.visit(request.project)
+        self._log(request, text=found.text, packs=builder.packs, also=builder.also, why_nothing=builder.why_nothing)
+        found.notice = self.notices.take(request.project) if request.notices else ""
         return found
+
+    def _log(self, request: InjectionRequest, *, text: str = "", **outcome: Any) -> None:
+        """An edit that got nothing is left out, since there are many and no person asked."""
+        prompt = injection_marks.strip(request.prompt)
+        if request.log and (prompt or request.opening or text):
+            occasion = request.opening or ("edit" if request.file else "prompt")
+            asked = prompt or request.file or ""
+            self.log.add(Delivery(request.project, request.session, request.agent, occasion, asked, text, **outcome))
 
 
 def _path(session: str, project: str) -> str:
@@ -137,6 +152,10 @@ class _InjectionBuilder:
     seen: ShownItems
     scale: float
     files: list[str] = field(default_factory=list, init=False)
+    # For the activity log: the packs that were added, what came beside them, and why there may be nothing.
+    packs: list[Pack] = field(default_factory=list, init=False)
+    also: list[str] = field(default_factory=list, init=False)
+    why_nothing: str = field(default="no rule, task or hand-off to tell of", init=False)
     _blocks: list[str] = field(default_factory=list, init=False)
     _items: list[str] = field(default_factory=list, init=False)
 
@@ -146,11 +165,17 @@ class _InjectionBuilder:
             self._add_opening()
         prompt = injection_marks.strip(self.request.prompt)
         if not is_chatter(prompt):
+            self.why_nothing = "no clear match that the session does not have already"
             self._add_for_prompt(prompt)
+        elif prompt:
+            self.why_nothing = "the prompt names no subject to look up"
         if self.request.file:
             self._add_for_file(self.request.file)
         blocks = [block.strip() for block in self._blocks if block.strip()]
         introduction = [_INTRODUCTION] if blocks and self.request.opening else []  # later, the marks say it
+        if self.request.tools and self.request.opening in ("start", "compact"):
+            blocks.append(guidance_for(self.request.tools))
+            self.also.append("when to remember and supersede")
         return Injection(text=injection_marks.mark("\n\n".join([*introduction, *blocks])), items=self._items)
 
     def _add_opening(self) -> None:
@@ -160,11 +185,12 @@ class _InjectionBuilder:
             self._add(self.retriever.recall(query, skip=self._is_known, skip_rule=self._loaded.holds, unasked=True))
         else:
             query = self._query(request.project, OPENING_TOKENS, without=["graph", "vector"])
-            self._add(self.retriever.recall(query, skip=lambda node: True, skip_rule=self._loaded.holds))
+            self._add(self.retriever.recall(query, skip=lambda node: True, skip_rule=self._loaded.holds, quiet=True))
         budget = self._budget(HANDOFF_TOKENS)
         self._blocks.append(
             self.handoffs.text(request.project, line=request.line, session=request.session, budget=budget)
         )
+        self.also += ["the hand-off"] if self._blocks[-1].strip() else []
 
     def _add_for_prompt(self, prompt: str) -> None:
         query = self._query(prompt, PROMPT_TOKENS, other_lessons=True)
@@ -209,6 +235,7 @@ class _InjectionBuilder:
         return own and (compacted_at is None or node.created_at > compacted_at)
 
     def _add(self, pack: Pack) -> None:
+        self.packs.append(pack)
         self._blocks.append(pack.text)
         self._items += [item.id for item in pack.items]
         self.files += [file.path for file in pack.files[:1] if "## Files\n" in pack.text]

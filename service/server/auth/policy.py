@@ -26,14 +26,14 @@ _ROUTES = {
         GET /recall, POST /recall, GET /search, GET /next, GET /resolve, GET /history/{id},
         GET /memories, GET /memories/{id}, GET /events, GET /events/{id}, GET /projects, GET /status,
         GET /garden, GET /review, GET /lint, GET /inbox, GET /runs, GET /export, GET /feedback-schema,
-        GET /commits/head,
+        GET /commits/head, GET /activity, GET /marks, PUT /marks/{id}, DELETE /marks/{id},
         GET /handoff, GET /originals/{handle}, POST /injections, POST /context, POST /mcp, GET /openapi.json,
         GET /ui/data/plan, GET /ui/data/event, GET /ui/data/memories, GET /ui/data/memory, GET /imports
     """,
     Permission.WRITE: """
         POST /memories, POST /memories/batch, PATCH /memories/{id}, DELETE /memories/{id},
         POST /memories/{id}/supersede, POST /memories/{id}/use, POST /memories/{id}/confirm,
-        POST /memories/{id}/restore, POST /memories/{id}/promote, POST /review,
+        POST /memories/{id}/restore, POST /memories/{id}/promote, POST /memories/{id}/undo, POST /review,
         POST /events, POST /events/batch, PATCH /events/{id}, DELETE /events/{id},
         POST /events/{id}/claim, POST /events/{id}/done, POST /events/{id}/abandon, POST /events/{id}/split,
         POST /events/{id}/reopen, PUT /events/{id}/dependencies/{other}, DELETE /events/{id}/dependencies/{other},

@@ -15,6 +15,7 @@ from treering.service.server.http.middleware.catch_up import CatchUp
 from treering.service.server.http.middleware.request_limits import RequestLimits
 from treering.service.server.http.middleware.request_log import RequestLog
 from treering.service.server.http.routes import (
+    activity,
     commits,
     context,
     doctor,
@@ -61,6 +62,7 @@ def create_api(app: Application, *, owner_key: str = "", draining: threading.Eve
         events,
         sessions,
         injections,
+        activity,
         commits,
         context,
         upkeep,

@@ -131,6 +131,7 @@ def reads():
         yield "GET /originals/{handle}", {"handle": "0" * 12, "project": project}
         yield "GET /commits/head", {"project": project}
         yield "GET /imports", {"project": project}
+        yield from ((route, {"project": project}) for route in ("GET /activity", "GET /marks"))
         yield "POST /context", {"messages": CHAT, "project": project}
     for key in ("e000000000002", "e000000000004", EVENT, EVENT[:-1], "SECRET-1"):
         yield from ((route, {"id": key}) for route in ("GET /events/{id}", "GET /history/{id}"))
@@ -196,6 +197,8 @@ def writes():
     yield "POST /review", {"keep": "m000000000006"}
     for key in (MEMORY, "salaries", "m000000000007", "m000000000004", "m000000000003"):
         yield "POST /review", {"keep": key}
+        yield from (("PUT /marks/{id}", {"id": key, "mark": mark}) for mark in ("noisy", "wrong"))
+        yield from ((route, {"id": key}) for route in ("POST /memories/{id}/undo", "DELETE /marks/{id}"))
         yield "PATCH /memories/{id}", {"id": key, "tags": ["seen"]}
         yield from ((f"POST /memories/{{id}}/{act}", {"id": key}) for act in ("use", "confirm", "restore", "promote"))
         yield "POST /memories/{id}/supersede", {"id": key, "text": f"Payments go by bank {key[-1]}.", "reason": "fees"}

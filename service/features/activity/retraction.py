@@ -1,0 +1,63 @@
+"""Stops a wrong memory from being current, with its copies and the turns that say no more, and takes that back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+from pydantic import BaseModel
+
+from treering.errors import Conflict
+from treering.graph.model import Memory
+from treering.graph.transaction import Transaction
+from treering.service.features.activity.taught import replaced_by
+from treering.service.memories import supersession, turn_quotes
+from treering.service.memories.copies import copies_of
+from treering.service.memories.file_sources import document_of
+
+_ONE_TURN = timedelta(minutes=30)
+
+
+class Retraction(BaseModel):
+    """What a retraction changed. It holds ids only."""
+
+    retracted: list[str] = []
+    restored: list[tuple[str, str]] = []  # each memory that holds again, with the one that had replaced it
+
+
+def retract(tx: Transaction, memory: Memory, done: Retraction, *, restore: bool) -> None:
+    """Retracts a memory, and adds what that changed to `done`. With `restore`, all that it replaced holds again."""
+    reader = tx.reader
+    if newer := reader.supersession(memory.id):
+        newest = reader.newest(memory.id)
+        raise Conflict(
+            f"{memory.id} has been replaced by {newer.source}, so it is not shown as current.",
+            f"The current version is {newest.id}." if newest else "Nothing needs to be done.",
+        )
+    # Undoing what was learnt here and now must not take away what a file, or an earlier session, has long said.
+    copies = (m for m in copies_of(reader, memory) if not (m.event or (restore and not _came_with(m, memory))))
+    statements = [memory, *(m for m in copies if reader.is_current(m.id) or m.id in done.retracted)]
+    for statement in statements:
+        for old in replaced_by(reader, statement) if restore else ():
+            supersession.reinstate(tx, old)
+            done.restored.append((old.id, statement.id))
+    for statement in filter(lambda each: not each.retracted, statements):
+        spent = turn_quotes.update(tx, tx.memory(statement.id, retracted=True))
+        gone = [statement, *(tx.memory(turn.id, retracted=True) for turn in spent if reader.is_current(turn.id))]
+        done.retracted += [each.id for each in gone]
+
+
+def take_back(tx: Transaction, done: Retraction, reasons: Mapping[str, str]) -> None:
+    """Reverses a retraction, as far as later changes allow. `reasons` says why each restored memory was replaced."""
+    reader = tx.reader
+    for memory in [tx.memory(key, retracted=False) for key in done.retracted if reader.node(key)]:
+        turn_quotes.update(tx, memory)
+    for old, new in done.restored:
+        if reader.node(old) and reader.node(new):
+            with suppress(Conflict):  # something else has replaced it since
+                supersession.supersede(tx, reader.memory(old), reader.memory(new), reasons.get(old, ""))
+
+
+def _came_with(copy: Memory, memory: Memory) -> bool:
+    return not document_of(copy) and copy.created_at >= memory.created_at - _ONE_TURN

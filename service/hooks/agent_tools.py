@@ -1,0 +1,53 @@
+"""Finds out how an agent, and the person who uses it, can reach Treering."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from treering.service.base.project_name import project_root
+
+_NAME = "treering"
+# For each agent: the variable that moves its folder, the folder, its MCP settings there, and those in a repository.
+_SETTINGS = {
+    "claude": ("CLAUDE_CONFIG_DIR", "", ".claude.json", ".mcp.json"),
+    "codex": ("CODEX_HOME", ".codex", "config.toml", ".codex/config.toml"),
+    "cursor": ("", ".cursor", "mcp.json", ".cursor/mcp.json"),
+    "gemini": ("GEMINI_CLI_HOME", "", ".gemini/settings.json", ".gemini/settings.json"),
+    "pi": ("PI_CODING_AGENT_DIR", ".pi/agent", "mcp.json", ".pi/mcp.json"),
+}
+# Claude Code's file may have megabytes, which take too long to parse.
+_SERVER = rb'"treering"\s*:\s*\{\s*"(?:type|command|args|env|url|httpUrl|headers)"|(?m:^\[mcp_servers\.treering\])'
+
+
+def tools_of(agent: str, cwd: str) -> Literal["mcp", "command"] | None:
+    """Returns how the agent can store a memory: through the MCP server in its settings, through its shell, or not."""
+    variable, folder, own, shared = _SETTINGS[agent]
+    for path in (
+        Path(os.environ.get(variable) or Path.home() / folder).expanduser() / own,
+        Path(project_root(cwd), shared),
+    ):
+        with suppress(OSError):
+            if path.is_file() and re.search(_SERVER, path.read_bytes()):
+                return "mcp"
+    return "command" if _is_on_path() else None
+
+
+def runnable(notice: str) -> str:
+    """Returns a notice whose commands work as they are, even if `treering` is not on the user's PATH."""
+    if not notice or _is_on_path():
+        return notice
+    import shlex
+
+    script = os.path.abspath(sys.argv[0])
+    program = shlex.join([script] if os.path.basename(script) == _NAME else [sys.executable, "-m", _NAME])
+    return re.sub(rf"(?m){_NAME}(?= (?:undo \w+|activity)$)", lambda _: program, notice)
+
+
+def _is_on_path() -> bool:
+    programs = (os.path.join(folder, _NAME) for folder in os.get_exec_path() if os.path.isabs(folder))
+    return any(os.path.isfile(program) and os.access(program, os.X_OK) for program in programs)

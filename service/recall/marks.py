@@ -1,0 +1,120 @@
+"""Applies a person's marks to a ranking: what is noisy comes later and seldom unasked, and what is useful sooner."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from treering.embeddings.encoder import Vectors
+from treering.graph.model import Event, Memory
+from treering.service.recall import weights
+from treering.service.recall.candidates import Candidate, Ranking, Reason
+from treering.service.recall.history.ranking import EarlierChange, HistoryHits
+from treering.service.recall.query import ParsedQuery
+from treering.service.recall.relevance import evidence
+from treering.service.schemas.activity import Verdict
+from treering.service.store.search_index import Slots
+
+
+class MarkedPrompt(NamedTuple):
+    """A prompt for which an item was marked, in the forms in which it is compared with a query."""
+
+    terms: frozenset[str]
+    vector: Vectors | None
+
+
+class RankingMark(NamedTuple):
+    """A verdict on one item, with the prompts and the number of times for which it was given."""
+
+    verdict: Verdict
+    prompts: Sequence[MarkedPrompt]
+    times: int
+    retracted: bool = False  # the mark took it out of the store, and so has lapsed if it is back
+
+
+@dataclass
+class AppliedMarks:
+    """What a person's marks mean for one query. Each field is empty if they have marked nothing."""
+
+    wanted: set[str] = field(default_factory=set)  # useful for a prompt like this one
+    unwanted: set[str] = field(default_factory=set)  # wrong, or noisy and not clearly what this query is about
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    _unwanted_turns: set[tuple[str | None, str | None]] = field(default_factory=set)
+
+    def mutes(self, node: Event | Memory, *, unasked: bool) -> bool:
+        """Tells whether a node is kept out of a pack. The turn in which it was said must not take its place."""
+        if not unasked:
+            return self.verdicts.get(node.id) == "wrong"
+        is_turn = isinstance(node, Memory) and node.thread and (node.source, node.author) in self._unwanted_turns
+        return node.id in self.unwanted or (bool(is_turn) and node.id not in self.wanted)
+
+    def with_wanted(self, chosen: list[Candidate], hits: list[Candidate]) -> list[Candidate]:
+        """Returns the chosen hits, after any others that were useful for a prompt like this one."""
+        return [hit for hit in hits if hit.node.id in self.wanted and hit not in chosen] + chosen
+
+    def reorder(self, history: HistoryHits, muted: Callable[[Memory], bool] = lambda _: False) -> HistoryHits:
+        """Drops the muted commits and weighs the other marked ones anew, since the history has a ranking of its own."""
+        if not any(change.commit.id in self.verdicts for change in history.changes):
+            return history
+        changes = (self._weighed(change) for change in history.changes if not muted(change.commit))
+        return replace(history, changes=sorted(changes, key=lambda change: (not change.relevant, -change.share)))
+
+    def _weighed(self, change: EarlierChange) -> EarlierChange:
+        if not (verdict := self.verdicts.get(change.commit.id)):
+            return change
+        factor = weights.MARKED_COMMIT_FACTOR if verdict == "useful" else 1 / weights.MARKED_COMMIT_FACTOR
+        change = change._replace(share=min(change.share * factor, 1.0), why=f"{change.why}, marked {verdict}")
+        if change.commit.id not in self.wanted:
+            return change
+        return change._replace(share=max(change.share, weights.UNASKED_FULL_COMMIT_SHARE), related=1.0, relevant=True)
+
+
+def apply_marks(ranking: Ranking, marks: Mapping[str, RankingMark]) -> AppliedMarks:
+    """Moves the marked items' scores, and says which of them this query should and should not bring."""
+    applied = AppliedMarks()
+    for node_id, mark in marks.items():
+        node = ranking.reader.node(node_id)
+        if node is None:
+            continue
+        holds = isinstance(node, Event) or ranking.reader.is_current(node_id)
+        if holds and mark.retracted:
+            continue
+        slots = _slots_that_yield(ranking, node) if holds else np.zeros(0, np.intp)
+        alike = any(is_alike(ranking.query, prompt) for prompt in mark.prompts)
+        strength = weights.MARKED_FOR_A_LIKE_PROMPT if alike else weights.MARKED
+        applied.verdicts[node_id] = mark.verdict
+        if mark.verdict == "useful":
+            ranking.boost(slots, strength, Reason.USEFUL)
+            applied.wanted.update([node_id] if alike else [])
+            continue
+        ranking.boost(slots, -strength, Reason.NOISY)
+        settled = alike or mark.verdict == "wrong" or mark.times >= weights.NOISY_FOR_GOOD
+        if settled or not (evidence(ranking, slots) >= weights.UNASKED_NOISY_EVIDENCE).any():
+            applied.unwanted.add(node_id)
+            if isinstance(node, Memory) and node.source and not node.thread:
+                applied._unwanted_turns.add((node.source, node.author))
+    return applied
+
+
+def is_alike(query: ParsedQuery, prompt: MarkedPrompt) -> bool:
+    """Tells whether a query means much the same as an earlier prompt, or has mostly the same words."""
+    if query.vector is not None and prompt.vector is not None and query.calibration:
+        similarity = query.calibration.scale(query.vector @ prompt.vector)
+        if similarity >= weights.LIKE_PROMPT_SIMILARITY:
+            return True
+    shared = len(prompt.terms.intersection(query.terms))
+    return shared > 0 and shared >= weights.LIKE_PROMPT_TERMS * len(prompt.terms.union(query.terms))
+
+
+def _slots_that_yield(ranking: Ranking, node: Event | Memory) -> Slots:
+    """A hit on an older version gives the memory too, and so does one on the event whose result it is."""
+    reader, ids = ranking.reader, [node.id]
+    for node_id in ids:
+        ids += reader.targets("supersedes", node_id)
+    if isinstance(node, Memory) and (event := reader.find_event(node.event or "")) and event.result_id in ids:
+        ids.append(event.id)
+    slots = [slot for slot in map(ranking.index.slots.get, ids) if slot is not None and ranking.scope.mask[slot]]
+    return np.array(slots, np.intp)

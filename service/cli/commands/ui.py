@@ -10,27 +10,32 @@ from urllib.parse import urlencode
 
 from treering.service.base.home import Home
 from treering.service.base.server_url import remote_server
-from treering.service.cli.arguments import flag
+from treering.service.cli.arguments import argument, flag
 from treering.service.cli.command import CommandContext, command
 from treering.service.client.launcher import Launcher
 
 _OPEN = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.argv[1]))"
 _OPEN_SECONDS = 2
+_VIEWS = ("graph", "recall", "memories", "inbox", "activity")
 
 
-@command(flag("--no-open", help="only print the address"))
+@command(
+    argument("view", nargs="?", default="graph", choices=_VIEWS, metavar="VIEW", help=", ".join(_VIEWS)),
+    flag("--no-open", help="only print the address"),
+)
 def ui(context: CommandContext, args: Namespace) -> None:
     """Open the web page on this project, and print its address.
 
-    It shows the graph of events, the memories, a recall playground and the inbox. With --json no browser is opened.
-    Where a token is needed, the browser is signed in, and the printed address asks for one.
+    It shows the graph of events, the memories, a recall playground, the inbox and your sessions' activity. With --json
+    no browser is opened. Where a token is needed, the browser is signed in, and the printed address asks for one.
     """
     project = context.project
     server = remote_server() or Launcher(Home(), context.terminal).server()
-    url = f"{server.url}/ui#/graph?{urlencode({'project': project})}"
+    url = f"{server.url}/ui#/{args.view}?{urlencode({'project': project})}"
     context.reply({"url": url, "project": project}, [url])
     # Only the browser gets the token: in a fragment, which it sends to nobody.
-    signed_in = f"{server.url}/ui#{urlencode({'token': server.token, 'project': project})}"
+    view = {} if args.view == "graph" else {"view": args.view}
+    signed_in = f"{server.url}/ui#{urlencode({'token': server.token, 'project': project, **view})}"
     if not (args.no_open or context.terminal.as_json or _open(signed_in if server.token else url)):
         context.terminal.hint("No browser could be started. Open the address in one.")
 

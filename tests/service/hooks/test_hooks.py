@@ -96,7 +96,12 @@ def test_the_turn_that_stated_a_shown_rule_is_no_news(api):
 
 def test_an_answer_that_comes_too_late_is_not_counted_as_shown(api):
     fact = api.remember(FACT)
-    assert inject(api, prompt=QUESTION, deadline=time.time() - 1) == {"text": "", "items": [], "late": True}
+    assert inject(api, prompt=QUESTION, deadline=time.time() - 1) == {
+        "text": "",
+        "items": [],
+        "late": True,
+        "notice": "",
+    }
     assert inject(api, prompt=QUESTION)["items"] == [fact]
 
 

@@ -1,5 +1,6 @@
 // The page's entry point. It mounts the current view and handles the project list, the theme and global shortcuts.
 
+import { activityView } from "./activity-view.js";
 import { createLoader, get, poll, token } from "./api.js";
 import { emptyState, errorState, h, setChildren } from "./dom.js";
 import { graphView } from "./graph-view.js";
@@ -11,7 +12,7 @@ import { showSignIn, signOut, takeTokenFromUrl } from "./sign-in.js";
 
 // A view is a function `(root, project, signal) => ({update, keys})`. `update` receives each new route, `keys` maps
 // shortcuts to actions, and `signal` aborts when the user switches to another view or project.
-const VIEWS = { graph: graphView, recall: recallView, memories: memoriesView, inbox: inboxView };
+const VIEWS = { graph: graphView, recall: recallView, memories: memoriesView, inbox: inboxView, activity: activityView };
 const POLL_MILLISECONDS = 2500;
 
 const byId = (id) => document.getElementById(id);
@@ -52,7 +53,7 @@ function render() {
     const root = h(`div.view.${view}`);
     setChildren(main, root);
     mounted = { view, project, controller, ...(project ? VIEWS[view] : welcomeView)(root, project, controller.signal) };
-    refreshActivity();
+    refreshHeader();
   }
   mounted.update?.(currentRoute());
 }
@@ -76,21 +77,21 @@ const refreshProjects = createLoader(
   },
 );
 
-function showActivity({ project, asked = 0, running = 0 }) {
+function showInHeader({ project, asked = 0, running = 0 }) {
   setChildren(byId("asked"), asked).hidden = !asked;
   setChildren(byId("live"), h("i.dot"), `${running} running`).hidden = !running;
   byId("live").href = routeUrl({ view: "inbox", project });
 }
 
-const refreshActivity = createLoader(
+const refreshHeader = createLoader(
   async () => {
     const { project } = currentRoute();
     if (!project) return {};
     const [inbox, runs] = await Promise.all([get("/inbox", { project }), get("/runs", { project })]);
     return { project, asked: inbox.questions.length, running: runs.running.length };
   },
-  showActivity,
-  () => showActivity({}),
+  showInHeader,
+  () => showInHeader({}),
 );
 
 function switchTheme() {
@@ -132,7 +133,7 @@ addEventListener(
   { once: true },
 );
 byId("signout").addEventListener("click", signOut);
-main.addEventListener("answered", refreshActivity);
+main.addEventListener("answered", refreshHeader);
 byId("project").addEventListener("change", ({ target }) => {
   location.hash = routeUrl({ view: currentRoute().view, project: target.value });
 });
@@ -143,4 +144,4 @@ if (localStorage.theme) document.documentElement.dataset.theme = localStorage.th
 takeTokenFromUrl();
 byId("signout").hidden = !token.get();
 refreshProjects();
-poll(() => Promise.all([refreshProjects(), refreshActivity()]), POLL_MILLISECONDS, signedIn.signal);
+poll(() => Promise.all([refreshProjects(), refreshHeader()]), POLL_MILLISECONDS, signedIn.signal);

@@ -9,7 +9,8 @@ export function takeTokenFromUrl() {
   if (!location.hash.startsWith("#token=")) return false;
   const given = new URLSearchParams(location.hash.slice(1));
   token.set(given.get("token"));
-  history.replaceState(null, "", `#/graph?${queryString({ project: given.get("project") })}`);
+  const view = encodeURIComponent(given.get("view") ?? "graph");
+  history.replaceState(null, "", `#/${view}?${queryString({ project: given.get("project") })}`);
   return true;
 }
 
@@ -27,6 +28,7 @@ export function showSignIn(root, reason) {
 
 export function signOut() {
   token.clear();
+  const view = encodeURIComponent(given.get("view") ?? "graph");
   history.replaceState(null, "", location.pathname);
   location.reload();
 }

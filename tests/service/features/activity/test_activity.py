@@ -171,7 +171,9 @@ def test_nothing_is_logged_off_the_record_or_while_paused(api):
 
 
 @pytest.mark.both_backends
-@pytest.mark.parametrize("secret", ["The vault opens with the word marzipan", "金库的口令是杏仁糖，不要改"])
+@pytest.mark.parametrize(
+    "secret", ["The vault opens with the word marzipan", "金库的口令是杏仁糖，不要改"], ids=["en", "zh"]
+)
 def test_forget_clears_the_log_and_the_marks_even_of_a_text_that_was_cut(api, secret):
     gone, fact = api.remember(secret), api.remember(FACT)
     cut = f"{'word ' * 53}**{secret}**" if secret.isascii() else f"请记住：{secret}"

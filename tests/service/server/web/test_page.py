@@ -277,6 +277,32 @@ def test_empty_views_projects_and_the_theme(api, tab):
     expect(tab.find("body")).to_have_css("background-color", light)
 
 
+def test_activity_shows_each_prompt_and_takes_a_mark_or_an_undo_in_one_click(api, tab):
+    fact, old = api.remember("Refund webhooks are retried five times."), api.remember("Use tabs.", priority="P0")
+    for prompt in "How often are refund webhooks retried?", "ok", HOSTILE:
+        api.post("/injections", project=api.project, session="s/1", prompt=prompt)
+    api.supersede(old, "Use spaces.", "the formatter does")
+
+    tab.open("activity", session="s/1")
+    expect(tab.find(".prompt .said")).to_have_text([HOSTILE, "ok", "How often are refund webhooks retried?"])
+    expect(tab.find(".prompt").nth(1)).to_contain_text("Nothing was added")
+    shown = tab.find(".prompt .entry", has_text="five times")
+    expect(shown).to_contain_text(re.compile(r'\d+ tokens · .*shares "refund"'))
+    shown.get_by_role("button", name="Noisy").click()
+    expect(tab.panel).to_contain_text("For “How often are refund webhooks retried?”")
+    tab.press("w")
+    expect(shown.locator(".struck")).to_be_visible()
+    assert not api.get(f"/memories/{fact}")["current"]
+    tab.click("Take back")
+    expect(tab.panel).to_be_hidden()
+    assert api.get(f"/memories/{fact}")["current"]
+
+    expect(tab.find(".taught")).to_contain_text("In place of Use tabs.")
+    tab.click("Undo")
+    expect(tab.panel).to_contain_text("Restored Use tabs.")
+    assert api.get(f"/memories/{old}")["current"]
+
+
 def test_failures_are_explained_and_lose_nothing(api, tab):
     tab.allowed = "Failed to load resource"
     memory = api.remember("Backups run at night.")

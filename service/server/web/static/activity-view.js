@@ -1,0 +1,178 @@
+// The Activity view: what each prompt was given and why, what each session taught, and the user's marks on both.
+
+import { createLoader, get, poll, request } from "./api.js";
+import { adjacentItem, emptyState, errorState, h, pluralize, relativeTime, section, setChildren } from "./dom.js";
+import { errorText, toast } from "./forms.js";
+import { recordLink, routeUrl } from "./router.js";
+
+const POLL_MILLISECONDS = 2500;
+const SESSIONS_AT_ONCE = 5;
+const PROMPTS_SHOWN = 10;
+const EFFECTS = {
+  useful: "Show it sooner, above all for a like prompt",
+  noisy: "Show it less, and not unasked for a like prompt",
+  wrong: "Stop showing it as current",
+};
+const OPENINGS = { start: "Session start", resume: "Session resumed", compact: "After a compaction" };
+const CHANGES = {
+  learnt: { label: "Learnt", tone: "done" },
+  replaced: { label: "Replaced", tone: "ready", relation: "In place of" },
+  contested: { label: "May have changed", tone: "held", relation: "Casts doubt on" },
+  proposed: { label: "Proposed", tone: "blocked" },
+};
+
+export function activityView(root, project, signal) {
+  const sessions = h("div.sessions");
+  const marks = h("aside.panel", { "aria-label": "Your marks" });
+  setChildren(root, h("div.work", sessions), marks);
+  let route = {};
+
+  async function send(method, path, body, done) {
+    await request(method, path, body).then(
+      () => toast(done),
+      (error) => toast(errorText(error), "failed"),
+    );
+    await refresh();
+  }
+  const unmark = (item) => send("DELETE", `/marks/${item.id}`, undefined, "The mark is taken back.");
+
+  /** One click sets a mark, and another on the same button takes it back. */
+  function markButtons(item, place, prompt) {
+    const button = ([mark, title]) =>
+      h(
+        `button.${mark}`,
+        {
+          title,
+          "aria-pressed": `${item.mark === mark}`,
+          "data-key": `${place} ${item.id} ${mark}`,
+          onclick: () =>
+            item.mark === mark
+              ? unmark(item)
+              : send("PUT", `/marks/${item.id}`, { mark, prompt }, `Marked ${mark}. Click again to take it back.`),
+        },
+        mark[0].toUpperCase() + mark.slice(1),
+      );
+    const canBeMarked = item.current || item.mark;
+    return canBeMarked ? Object.entries(EFFECTS).map(button) : h("span.tag", "no longer holds");
+  }
+
+  const statement = (item) => h(`p.prose${item.current ? "" : ".struck"}`, recordLink(item.id, item.text, item.project));
+
+  const shownItem = (item, { at, prompt }) =>
+    h(
+      "div.entry",
+      h("div", statement(item), h("p.muted", `${pluralize(item.tokens, "token")} · ${item.why}`)),
+      h("div.marks", markButtons(item, at, prompt)),
+    );
+
+  function promptCard(entry) {
+    const said = entry.occasion === "edit" && entry.prompt ? `Edit of ${entry.prompt}` : entry.prompt;
+    const opening = OPENINGS[entry.occasion];
+    return h(
+      `article.item.prompt${entry.tokens ? "" : ".nothing"}`,
+      h(
+        "div.head",
+        opening && h("span.tag", opening),
+        h("p.prose.said", said || (!opening && h("i.muted", "Forgotten"))),
+        h("span.muted", entry.tokens > 0 && `${pluralize(entry.tokens, "token")} · `, relativeTime(entry.at)),
+      ),
+      entry.items.map((item) => shownItem(item, entry)),
+      entry.also.length > 0 && h("p.muted", `With ${entry.also.join(", ")}.`),
+      !entry.tokens && h("p.muted", `Nothing was added: ${entry.why_nothing}.`),
+    );
+  }
+
+  function taughtCard(item) {
+    const { label, tone, relation } = CHANGES[item.change];
+    const undo = () => send("POST", `/memories/${item.id}/undo`, {}, "Undone. What it replaced holds again.");
+    return h(
+      "article.item.taught.entry",
+      h(
+        "div",
+        h(
+          "div.head",
+          h(`span.badge.${tone}`, label),
+          h("span.muted", item.kind, item.by_tool && " · by a tool or command"),
+        ),
+        statement(item),
+        item.others.map((other) => h("p.muted", `${relation} `, recordLink(other.id, other.text, other.project))),
+      ),
+      h(
+        "div.marks",
+        item.change === "replaced" &&
+          item.current &&
+          h("button", { onclick: undo, title: "Mark it wrong, and restore what it replaced" }, "Undo"),
+        markButtons(item, "taught"),
+      ),
+    );
+  }
+
+  function sessionBlock({ session, agent, last_at, tokens, prompts, earlier_prompts, taught }) {
+    const href = routeUrl({ view: "activity", session });
+    return h(
+      "div.session",
+      h("h2", h("a", { href }, `Session ${session}`)),
+      h("p.muted", agent && `${agent} · `, `${pluralize(tokens, "token")} added · `, relativeTime(last_at)),
+      section("Taught", taught.length ? taught.map(taughtCard) : h("p.muted", "Nothing.")),
+      section(
+        "Prompts, the latest first",
+        prompts.toReversed().map(promptCard),
+        earlier_prompts > 0 && h("a", { href }, `Show ${pluralize(earlier_prompts, "earlier prompt")}`),
+      ),
+    );
+  }
+
+  const limit = () => Number(route.limit) || SESSIONS_AT_ONCE;
+  const loadSessions = createLoader(
+    async () => {
+      const { session } = route;
+      const prompts = session ? undefined : PROMPTS_SHOWN;
+      return { session, ...(await get("/activity", { project, session, prompts, limit: limit() })) };
+    },
+    (found) => {
+      const earlier = routeUrl({ ...route, limit: limit() + SESSIONS_AT_ONCE });
+      const advice = "What your agents are told, and what they learn, appears here. Only you see it.";
+      setChildren(
+        sessions,
+        found.session && h("p", h("a", { href: routeUrl({ view: "activity" }) }, "← All sessions")),
+        found.sessions.length ? found.sessions.map(sessionBlock) : emptyState("No activity", advice, "treering setup"),
+        found.more && h("p.more", h("a.button", { href: earlier }, "Earlier sessions")),
+      );
+    },
+    (error) => setChildren(sessions, errorState(error)),
+  );
+
+  const markedItem = (item) =>
+    h(
+      "article.item",
+      h(
+        "div.head",
+        h(`span.badge.${item.mark}`, item.mark),
+        h("button", { onclick: () => unmark(item), "data-key": item.id }, "Take back"),
+      ),
+      statement(item),
+      item.prompts.map((prompt) => h("p.muted.prose", `For “${prompt}”`)),
+      item.restored.map((old) => h("p.muted", "Restored ", recordLink(old.id, old.text, old.project))),
+    );
+  const loadMarks = createLoader(
+    () => get("/marks", { project }),
+    (found) => setChildren(marks, section("Your marks", found.marks.map(markedItem))),
+    () => setChildren(marks),
+  );
+
+  const refresh = () => Promise.all([loadSessions(), loadMarks()]);
+  poll(refresh, POLL_MILLISECONDS, signal);
+
+  function step(by) {
+    const links = [...sessions.querySelectorAll(".entry .prose a")];
+    adjacentItem(links, links.indexOf(document.activeElement), by)?.focus();
+  }
+  const press = (mark) => () => document.activeElement.closest(".entry")?.querySelector(`button.${mark}`)?.click();
+  return {
+    update(next) {
+      route = next;
+      refresh();
+    },
+    keys: { j: () => step(1), k: () => step(-1), u: press("useful"), n: press("noisy"), w: press("wrong") },
+  };
+}

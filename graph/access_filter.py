@@ -1,4 +1,7 @@
-"""The store as one caller may see it: other projects, and every edge that reaches into one, are hidden."""
+"""The store as one caller may see it. Other projects, other people's personal memories and their edges are hidden.
+
+The store's owner, who has its files anyway, sees everything, except while a pack or a search is made.
+"""
 
 from __future__ import annotations
 
@@ -6,21 +9,34 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from treering.graph.backend import Walk
-from treering.graph.callers import caller
+from treering.graph.callers import Caller, caller
 from treering.graph.model import Edge, Event, Memory, Project, Relation
+from treering.graph.reach import Place, Reach, place, reach_of
 from treering.graph.reader import Reader
 from treering.graph.records import HistoryEntry, Op
 
 N = TypeVar("N", bound=Event | Memory)
 
-# These fields describe the server's own disk, so a caller with a token is not shown them.
-LOCAL_FIELDS = frozenset({"root", "file_hashes"})
+# These fields describe the server's own disk and tokens, so they are left out of a token's history and exports.
+LOCAL_FIELDS = frozenset({"root", "file_hashes", "owner"})
 
 
 def visible(whole: Reader) -> Reader:
-    """Returns the reader for the present caller. It must not be kept past the request."""
-    readable = caller.get().readable
-    return whole if readable is None else FilteredReader(whole, readable)
+    """Returns the reader for the present caller and place. It must not be kept past the request."""
+    who, where = caller.get(), place.get()
+    return FilteredReader(whole, who, where) if who.projects is not None or hidden_reaches(whole) else whole
+
+
+def hidden_reaches(whole: Reader) -> frozenset[Reach]:
+    """Returns the limits of the memories that the present caller does not see at the present place."""
+    who, where = caller.get(), place.get()
+    if not (who.token or where):
+        return frozenset()
+    return frozenset(reach for reach in whole.reaches() if not _admits(who, where, reach))
+
+
+def _admits(who: Caller, where: Place | None, reach: Reach) -> bool:
+    return reach.only_for in (None, who.person) and (where is None or where.admits(reach))
 
 
 def visible_history(reader: Reader, entries: Iterable[HistoryEntry]) -> Iterable[HistoryEntry]:
@@ -47,14 +63,14 @@ def _without_local_fields(op: Op) -> Op:
 
 
 class FilteredReader(Reader):
-    """Shows only the readable projects. A memory whose successor is hidden looks retracted: not current, and final."""
+    """Shows what one caller may read. A memory whose successor is hidden looks retracted: not current, and final."""
 
-    def __init__(self, whole: Reader, readable: frozenset[str]) -> None:
-        self._whole, self._readable = whole, readable
+    def __init__(self, whole: Reader, who: Caller, where: Place | None = None) -> None:
+        self._whole, self._who, self._where = whole, who, where
         self.walks = self
 
     def find_project(self, name: str) -> Project | None:
-        return self._whole.find_project(name) if name in self._readable else None
+        return self._whole.find_project(name) if self._reads(name) else None
 
     def find_event(self, event_id: str) -> Event | None:
         return self._one(self._whole.find_event(event_id))
@@ -63,7 +79,7 @@ class FilteredReader(Reader):
         return self._one(self._whole.find_memory(memory_id))
 
     def project_names(self) -> list[str]:
-        return [name for name in self._whole.project_names() if name in self._readable]
+        return [name for name in self._whole.project_names() if self._reads(name)]
 
     def node_ids(self, prefix: str = "") -> list[str]:
         return list(filter(self.find_node, self._whole.node_ids(prefix)))
@@ -75,7 +91,7 @@ class FilteredReader(Reader):
         return self._all(self._whole.memories_in(project))
 
     def commits_in(self, project: str) -> list[Memory]:
-        return self._whole.commits_in(project) if project in self._readable else []
+        return self._whole.commits_in(project) if self._reads(project) else []
 
     def rules(self) -> list[Memory]:
         return self._all(self._whole.rules())
@@ -95,6 +111,9 @@ class FilteredReader(Reader):
     def produced_by(self, event_id: str) -> list[Memory]:
         return self._all(self._whole.produced_by(event_id))
 
+    def reaches(self) -> Iterable[Reach]:
+        return [reach for reach in self._whole.reaches() if _admits(self._who, self._where, reach)]
+
     def leased(self) -> list[Event]:
         return self._all(self._whole.leased())
 
@@ -102,10 +121,13 @@ class FilteredReader(Reader):
         return self._all(self._whole.with_question())
 
     def last_in_thread(self, project: str, thread: str) -> str | None:
-        return self._whole.last_in_thread(project, thread) if project in self._readable else None
+        last = self._whole.last_in_thread(project, thread)
+        if last is None or self.find_memory(last):
+            return last
+        return next((memory.id for memory in reversed(self.memories_in(project)) if memory.thread == thread), None)
 
     def active_days(self, project: str) -> Sequence[int]:
-        return self._whole.active_days(project) if project in self._readable else ()
+        return self._whole.active_days(project) if self._reads(project) else ()
 
     def targets(self, relation: Relation, source: str) -> Sequence[str]:
         return self._ends(source, self._whole.targets(relation, source))
@@ -147,10 +169,17 @@ class FilteredReader(Reader):
         return [pair for pair in self._whole.walks.open_edges(relation) if all(map(self.find_node, pair))]
 
     def _one(self, node: N | None) -> N | None:
-        return node if node and node.project in self._readable else None
+        return node if node and self._shows(node) else None
 
     def _all(self, nodes: list[N]) -> list[N]:
-        return [node for node in nodes if node.project in self._readable]
+        return list(filter(self._shows, nodes))
+
+    def _shows(self, node: Event | Memory) -> bool:
+        admitted = isinstance(node, Event) or _admits(self._who, self._where, reach_of(node))
+        return admitted and self._reads(node.project)
+
+    def _reads(self, project: str) -> bool:
+        return self._who.readable is None or project in self._who.readable
 
     def _ends(self, near: str, far: Sequence[str]) -> Sequence[str]:
         return list(filter(self.find_node, far)) if far and self.find_node(near) else ()

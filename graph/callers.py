@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 
 from treering.errors import Forbidden
 from treering.graph.model import GLOBAL
+from treering.graph.reach import working_at
 
 _CLAIM_CHARS = 400
 
@@ -28,6 +29,11 @@ class Caller:
     def readable(self) -> frozenset[str] | None:
         """The projects that the caller may read, which always include `global`, or None for all."""
         return self.projects and self.projects | {GLOBAL}
+
+    @property
+    def person(self) -> str:
+        """Whose personal memories are the caller's own. Tokens with one name share them, and "" is the owner."""
+        return self.name if self.token else ""
 
     def may_write(self, project: str) -> bool:
         """Tells whether the caller may change a project."""
@@ -78,6 +84,8 @@ def acting_as(who: Caller, claimed: str | None = None) -> Iterator[None]:
         caller.reset(was)
 
 
-def as_service() -> AbstractContextManager[None]:
-    """Runs the block as the service itself, which sees every project even during a caller's request."""
-    return acting_as(SERVICE)
+@contextmanager
+def as_service() -> Iterator[None]:
+    """Runs the block as the service itself, which sees everything even during a caller's request."""
+    with acting_as(SERVICE), working_at(None):
+        yield

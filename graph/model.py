@@ -110,7 +110,7 @@ class Memory:
     paths: tuple[str, ...] = ()  # globs from the project's root; if there are any, it holds only there
     branch: str | None = None  # it holds only on this branch, until that is merged
     personal: bool = False  # only its owner sees it
-    owner: str | None = None  # the name of the token whose personal memory it is; None for the store's owner
+    owner: str | None = None  # the name of the token whose memory or branch it is; None for the store's owner
     event: str | None = None  # the event that produced it
     role: Role | None = None
     retracted: bool = False  # its event was reopened, so it no longer holds

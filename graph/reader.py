@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from treering.graph import traverse
 from treering.graph.backend import Walks
 from treering.graph.model import Edge, Event, Memory, Project, Relation
+from treering.graph.reach import Reach
 
 
 class Reader(ABC):
@@ -69,11 +70,15 @@ class Reader(ABC):
 
     @abstractmethod
     def with_files(self, project: str) -> list[Memory]:
-        """Returns the memories that name any file."""
+        """Returns the memories that name any file, or are limited to paths and are no turns."""
 
     @abstractmethod
     def produced_by(self, event_id: str) -> list[Memory]:
         """Returns every version of an event's outcome, constraints, rejected options, lessons and answers."""
+
+    @abstractmethod
+    def reaches(self) -> Iterable[Reach]:
+        """Returns each distinct set of limits that some memory has."""
 
     @abstractmethod
     def leased(self) -> list[Event]:

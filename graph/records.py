@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NotRequired, TypedDict
 
+from treering.graph import reach
+
 Op = dict[str, Any]
+
+
+def format_for(ops: Iterable[Op]) -> int:
+    """Returns the oldest format that has every field which these operations set. Format 2 added a memory's reach.
+
+    A store or an export keeps the older format until it needs the newer, so that an older release can still read it.
+    """
+    return 2 if any(op["op"] == "put" and not op["set"].keys().isdisjoint(reach.FIELDS) for op in ops) else 1
 
 
 class HistoryEntry(TypedDict):

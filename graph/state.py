@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, get_args
@@ -14,6 +14,7 @@ from treering.graph import traverse
 from treering.graph.backend import Walk, Walks
 from treering.graph.commits import is_commit
 from treering.graph.model import Edge, Event, Memory, Project, Relation
+from treering.graph.reach import Reach, reach_of
 from treering.graph.reader import Reader
 from treering.graph.records import Op
 
@@ -52,6 +53,7 @@ class State(Reader):
         # Ordered sets of ids, under the keys that `_groups` gives.
         self._members: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
         self._active_days: defaultdict[str, list[int]] = defaultdict(list)
+        self._reaches: Counter[Reach] = Counter()
         # By a hash of project and text, the memories that have had it. Built when it is first needed.
         self._by_text: dict[int, tuple[str, ...]] | None = None
         # What `held` has worked out, until the next change.
@@ -132,6 +134,9 @@ class State(Reader):
     def produced_by(self, event_id: str) -> list[Memory]:
         return [self.memories[member] for member in self._members.get(("produced", event_id), ())]
 
+    def reaches(self) -> Iterable[Reach]:
+        return self._reaches.keys()
+
     def leased(self) -> list[Event]:
         return [self.events[member] for member in self._members.get("leased", ())]
 
@@ -170,6 +175,11 @@ class State(Reader):
         elif isinstance(new, Project) and new.active_on:
             days = self._active_days[node_id]
             days += [day] if (day := new.active_on.toordinal()) > max(days[-1:], default=0) else []
+        for node, step in (new, 1), (old, -1):
+            if isinstance(node, Memory):
+                self._reaches[reach := reach_of(node)] += step
+                if not self._reaches[reach]:
+                    del self._reaches[reach]
         before, after = _groups(old), _groups(new)
         for group in before - after:
             del self._members[group][node_id]
@@ -219,7 +229,7 @@ def _groups(node: Node | None) -> set[Hashable]:
         groups.add("rules")
     if node.event:
         groups.add(("produced", node.event))
-    if node.files:
+    if node.files or (node.paths and not node.thread):
         groups.add(("files", node.project))
     if node.thread:
         groups.add(("thread", node.project, node.thread))

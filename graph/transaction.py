@@ -8,10 +8,11 @@ from dataclasses import MISSING, fields
 from datetime import datetime
 from typing import Any, Literal
 
-from treering.errors import Conflict
+from treering.errors import Conflict, InvalidInput
 from treering.graph.access_filter import FilteredReader
 from treering.graph.callers import OWNER, Caller
 from treering.graph.model import Event, Memory, Project, Relation, new_id
+from treering.graph.reach import SESSION
 from treering.graph.reader import Reader
 from treering.graph.records import HistoryEntry, Op
 from treering.graph.state import State, Undo
@@ -33,7 +34,7 @@ class Transaction:
     ) -> None:
         self.new_confidence = new_confidence
         self.whole = whole
-        self.reader: Reader = whole if writer.readable is None else FilteredReader(whole, writer.readable)
+        self.reader: Reader = FilteredReader(whole, writer) if writer.token else whole
         self.writer = writer
         self.at = at
         self.author = author
@@ -59,10 +60,12 @@ class Transaction:
     def memory(self, memory_id: str | None, **changes: Any) -> Memory:
         """Changes a memory, or creates it if the id is None or new."""
         memory_id = memory_id or self._unused_id("m")
-        if self.reader.find_memory(memory_id) is None:
+        if (old := self.reader.find_memory(memory_id)) is None:
             dated = changes.get("created_at") not in (None, self.at)
             changes = {"confidence": self.new_confidence, "stored_at": self.at if dated else None} | changes
-        self._put("memory", memory_id, self.reader.find_memory(memory_id), changes)
+        if not changes.keys().isdisjoint(("personal", "owner", "branch", "paths", "thread", "event")):
+            changes |= self._ownership(old, changes)
+        self._put("memory", memory_id, old, changes)
         return self.reader.memory(memory_id)
 
     def link(self, relation: Relation, source: str, target: str, **details: Any) -> None:
@@ -101,6 +104,25 @@ class Transaction:
         for entry in self.past if self.writer.token else ():
             entry["author"] = self.writer.sign(entry.get("author"))
 
+    def _ownership(self, old: Memory | None, changes: dict[str, Any]) -> dict[str, Any]:
+        """Makes a turn personal, and gives what is personal or on a branch to the token that writes it."""
+
+        def value(name: str) -> Any:
+            return changes.get(name, getattr(old, name, None))
+
+        personal = bool(value("personal")) or (value("thread") or "").startswith(SESSION)
+        if value("event") and (personal or value("branch") or value("paths")):
+            raise InvalidInput(
+                "What an event produced belongs to the plan, so it cannot be personal or limited.",
+                "Store a memory of its own instead.",
+            )
+        if not (personal or value("branch")):
+            return {"personal": False, "owner": None}
+        if not self.writer.token:
+            return {"personal": personal}
+        same = old and (old.personal, old.branch) == (personal, value("branch"))
+        return {"personal": personal, "owner": old.owner if old and same else self.writer.name}
+
     def _put(self, kind: str, node_id: str, old: Project | Event | Memory | None, values: dict[str, Any]) -> None:
         values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
         if old is None:
@@ -133,6 +155,13 @@ class Transaction:
         source, target = self._project_of(op["source"]), self._project_of(op["target"])
         if op["relation"] == "supersedes" or not self.writer.may_write(source):
             self.writer.check_write(target)
+        if (op["op"], op["relation"]) == ("link", "supersedes"):
+            new, old = self.reader.memory(op["source"]), self.reader.memory(op["target"])
+            if new.personal and not (old.personal or old.forgotten):
+                raise Conflict(
+                    f"{old.id} is shared, and the others would not see the personal {new.id} in its place.",
+                    "Share the new one, or keep both.",
+                )
 
     def _project_of(self, node_id: str) -> str:
         if node := self.reader.find_node(node_id):

@@ -50,6 +50,8 @@ from treering.service.features.sharing import export_import, exporter, repo_sync
 from treering.service.features.sharing.sync_state import SyncStates
 from treering.service.local.pauses import Pauses
 from treering.service.memories.auto_link import AutoLinker
+from treering.service.memories.branches import Branches
+from treering.service.memories.earlier_releases import mark_personal
 from treering.service.memories.erasures import Erasures
 from treering.service.memories.forget import Forgetter
 from treering.service.memories.garden import garden
@@ -111,6 +113,7 @@ class Application:
         self.memories = Memories(store, lifecycle, linker, views)
         self.forgetter = Forgetter(store, erasures, views)
         self.reviews = Reviews(store, index, indexer, lifecycle, self.memories)
+        self.branches = Branches(store)
         self.garden = partial(garden, store, lifecycle)
         self.activity_log = activity_log = ActivityLog(store, files, Pauses(home), config.activity_days)
         self.marks = marks = Marks(store, files, indexer, activity_log)
@@ -176,6 +179,7 @@ class Application:
         # Administration.
         self.status = StatusReporter(home, config, snapshots, indexer, self.maintenance)
         self.tokens = Tokens(files, clock)
+        mark_personal(store, {token.name for token in self.tokens.list_all().tokens})
         self.checks = StoreChecks(store, files, home, config, index, indexer)
         quarantine, local_files = Quarantine(store, files, home), LocalFiles(home)
 

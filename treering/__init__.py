@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from treering.service.client.api import Client
 
 __all__ = ["Client", "__version__"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def __getattr__(name: str) -> "type[Client]":

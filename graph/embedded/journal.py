@@ -16,6 +16,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
@@ -24,9 +25,9 @@ from pydantic_core import from_json, to_json
 from treering.errors import StorageError
 from treering.graph.backend import Journal
 from treering.graph.embedded.high_water_mark import JournalPosition, mark_path, read_mark, write_mark
-from treering.graph.records import HistoryEntry, Op, Record, history_entries
+from treering.graph.records import HistoryEntry, Op, Record, format_for, history_entries
 
-FORMAT = 1
+FORMAT = 2
 
 _WHOLE_LINE = re.compile(rb"[0-9a-f]{8} .*\n|.*\]\}\r?\n", re.DOTALL)
 _DOCTOR = "Run `treering doctor`, or restore a backup."
@@ -42,6 +43,7 @@ class FileJournal(Journal):
         self.seq = 0
         self.store_id = ""
         self.notices: list[str] = []
+        self._format = FORMAT
         self._size = 0
         self._fd = -1
         self._mark = read_mark(path)
@@ -101,6 +103,7 @@ class FileJournal(Journal):
         self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[HistoryEntry] = ()
     ) -> None:
         self._check_in_place()
+        self._raise_format(ops, past)
         self._write(self._next_line(action, author, at, ops, past))
         self._advance()
 
@@ -151,6 +154,7 @@ class FileJournal(Journal):
             yield self._next_line(action, author, at, ops, past)
 
         self._check_in_place()
+        self._raise_format(ops, past)
         try:
             self._replace(lines())
         except OSError as error:
@@ -166,6 +170,18 @@ class FileJournal(Journal):
         if self._fd >= 0:
             os.close(self._fd)
         self._fd = -1
+
+    def _raise_format(self, ops: list[Op], past: Sequence[HistoryEntry]) -> None:
+        """Rewrites the header before the first record that an older release would take for damage."""
+        if self._format == FORMAT or format_for(chain(ops, *(entry["ops"] for entry in past))) <= self._format:
+            return
+        try:
+            with self.path.open("rb") as file:
+                header = (parse_line(file.readline()) or {}) | {"format": FORMAT}
+                self._replace([encode_line(header), file.read(self._size - file.tell())])
+        except OSError as error:
+            raise _unwritable(error) from error
+        self._format = FORMAT
 
     def _advance(self) -> None:
         self.seq += 1
@@ -213,7 +229,7 @@ class FileJournal(Journal):
             )
         if not isinstance(header.get("store"), str):
             raise self._damaged("line 1 names no store")
-        self.store_id = header["store"]
+        self.store_id, self._format = header["store"], header["format"]
 
     def _set_aside(self, tail: bytes, *, acknowledged: bool) -> None:
         damaged = acknowledged or _WHOLE_LINE.fullmatch(tail)

@@ -17,7 +17,7 @@ from treering.errors import StorageError
 from treering.graph.backend import Journal
 from treering.graph.postgres import partitions
 from treering.graph.postgres.database import Database
-from treering.graph.records import HistoryEntry, Op, Record, history_entries
+from treering.graph.records import HistoryEntry, Op, Record, format_for, history_entries
 from treering.graph.state import State
 
 _RECORDS_AT_ONCE = 2_000
@@ -101,9 +101,12 @@ class PostgresJournal(Journal):
             for record in records
             for project, part in partitions.split(record, owner).items()
         ]
+        entries = (entry for record in records for entry in (record, *record.get("past", ())))
         self._database.run(
-            "WITH head AS (UPDATE treering.store SET seq = %s, stamp = %s) INSERT INTO treering.journal "
+            "WITH head AS (UPDATE treering.store SET version = greatest(version, %s), seq = %s, stamp = %s) "
+            "INSERT INTO treering.journal "
             "SELECT project, seq, %s, part FROM unnest(%b::text[], %b::bigint[], %b::text[]) AS t(project, seq, part)",
+            format_for(op for entry in entries for op in entry["ops"]),
             records[-1]["seq"],
             stamp,
             stamp,

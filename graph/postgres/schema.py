@@ -9,7 +9,7 @@ import psycopg
 from treering.errors import StorageError
 from treering.graph.postgres.database import Database
 
-VERSION = 1
+VERSION = 2
 
 # A status or an edge holds from the record `since` until just before `until`, so that a node can read the graph as of
 # the record that it has reached, whatever others have written since.

@@ -6,6 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from treering.service.base import limits
+from treering.service.base.project_name import locate_repository
+
+# What is said on these holds for the project. A default branch of another name is found out from the repository.
+USUAL_TRUNKS = ("main", "master", "trunk", "develop")
 
 
 def work_line_of(folder: str) -> str:
@@ -17,6 +21,13 @@ def work_line_of(folder: str) -> str:
 def branch_of(folder: str) -> str:
     """Returns the branch that is checked out in a folder, or "" if there is none."""
     return _checkout(Path(folder).resolve())[1]
+
+
+def folder_below_root(folder: str) -> str:
+    """Returns a folder's path from the project's root, or "" for the root and for a path that cannot be sent."""
+    below = "/".join(Path(folder).resolve().relative_to(locate_repository(folder)[0]).parts)
+    usable = below.isprintable() and len(below) <= limits.NAME_CHARS and "\\" not in below
+    return below if usable and not below.startswith("~") else ""
 
 
 def _checkout(start: Path) -> tuple[Path, str]:

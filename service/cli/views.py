@@ -66,7 +66,18 @@ def event_line(event: Json) -> str:
 def memory_line(memory: Json) -> str:
     """Formats a memory as one line: id, text, kind, and whether it still holds."""
     notes = [memory["kind"], "" if memory["priority"] == "P1" else memory["priority"], _memory_status(memory)]
-    return f"{paint(memory['id'], 'cyan')}  {shorten(memory['text'])}  {in_brackets(notes)}"
+    return f"{paint(memory['id'], 'cyan')}  {shorten(memory['text'])}  {in_brackets([*notes, *reach_notes(memory)])}"
+
+
+def reach_notes(memory: Json) -> list[str]:
+    """Says where a memory or a hit holds and whether it is personal. An older server says neither."""
+    paths, branch = memory.get("paths"), memory.get("branch")
+    notes = [
+        paths and f"only in {first_few(paths)}",
+        branch and f"only on {branch}",
+        memory.get("personal") and "personal",
+    ]
+    return [note for note in notes if note]
 
 
 def tree(events: list[Json]) -> Iterator[str]:
@@ -139,6 +150,7 @@ def memory_details(memory: Json) -> Iterator[str]:
     yield from field("Challenged", memory["challenge"] and _challenge(memory["challenge"]))
     yield from field("Kind", f"{memory['kind']}, {memory['certainty']}, {memory['priority']}")
     yield from field("Confidence", f"{memory['confidence']:.2f} ({memory['stage']})")
+    yield from field("Reach", ", ".join(reach_notes(memory)))
     yield from field("Created", memory["created_at"][:10])
     for key in ("heading", "project", "author", "source", "thread", "ref"):
         yield from field(key.capitalize(), memory[key])

@@ -58,6 +58,8 @@ class Client(MemoryCalls, RunCalls, IngestCalls, ActivityCalls):
         *,
         file: str | None = None,
         root: str | None = None,
+        folder: str | None = None,
+        branch: str | None = None,
         as_of: datetime | str | None = None,
         budget: int | None = None,
         project: str | None = None,
@@ -65,10 +67,14 @@ class Client(MemoryCalls, RunCalls, IngestCalls, ActivityCalls):
         peek: bool = False,
         explain: bool = False,
     ) -> Pack:
-        """Returns what must be known for a task (an event or free text) or a `file`, in at most `budget` tokens."""
+        """Returns what must be known for a task (an event or free text) or a `file`, in at most `budget` tokens.
+
+        With `folder`, from the project's root, or `branch`, what is limited to another is left out.
+        """
         fields = self._session.rooted(
             task=task, file=file, root=root, as_of=in_local_zone(as_of, end=True), budget=budget
         )
+        fields |= {"folder": folder, "branch": branch}
         return Pack(**self._post("/recall", project, scope=scope, peek=peek, explain=explain, **fields))
 
     def search(

@@ -12,13 +12,25 @@ Scope = Literal["project", "global", "all"]
 EventState = Status | Literal["blocked", "ready", "open"]
 
 
+class MemoryReach(TypedDict, total=False):
+    """Where a memory holds, and whose it is. A new version keeps these."""
+
+    paths: Sequence[str]
+    branch: str
+    personal: bool
+
+
 class MemoryTraits(TypedDict, total=False):
-    """The fields of a memory that can be edited in place."""
+    """A memory's labels."""
 
     kind: Kind
     certainty: Certainty
     priority: Priority
     tags: Sequence[str]
+
+
+class MemoryChanges(MemoryTraits, MemoryReach, total=False):
+    """The fields of a memory that can be edited in place."""
 
 
 class VersionFields(MemoryTraits, total=False):
@@ -29,7 +41,7 @@ class VersionFields(MemoryTraits, total=False):
     ref: str
 
 
-class MemoryFields(VersionFields, total=False):
+class MemoryFields(VersionFields, MemoryReach, total=False):
     """The optional fields of a new memory."""
 
     project: str
@@ -65,6 +77,7 @@ class MemoryFilters(Period, total=False):
     author: str
     thread: str
     superseded: bool
+    personal: bool
 
 
 class EventFields(TypedDict, total=False):
@@ -109,6 +122,7 @@ class ContextOptions(TypedDict, total=False):
     capture: bool
     agent: str
     line: str
+    folder: str
     peek: bool
 
 

@@ -18,16 +18,8 @@ from typing import NamedTuple
 
 from treering.errors import InvalidInput, NotFound
 from treering.service.base import limits
+from treering.service.client.git_command import run_git
 
-# The other GIT_ variables, such as the GIT_DIR that a git hook is given, would point at another repository.
-_KEPT_VARIABLES = ("GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES")
-_VARIABLES = {
-    "GIT_NO_LAZY_FETCH": "1",
-    "GIT_ALLOW_PROTOCOL": "",  # stops the fetch in versions that do not know the variable above
-    "GIT_NO_REPLACE_OBJECTS": "1",
-    "GIT_OPTIONAL_LOCKS": "0",
-    "LC_ALL": "C",
-}
 # A commit's time depends on its ancestors, so some are read beyond the depth. It is then the same at any depth.
 _EXTRA_COMMITS = 1_000
 _FUTURE_SECONDS = 2 * 86_400
@@ -70,7 +62,7 @@ class GitRepository:
         self._folder = folder = Path(os.path.abspath(folder.expanduser()))
         if not folder.is_dir():
             raise NotFound(f"{folder} is not a folder.", "Name a git repository.")
-        found = _run(folder, ["rev-parse", "--absolute-git-dir", "--git-common-dir", "--verify", "--quiet", "HEAD"])
+        found = run_git(folder, ["rev-parse", "--absolute-git-dir", "--git-common-dir", "--verify", "--quiet", "HEAD"])
         if b"not a git repository" in found.stderr:
             raise NotARepository(f"{folder} is not in a git repository.", "Name a folder that is.")
         if found.returncode not in (0, 1):  # 1 means that there is no commit yet
@@ -170,20 +162,11 @@ class GitRepository:
         return done.stdout
 
     def _try(self, *arguments: str, lines: Iterable[str] = ()) -> subprocess.CompletedProcess[bytes]:
-        return _run(self._git_folder, ["--git-dir=.", *arguments], "".join(f"{line}\n" for line in lines))
+        return run_git(self._git_folder, ["--git-dir=.", *arguments], "".join(f"{line}\n" for line in lines))
 
     def _failure(self, done: subprocess.CompletedProcess[bytes]) -> InvalidInput:
         said = " ".join(done.stderr.decode(errors="replace").split()).removeprefix("fatal: ")[:500]
         return InvalidInput(f"Git cannot read {self._folder}: {said or f'it exited with {done.returncode}'}")
-
-
-def _run(folder: Path, arguments: list[str], stdin: str = "") -> subprocess.CompletedProcess[bytes]:
-    kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT_VARIABLES)}
-    command = ["git", "--no-pager", "-C", str(folder), "-c", "core.fsmonitor=", *arguments]
-    try:
-        return subprocess.run(command, input=stdin.encode(), capture_output=True, env=kept | _VARIABLES, check=False)
-    except OSError as error:
-        raise NotFound(f"Git cannot be run: {error.strerror}.", "Install it to import a history.") from None
 
 
 def _ordered_times(seconds: Mapping[str, int], parents: Mapping[str, list[str]]) -> dict[str, int]:

@@ -7,7 +7,7 @@ from typing import Unpack
 from urllib.parse import quote
 
 from treering.graph.model import Stage
-from treering.service.client.arguments import MemoryDraft, MemoryFields, MemoryFilters, MemoryTraits, VersionFields
+from treering.service.client.arguments import MemoryChanges, MemoryDraft, MemoryFields, MemoryFilters, VersionFields
 from treering.service.client.calls import Calls
 from treering.service.schemas.memories import MemoryList, MemoryView
 from treering.service.schemas.upkeep import Garden, Review
@@ -50,8 +50,8 @@ class MemoryCalls(Calls):
         for page in self._session.pages("/memories", project=project or self.project, **local_period(filters)):
             yield from MemoryList(**page).memories
 
-    def edit_memory(self, memory: str, **changes: Unpack[MemoryTraits]) -> MemoryView:
-        """Changes a memory's kind, certainty, priority or tags. To change its text, use `supersede`."""
+    def edit_memory(self, memory: str, **changes: Unpack[MemoryChanges]) -> MemoryView:
+        """Changes a memory's kind, certainty, priority, tags or reach. To change its text, use `supersede`."""
         path = self._session.path(memory, "memory")
         return MemoryView(**self._session.transport.request("PATCH", path, body=changes))
 

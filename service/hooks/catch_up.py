@@ -17,6 +17,7 @@ from treering.errors import TreeringError
 from treering.service.base.home import Home, create_data_folder
 from treering.service.base.project_name import derive_project_name
 from treering.service.client import upload
+from treering.service.client.branch_reports import BranchWatch
 from treering.service.client.git_repository import GitRepository
 from treering.service.client.history import HistoryReport, import_history
 from treering.service.client.import_places import is_rules_file
@@ -49,6 +50,13 @@ def main() -> None:
     home, checkout, project = Home(), Path(sys.argv[1]), sys.argv[2]
     with closing(Session()) as session, suppress(Timeout):
         catch_up(session, home, checkout, project, import_new=bool(import_setting(home)))
+
+
+def settle_branches() -> None:
+    """Reports the merged and deleted branches of the folder and project that the arguments name."""
+    with closing(Session()) as session, suppress(TreeringError, OSError):
+        if watch := BranchWatch.of(session.home, sys.argv[1]):
+            watch.report(lambda body: session.post("/branches", **body), sys.argv[2], recheck=True)
 
 
 def catch_up(

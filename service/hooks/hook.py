@@ -17,13 +17,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from treering.errors import InvalidInput
+from treering.errors import InvalidInput, TreeringError
 from treering.service.base import limits
 from treering.service.base.address import find_address
 from treering.service.base.build import installed_build
 from treering.service.base.home import Home, create_data_folder
 from treering.service.base.project_name import current_project, locate_repository, project_root
 from treering.service.base.server_url import remote_server, remote_url, without_token
+from treering.service.base.work_line import folder_below_root
+from treering.service.client.branch_reports import BranchWatch
 from treering.service.hooks import agent_tools, payloads
 from treering.service.hooks.call_screen import is_capture_off, screened
 from treering.service.hooks.light_http import post_local, post_remote
@@ -36,6 +38,8 @@ from treering.service.local.imported_repositories import RepositoryFiles, common
 _WAIT_SECONDS, _EXIT_SECONDS = 1.5, 1.8
 # How long the first edit of a file may wait for the service.
 _EDIT_SECONDS = 1.0
+# How long git may take to tell what became of branches. A process of its own does what takes longer.
+_BRANCH_SECONDS = 0.5
 # A shell that ends in `exec` hands its own age on, so no more than this is put down to starting up.
 _START_UP_SECONDS = 0.6
 # For the connection to a server, its TLS handshake and the way back.
@@ -48,6 +52,7 @@ _START_SERVICE = (
     "Launcher(Home()).start()"
 )
 _SEND_OUTBOX = "from treering.service.hooks.outbox_sender import main; main()"
+_SETTLE_BRANCHES = "from treering.service.hooks.catch_up import settle_branches; settle_branches()"
 _CATCH_UP = "from treering.service.hooks.catch_up import main; main()"
 
 
@@ -105,6 +110,8 @@ class _Hook:
                 else:
                     self._handle_local(call, Home())
             finally:
+                if not payloads.takes_context(call):
+                    self._settle_branches(call, self._project or current_project(call.cwd), None)
                 if call.moment != "edit" and not is_off:
                     self._keep_current(call, Home())
 
@@ -165,6 +172,7 @@ class _Hook:
     def _inject(self, call: HookCall, files: SessionFiles, post: Callable[..., Any], **time_limit: float) -> None:
         """Asks the service what to add to the agent's context, and makes that the reply."""
         request = {"session": call.session, "project": files.project, "line": files.line, **time_limit}
+        self._settle_branches(call, files.project, post)
         if call.moment == "edit":
             self._inject_for_edit(call, files, post, request | _reader_of(call))
             return
@@ -174,7 +182,8 @@ class _Hook:
         request |= {"opening": opening, "prompt": prompt}
         tools = agent_tools.tools_of(call.agent, call.cwd) if opening and not self._is_off else None
         # Cursor shows a hook's message only when the hook blocks the prompt.
-        newest = {"tools": tools, "notices": call.agent != "cursor", "log": not self._is_off}
+        newest: dict[str, object] = {"tools": tools, "notices": call.agent != "cursor", "log": not self._is_off}
+        newest |= {"folder": below} if (below := folder_below_root(call.cwd)) else {}
         answer = self._ask(post, request, _reader_of(call), newest)
         self._reply = payloads.reply(
             call.agent, call.event, answer["text"], agent_tools.runnable(answer.get("notice", ""))
@@ -192,6 +201,22 @@ class _Hook:
             if not later:
                 raise
         return self._ask(post, request, *later[:-1])
+
+    def _settle_branches(self, call: HookCall, project: str, post: Callable[..., Any] | None) -> None:
+        """Reports merged and deleted branches before the agent is told anything, or without `post` only notes them."""
+        if call.moment == "edit" or (watch := BranchWatch.of(Home(), call.cwd)) is None:
+            return
+        deadline = min(time.monotonic() + _BRANCH_SECONDS, self._deadline - _BRANCH_SECONDS)
+        try:
+            if post:
+                send = partial(post, "/branches", deadline=deadline)
+                watch.report(send, project, recheck=call.moment == "start", deadline=deadline)
+            else:
+                watch.note(deadline)
+        except TimeoutError:
+            _run_detached(_SETTLE_BRANCHES, call.cwd, project)
+        except (TreeringError, OSError) as error:  # an older server, or a token that only reads
+            _log(f"branches were not reported: {error}")
 
     def _inject_for_edit(
         self, call: HookCall, files: SessionFiles, post: Callable[..., Any], request: Mapping[str, object]

@@ -13,9 +13,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
+from treering.graph import globs
 from treering.graph.callers import caller
 from treering.graph.model import Memory
 from treering.graph.reader import Reader
+from treering.service.memories.file_sources import source_keys
 
 Change = Literal["changed", "gone"]
 _LARGEST_BYTES = 16 * 2**20
@@ -51,14 +53,19 @@ def changed_files(memory: Memory, root: str) -> dict[str, Change]:
 
 
 def memories_naming(reader: Reader, path: str, projects: Iterable[str]) -> list[Memory]:
-    """Returns the current memories that name a file, or a file in a folder. A bare name matches anywhere."""
+    """Returns the current memories that name a path or are limited to it. A bare name matches anywhere."""
     wanted = path.casefold()
 
     def fits(named: str) -> bool:
         return f"/{named}".endswith(f"/{wanted}") or wanted.endswith(f"/{named}") or named.startswith(f"{wanted}/")
 
+    def governs(memory: Memory) -> bool:
+        """A folder's rules file may have dozens of rules, so those are left to the ranking."""
+        return not source_keys(memory) and any(globs.holds(glob, path) for glob in memory.paths)
+
     found = (memory for project in projects for memory in reader.with_files(project))
-    return [m for m in found if any(fits(named.casefold()) for named in m.files) and reader.is_current(m.id)]
+    naming = (m for m in found if any(fits(named.casefold()) for named in m.files) or governs(m))
+    return [memory for memory in naming if reader.is_current(memory.id)]
 
 
 def _digest(path: str, root: str) -> str | None:

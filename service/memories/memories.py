@@ -18,7 +18,7 @@ from treering.service.memories.copies import copies_of
 from treering.service.memories.lifecycle import Lifecycle
 from treering.service.memories.pagination import matches_filter, paginate
 from treering.service.memories.views import MemoryViews
-from treering.service.memories.write import add_memory, file_fields, link_given, revise
+from treering.service.memories.write import add_memory, file_fields, link_given, relabel, repeats, revise
 from treering.service.schemas.memories import (
     MemoryEdit,
     MemoryList,
@@ -88,7 +88,7 @@ class Memories:
             check_editable(memory)
             if change.priority == "P0" and memory.archived:
                 self.lifecycle.restore(tx, memory)
-            tx.memory(memory.id, **change.model_dump(exclude={"project"}, exclude_none=True))
+            relabel(tx, memory, change)
         return self.get(memory.id)
 
     def use(self, name: str, project: str | None = None) -> MemoryView:
@@ -178,7 +178,7 @@ class Memories:
 
     def _add_or_reinforce(self, tx: Transaction, new: NewMemory) -> tuple[Memory, bool]:
         """Words that are stored already reinforce that memory, unless they are a turn or have their own `ref`."""
-        twins = [] if new.thread else tx.reader.with_text(new.project, new.text)
+        twins = [] if new.thread else [m for m in tx.reader.with_text(new.project, new.text) if repeats(tx, new, m)]
         twin = next((m for m in twins if new.ref in (None, m.ref) and new.heading in (None, m.heading)), None)
         if twin is None:
             return add_memory(tx, new), False

@@ -42,6 +42,7 @@ def matches_filter(memory: Memory, wanted: MemoryFilter) -> bool:
         and wanted.priority in (None, memory.priority)
         and wanted.author in (None, memory.author)
         and wanted.thread in (None, memory.thread)
+        and wanted.personal in (None, memory.personal)
         and wanted.tag in (None, *memory.tags)
         and (wanted.since is None or memory.created_at >= wanted.since)
         and (wanted.until is None or memory.created_at <= wanted.until)

@@ -91,6 +91,8 @@ class Reviews:
             fields = {
                 name: getattr(chosen, name) for name in ("text", "heading", "kind", "certainty", "priority", "tags")
             }
+            fields |= {"personal": chosen.personal, "owner": chosen.owner}
+            group = [memory for memory in group if memory.personal or not chosen.personal]
             shared = tx.memory(None, project=GLOBAL, author=tx.author, **fields)
             for memory in group:
                 rules.supersede(tx, memory, shared, "it holds for every project")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from difflib import SequenceMatcher
 from typing import Any
 
 from treering.embeddings.terms import terms
 from treering.errors import Conflict
-from treering.graph import chain, rules
+from treering.graph import chain, reach, rules
 from treering.graph.model import Memory
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
@@ -25,7 +25,6 @@ from treering.service.text.sanitize import clean
 from treering.service.text.statements import statement_features
 
 _PLACE = ("project", "heading", "kind", "priority", "tags", "files", "event", "role")
-_REACH = ("paths", "branch", "personal", "owner")
 _ONE_SITTING = timedelta(minutes=30)
 _STATEMENT_CHARS = 500
 _TYPO = 0.8
@@ -35,7 +34,7 @@ _REFERS_BACK = re.compile(r"(?:and |but )?(?:it|its|it's)\b|[它其]", re.IGNORE
 
 def place_of(old: Memory) -> dict[str, Any]:
     """Returns the fields that a new version takes over from the old one."""
-    return {name: getattr(old, name) for name in (*_PLACE, *_REACH)}
+    return {name: getattr(old, name) for name in (*_PLACE, *reach.FIELDS)}
 
 
 def supersede(tx: Transaction, old: Memory, new: Memory, reason: str, carried: Container[str] = ()) -> None:
@@ -51,7 +50,9 @@ def supersede(tx: Transaction, old: Memory, new: Memory, reason: str, carried: C
     closed = close_with(tx, old, new, (m for m in (*copies, *brought) if m.id not in carried))
     for memory in old, *closed:
         if memory.text not in new.text or changed:
-            close_with(tx, old, new, turn_quotes.update(tx, memory))
+            # Teammates' turns may quote what is shared, although the writer cannot read them.
+            with nullcontext() if memory.personal or new.personal else tx.unrestricted():
+                close_with(tx, old, new, turn_quotes.update(tx, memory))
     if changed and (event := chain.decided_in(reader, old)):
         _reject(tx, old, event, reason)
 
@@ -169,6 +170,6 @@ def _reject(tx: Transaction, old: Memory, event_id: str, reason: str) -> None:
         return
     choice = claims.claim_of(old.text).strip(" ,.，。") or old.text
     text = clean(f"{choice}: {truncate(reason, _STATEMENT_CHARS)}")
-    fields = {name: getattr(old, name) for name in ("project", "certainty", "ref", *_REACH)}
+    fields = {name: getattr(old, name) for name in ("project", "certainty", "ref", *reach.FIELDS)}
     own = {"kind": "decision", "event": event_id, "role": "rejected", "author": tx.author, "retracted": False}
     tx.link("about", tx.memory(rejection_id(old), text=text, **fields, **own).id, event_id)

@@ -6,23 +6,44 @@ import posixpath
 from collections.abc import Container
 from typing import Any
 
-from treering.graph import lookup
+from treering.errors import InvalidInput
+from treering.graph import lookup, reach
 from treering.graph.model import GLOBAL, Memory
 from treering.graph.transaction import Transaction
 from treering.service.memories import file_refs, supersession
-from treering.service.schemas.memories import NewMemory
+from treering.service.schemas.memories import MemoryEdit, NewMemory
 
 
 def add_memory(tx: Transaction, new: NewMemory, memory_id: str | None = None) -> Memory:
     """Stores a memory with its edges, even if the same text is stored already."""
     previous = tx.reader.last_in_thread(new.project, new.thread) if new.thread else None
     fields = new.model_dump(exclude={"about", "links", "root"}) | file_fields(tx, new)
-    fields["personal"] = bool(new.personal)
+    fields["personal"] = is_personal(new)
     memory = tx.memory(memory_id, **fields | {"author": new.author or tx.author, "heading": new.heading or ""})
     link_given(tx, memory, new)
     if previous:
         tx.link("follows", memory.id, previous)
     return memory
+
+
+def is_personal(new: NewMemory) -> bool:
+    """Tells whether a new memory stays with its author. A preference does unless it says otherwise."""
+    return new.kind == "preference" if new.personal is None else new.personal
+
+
+def repeats(tx: Transaction, new: NewMemory, stored: Memory) -> bool:
+    """Tells whether a new memory with a stored one's words is for the same people and places."""
+    limits = reach.reach_of(stored)
+    people = {None: (None, tx.writer.person), True: (tx.writer.person,), False: (None,)}[new.personal]
+    return limits.only_for in people and (limits.branch, {*limits.paths}) == (new.branch, {*new.paths})
+
+
+def relabel(tx: Transaction, memory: Memory, change: MemoryEdit) -> Memory:
+    """Changes a memory's labels and reach."""
+    if reach.is_turn(memory) and change.personal is False:
+        raise InvalidInput(f"{memory.id} is a turn of a session, which is never shared.", "Remember what it says.")
+    changes = change.model_dump(exclude={"project"}, exclude_none=True)
+    return tx.memory(memory.id, **changes | ({"branch": None} if change.branch == "" else {}))
 
 
 def revise(tx: Transaction, old: Memory, reason: str, *, carried: Container[str] = (), **given: object) -> Memory:

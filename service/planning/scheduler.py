@@ -55,9 +55,8 @@ class Scheduler:
                 Alternative(**views.event_brief(reader, event).model_dump(), unblocks=unblocks[event.id])
                 for event in others[:_ALTERNATIVES]
             ]
-        pack = self.retriever.recall(
-            RecallQuery(task=best.id, project=best.project, budget=query.budget, peek=query.peek)
-        )
+        asked = query.model_dump(include={"budget", "peek", "folder", "branch"})
+        pack = self.retriever.recall(RecallQuery(task=best.id, project=best.project, **asked))
         return Next(event=view, unblocks=unblocks[best.id], pack=pack, alternatives=alternatives, note=note)
 
     def _llm_places(self, project: str | None) -> tuple[dict[str, int], str]:

@@ -33,6 +33,7 @@ def lessons_elsewhere(ranking: Ranking, project: str, private: Sequence[str]) ->
     lessons: list[Memory] = []
     for memory in current:
         learnt = memory.kind == "lesson" and memory.project in others and not document_of(memory)
+        learnt = learnt and not (memory.paths or memory.branch)
         if learnt and memory.text not in known and not reader.challengers(memory.id):
             lessons.append(memory)
             known.append(memory.text)

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import islice
 
 from treering.graph.model import Event, Memory
+from treering.graph.reach import place, working_at
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.memories.file_sources import document_of
 from treering.service.memories.lifecycle import LEADING_HITS, Lifecycle
@@ -20,6 +21,7 @@ from treering.service.recall.history.ranking import rank_history
 from treering.service.recall.marks import RankingMark
 from treering.service.recall.other_projects import lessons_elsewhere
 from treering.service.recall.pack import fit_to_budget, hits_for_budget
+from treering.service.recall.places import place_of
 from treering.service.recall.query import parse_query
 from treering.service.recall.rank import QueryTarget, rank
 from treering.service.recall.relevance import relevant
@@ -132,7 +134,9 @@ class Retriever:
         self.lifecycle.run_daily_decay()
         self.linker.flush()
         marks = None if as_of else self.marks()
-        with self.snapshots.as_of(as_of) as source:
+        file = request.file if isinstance(request, RecallQuery) else None
+        where = place.get() or place_of(text, folder=request.folder, branch=request.branch, file=file)
+        with working_at(where), self.snapshots.as_of(as_of) as source:
             query = parse_query(source, self.indexer, text, request, ids_must_exist=isinstance(request, RecallQuery))
             with source.read() as snapshot:
                 ranking, task = rank(snapshot, query, wanted, marks)

@@ -12,6 +12,7 @@ from treering.graph import rules, staleness
 from treering.graph.chain import abandonment_reason, is_side_effect
 from treering.graph.commits import body_of, is_commit, subject_of
 from treering.graph.model import GLOBAL, Event, Memory, Role
+from treering.graph.reach import limits_note
 from treering.service.memories import file_refs, views
 from treering.service.memories.file_sources import STATUS_MARK, document_of
 from treering.service.recall.candidates import Candidate, Ranking
@@ -128,7 +129,7 @@ class ItemRenderer:
         else:
             text, whole, fragment = self._memory(node, entry, detail)
             warnings, marks = self._warnings(node, entry, detail, present), self._marks(node, entry)
-            text, whole = text + warnings, whole and not warnings
+            text, whole = text + limits_note(node) + warnings, whole and not warnings
         if node.project != self._home:
             marks.append(f"@{truncate(node.project, 40).replace(']', ')')}")
         # Both `git show` and `treering show` take a commit's short hash.

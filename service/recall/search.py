@@ -71,6 +71,9 @@ def _hit(ranking: Ranking, node: Event | Memory, score: float, why: str, *, weak
         created_at=node.created_at,
         superseded_by=edge.source if edge else None,
         replaces=views.replaced_versions(reader, list(reader.walks.older(node.id))[:10]) if memory else [],
+        paths=list(memory.paths) if memory else [],
+        branch=memory.branch if memory else None,
+        personal=bool(memory and memory.personal),
         why=why,
         weak=weak,
     )

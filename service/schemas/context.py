@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from treering.service.base import limits
 from treering.service.schemas.common import Reply, Request
-from treering.service.schemas.fields import Budget, Name, Prose, Title
+from treering.service.schemas.fields import Budget, Name, ProjectPath, Prose, Title
 from treering.service.schemas.sessions import MOST_MESSAGES
 
 
@@ -18,7 +18,9 @@ class InjectionRequest(Request):
     session: Name
     project: Name
     line: Prose | None = None
-    """The line of work whose hand-off is wanted."""
+    """The line of work whose hand-off is wanted: a worktree's path, `@` and its branch."""
+    folder: ProjectPath | None = None
+    """The working folder, from the project's root."""
     opening: Literal["start", "resume", "compact"] | None = None
     """Asks for the rules, the hand-off and the current event. Except on `resume`, nothing counts as shown any more."""
     prompt: Prose = ""
@@ -86,6 +88,8 @@ class ContextQuery(Request):
     agent: Name | None = None
     line: Name | None = None
     """The line of work whose hand-off a new session starts from."""
+    folder: ProjectPath | None = None
+    """The working folder, from the project's root."""
     peek: bool = False
     """Read without reinforcing."""
 

@@ -38,6 +38,19 @@ class Sync(Request):
         Field(max_length=sync_folder.MOST_FILES),
     ] = Field(default_factory=dict)
     """The content of each file in `.treering/`, by its path within that folder."""
+    dry_run: bool = False
+    """Report what would happen, and change nothing."""
+
+
+class Outgoing(Reply):
+    """A record that a sync writes into the repository."""
+
+    id: str
+    what: str
+    """A memory's kind, or `event`, `goal`, `supersession`, `forgotten` or `withdrawn`."""
+    text: str
+    fields: list[str] = Field(default_factory=list)
+    """Those that changed, if the record was shared before."""
 
 
 class Settled(Reply):
@@ -57,6 +70,14 @@ class SyncReport(Reply):
     forgotten: int = 0
     write: dict[str, str] = Field(default_factory=dict)
     """The files that the repository lacks."""
+    outgoing: list[Outgoing] = Field(default_factory=list)
+    """What those files say."""
+    personal: int = 0
+    """How many of the caller's memories stay because they are personal."""
+    unmerged: int = 0
+    """How many stay until their branch is merged."""
+    turns: int = 0
+    """How many turns of sessions stay."""
     remove: list[str] = Field(default_factory=list)
     """The files that hold forgotten text."""
     conflicts: list[Settled] = Field(default_factory=list)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import posixpath
+import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -55,6 +57,17 @@ def _urgency(value: Any) -> Any:
     return value.strip().lstrip("Pp") if isinstance(value, str) else value
 
 
+def _inside_project(path: str) -> str:
+    tidy = posixpath.normpath(path)
+    if re.match(r"[/~]|[A-Za-z]:[/\\]|\.\.(?:/|$)", tidy) or "\\" in tidy:
+        raise ValueError(f"{path[:80]!r} does not start at the project's root; write it like packages/web")
+    return tidy
+
+
+def _limiting(paths: list[str]) -> list[str]:
+    return [] if {".", "*", "**", "**/*"}.intersection(paths) else list(dict.fromkeys(paths))
+
+
 def describe(errors: Sequence[Mapping[str, Any]]) -> str:
     """Returns pydantic's errors as a sentence that names each field."""
     faults = []
@@ -86,6 +99,10 @@ Question = Annotated[
 Texts = Annotated[list[Text], Field(max_length=limits.LIST_ITEMS, fail_fast=True), Many]
 Titles = Annotated[list[Title], Field(max_length=limits.LIST_ITEMS, fail_fast=True), Many]
 Names = Annotated[list[Name], Field(max_length=limits.LIST_ITEMS, fail_fast=True), Many]
+ProjectPath = Annotated[Name, AfterValidator(_inside_project)]
+Paths = Annotated[
+    list[ProjectPath], Field(max_length=limits.LIST_ITEMS, fail_fast=True), Many, AfterValidator(_limiting)
+]
 Time = Annotated[datetime, BeforeValidator(parse_time), AfterValidator(_aware)]
 Since = Annotated[datetime, BeforeValidator(lambda value: parse_bound(value)), AfterValidator(_aware)]
 Until = Annotated[datetime, BeforeValidator(lambda value: parse_bound(value, end=True)), AfterValidator(_aware)]

@@ -18,6 +18,7 @@ from treering.service.schemas.fields import (
     Lower,
     Name,
     Names,
+    Paths,
     Priority,
     PublicText,
     Since,
@@ -64,7 +65,7 @@ class NewMemory(Request):
     """The project's folder, to which `files` are relative. It is remembered."""
     heading: Title | None = None
     """A title, by which `[[links]]` find it."""
-    paths: Titles = []
+    paths: Paths = []
     """Limits it to these folders, files or globs, which start at the project's root."""
     branch: Name | None = None
     """Limits it to this branch, until that is merged."""
@@ -85,6 +86,11 @@ class MemoryEdit(InProject):
     certainty: Certainty | None = None
     priority: Priority | None = None
     tags: Names | None = None
+    paths: Paths | None = None
+    """An empty list lifts the limit."""
+    branch: Name | Literal[""] | None = None
+    """An empty name lifts the limit."""
+    personal: bool | None = None
 
 
 class Supersession(InProject):
@@ -123,6 +129,7 @@ class MemoryFilter(Read):
     since: Since | None = None
     """A time, a day, `today`, `yesterday`, or a span back from now such as `3d`. Without an offset it is in UTC."""
     until: Until | None = None
+    personal: bool | None = None
 
 
 class MemoryQuery(Page, MemoryFilter):
@@ -161,7 +168,7 @@ class MemoryView(Reply):
     personal: bool = False
     """It stays with its author."""
     owner: str | None = None
-    """The name of the token whose personal memory it is."""
+    """The name of the token whose personal memory, or whose branch, it is."""
     about: list[str]
     links: list[str]
     """What it links to, by `links` or in its text."""

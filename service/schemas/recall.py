@@ -12,14 +12,23 @@ from treering.service.base import limits
 from treering.service.schemas.briefs import EventBrief, Replaced
 from treering.service.schemas.common import Read, Reply, comma_separated
 from treering.service.schemas.events import EventView
-from treering.service.schemas.fields import Budget, Lower, PageSize, Question, Title, Until
+from treering.service.schemas.fields import Budget, Lower, Name, PageSize, ProjectPath, Question, Title, Until
 from treering.service.schemas.memories import MemoryFilter
 
 Scope = Annotated[Literal["project", "global", "all"], Lower]
 RankingStage = Literal["keyword", "vector", "structure", "graph", "supersede", "diversity", "gate"]
 
 
-class ScopedRead(Read):
+class PlacedRead(Read):
+    """A read by someone who may say where they work. What is limited to another place is then left out."""
+
+    folder: ProjectPath | None = None
+    """The working folder, from the project's root."""
+    branch: Name | None = None
+    """The branch that is checked out."""
+
+
+class ScopedRead(PlacedRead):
     """The base of recall and search."""
 
     scope: Scope = "project"
@@ -65,7 +74,7 @@ class RecallQuery(ScopedRead):
         return query | {"task": query["file"]} if isinstance(query, dict) and asks_for_file else query
 
 
-class NextQuery(Read):
+class NextQuery(PlacedRead):
     """Asks for the next event to work on."""
 
     budget: Budget = limits.DEFAULT_BUDGET
@@ -94,6 +103,11 @@ class Hit(Reply):
     why: str
     archived: bool = False
     """Then `text` is its essence, and `restore` brings it back whole."""
+    paths: list[str] = []
+    """If there are any, it holds only there."""
+    branch: str | None = None
+    """It holds only on this branch."""
+    personal: bool = False
     weak: bool = False
     """Among the nearest, but too far to be put in a pack."""
 

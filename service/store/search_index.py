@@ -17,10 +17,12 @@ from treering.embeddings.columns import Column
 from treering.embeddings.encoder import Vectors
 from treering.embeddings.hybrid_index import HybridIndex, Mask, Selection, passage_key
 from treering.embeddings.terms import is_cjk, terms
+from treering.graph.access_filter import hidden_reaches
 from treering.graph.callers import caller
 from treering.graph.commits import is_commit
 from treering.graph.lookup import SHORT_ID_CHARS
 from treering.graph.model import GLOBAL, Event, Memory
+from treering.graph.reach import EVERYWHERE, FIELDS, reach_of
 from treering.graph.reader import Reader
 from treering.graph.records import Op
 from treering.service.text import turn_features
@@ -108,6 +110,8 @@ class SearchIndex:
         self.threads: dict[Hashable, int] = {}
         self.writers: defaultdict[str, dict[str, bool]] = defaultdict(dict)  # by project; True if they speak in threads
         self.project = Column(np.int32)  # NONE once the slot is given up
+        self._reaches: dict[Hashable, int] = {}
+        self._reach = Column(np.int32)
         self._short_id = Column(np.int64)  # its hash
         self.is_event = Column(np.bool_)
         self.is_produced = Column(np.bool_)  # by an event
@@ -130,6 +134,9 @@ class SearchIndex:
         """Brings the index up to date with a committed write."""
         self._refresh(self._reworded(ops))
         for op in ops:
+            if op.get("type") == "memory" and op["id"] in self.slots and not op["set"].keys().isdisjoint(FIELDS):
+                self._reach[self.slots[op["id"]]] = _code(self._reaches, reach_of(self._reader.memory(op["id"])))
+                self._scopes.clear()
             if op.get("relation") == "depends_on" and op["target"] in self.slots:
                 self.dependants[self.slots[op["target"]]] = len(self._reader.sources("depends_on", op["target"]))
 
@@ -157,13 +164,15 @@ class SearchIndex:
 
     def scope(self, project: str | None, scope: str) -> SearchScope:
         """Returns the slots of a project and `global`, of `global` or of all, within what the caller may read."""
-        readable = caller.get().readable
-        if (key := (project, scope, readable)) not in self._scopes:
+        readable, hidden = caller.get().readable, hidden_reaches(self._reader)
+        if (key := (project, scope, readable, hidden)) not in self._scopes:
             if len(self._scopes) >= _REMEMBERED_SCOPES:
                 self._scopes.clear()
             mask = self._mask(project, scope) & ~self.is_commit.values
             if readable is not None:
                 mask &= np.isin(self.project.values, [self.projects.get(name, NONE - 1) for name in readable])
+            if hidden:
+                mask &= ~np.isin(self._reach.values, [self._reaches.get(reach, NONE) for reach in hidden])
             self._scopes[key] = SearchScope(self, self.passages.select(mask))
         return self._scopes[key]
 
@@ -244,6 +253,7 @@ class SearchIndex:
         self.ids.append(node.id)
         memory = node if isinstance(node, Memory) else None
         self.project.append(_code(self.projects, node.project))
+        self._reach.append(_code(self._reaches, reach_of(memory) if memory else EVERYWHERE))
         self._short_id.append(hash(node.id[:SHORT_ID_CHARS]))
         self.is_event.append(memory is None)
         self.is_produced.append(bool(memory and memory.event))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from treering.graph import reach
 from treering.graph.access_filter import visible
 from treering.graph.point_in_time import state_at
 from treering.graph.reader import Reader
@@ -53,5 +54,10 @@ class Snapshots:
             return
         with self.store.read():
             past = state_at(self.store.journal.history(), moment)
+            # What is personal or limited now is so in its past too.
+            for then in list(past.memories.values()):
+                if (now := self.store.state.find_memory(then.id)) and reach.reach_of(now) != reach.reach_of(then):
+                    limits = {name: getattr(now, name) for name in reach.FIELDS}
+                    past.apply({"op": "put", "type": "memory", "id": then.id, "set": limits})
             index = self.index.only(filter(past.node, past.node_ids()))
             yield replace(self, index=index, links=LinkIndex(past), history=self.history.for_past(past), past=past)

@@ -99,7 +99,8 @@ def test_its_notes_and_sessions_are_not_taken_for_news(opened):
     messages = [{"role": "user", "content": "Add a retry to the mail sender."}, {"role": "assistant", "content": said}]
     api.post("/sessions/s1/messages", project="shop", agent="claude", messages=messages)
     assert (api.get("/memories")["total"], api.get("/events")["total"]) == before
-    assert api.app.home.journal.read_bytes().startswith(journal)
+    # Its turns have been marked as personal, which only the header's format and a further record tell.
+    assert api.app.home.journal.read_bytes().partition(b"\n")[2].startswith(journal.partition(b"\n")[2])
     with api.app.store.read():
         assert "edit notes" not in {entry["action"] for entry in api.app.store.journal.history()}
 

@@ -18,6 +18,7 @@ from treering.service.cli.arguments import (
     split_commas,
 )
 from treering.service.cli.command import CommandContext, UsageError, command
+from treering.service.cli.reach_options import REACH, reach_fields
 from treering.service.client.session import without_none
 from treering.service.client.transport import Json
 
@@ -30,7 +31,7 @@ _EVENT_FIELDS = (
     TAGS,
     argument("--ref", help="your own key for it"),
 )
-_MEMORY_LABELS = {"kind", "certainty", "priority", "tags"}
+_MEMORY_LABELS = {"kind", "certainty", "priority", "tags", "paths", "branch", "personal"}
 _DEPENDENCY_VERBS = {"add": "PUT", "remove": "DELETE", "rm": "DELETE"}
 
 
@@ -50,22 +51,23 @@ def add(context: CommandContext, args: Namespace) -> None:
         context.terminal.hint(f"This {standing}, so no event was added. --force adds one anyway.")
 
 
-@command(NAME, argument("--title", help="the event's new title"), *_EVENT_FIELDS, KIND, CERTAINTY)
+@command(NAME, argument("--title", help="the event's new title"), *_EVENT_FIELDS, KIND, CERTAINTY, *REACH)
 def edit(context: CommandContext, args: Namespace) -> None:
-    """Change an event, or a memory's kind, certainty, priority or tags.
+    """Change an event, or a memory's kind, certainty, priority, tags or reach.
 
     A list that is given replaces the old one, and an empty value ("") clears a field.
     A memory's text is changed with `treering supersede`.
     """
     changes = _event_fields(context, args) | without_none(title=args.title, kind=args.kind, certainty=args.certainty)
+    changes |= (reach := reach_fields(context, args))
     if not changes:
         raise UsageError(
             "No change is given.", "See `treering edit --help`; `treering supersede` changes a memory's text."
         )
     path = context.session.path(args.name)
     is_event = path.startswith("/events")
-    if misplaced := changes.keys() & {"kind", "certainty"} if is_event else changes.keys() - _MEMORY_LABELS:
-        option = min(misplaced).replace("_", "-")
+    if misplaced := changes.keys() & {"kind", "certainty", *reach} if is_event else changes.keys() - _MEMORY_LABELS:
+        option = min(misplaced).replace("_", "-").replace("paths", "path")
         raise UsageError(f"{'An event' if is_event else 'A memory'} has no --{option}.", "See `treering edit --help`.")
     if not is_event:
         changes |= without_none(priority=memory_priority(args.priority))

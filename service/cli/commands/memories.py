@@ -20,6 +20,8 @@ from treering.service.cli.arguments import (
     split_commas,
 )
 from treering.service.cli.command import CommandContext, UsageError, command
+from treering.service.cli.reach_options import REACH, reach_fields
+from treering.service.client import workplace
 from treering.service.client.transport import Json
 from treering.service.text.times import in_local_zone
 
@@ -43,15 +45,22 @@ _LABELS = (
     argument("--heading", help="a title, by which [[links]] find it"),
     argument("--thread", help="memories with one thread follow each other"),
     argument("--source", help="where it comes from"),
+    *REACH,
     argument("-g", "--global", dest="everywhere", action="store_true", help="for all projects"),
 )
 def remember(context: CommandContext, args: Namespace) -> None:
-    """Store a fact, decision, constraint, preference, lesson or note."""
-    session = context.session
+    """Store a fact, decision, constraint, preference, lesson or note.
+
+    Words such as "in this package" and "on this branch" limit it, unless --path or --branch says otherwise.
+    """
+    session, project = context.session, "global" if args.everywhere else context.project
+    text = context.text(args.words, "text", implied_stdin=True)
+    reach = workplace.limits_said(session, text, project) | reach_fields(context, args)
     memory = session.post(
         "/memories",
-        text=context.text(args.words, "text", implied_stdin=True),
-        project="global" if args.everywhere else context.project,
+        text=text,
+        project=project,
+        **{name: value for name, value in reach.items() if value not in ("", [])},
         about=[session.resolve(name, "event") for name in args.about or []],
         links=[session.resolve(name, "memory") for name in args.link or []],
         **session.rooted(

@@ -11,6 +11,7 @@ from treering.service.cli import views
 from treering.service.cli.arguments import AGENT, BUDGET, PEEK, agent_name, flag, user_name
 from treering.service.cli.command import CommandContext, command
 from treering.service.cli.output import paint
+from treering.service.client import workplace
 from treering.service.client.transport import Json
 
 
@@ -20,13 +21,14 @@ def next_(context: CommandContext, args: Namespace) -> None:
     # Two unnamed agents of one user must not pass for each other.
     agent = agent_name(args) or f"{user_name()}#{os.getpid()}"
     lost: set[str] = set()
+    where = workplace.here(context.session, context.project) | {"budget": args.budget}
     while True:
-        found = context.session.get("/next", project=context.project, budget=args.budget, peek=args.peek)
+        found = context.session.get("/next", project=context.project, peek=args.peek, **where)
         if not (args.claim and found["event"]):
             break
         try:
             found["event"] = context.session.post(f"/events/{found['event']['id']}/claim", agent=agent)
-            found["pack"] = context.session.get("/recall", task=found["event"]["id"], budget=args.budget, peek=True)
+            found["pack"] = context.session.get("/recall", task=found["event"]["id"], peek=True, **where)
             break
         except Conflict:  # another agent was quicker, so take the next one
             if found["event"]["id"] in lost:

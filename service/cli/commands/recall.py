@@ -11,6 +11,7 @@ from treering.service.cli import views
 from treering.service.cli.arguments import BUDGET, PEEK, SCOPE, SCOPE_ALL, argument, flag
 from treering.service.cli.command import CommandContext, command
 from treering.service.cli.output import paint
+from treering.service.client import workplace
 from treering.service.client.transport import Json
 from treering.service.text.times import in_local_zone
 
@@ -27,12 +28,16 @@ from treering.service.text.times import in_local_zone
     flag("--explain", help="also say why each item is there, and what was left out"),
 )
 def recall(context: CommandContext, args: Namespace) -> None:
-    """Print the rules, decisions, rejected options and related knowledge for a task, as Markdown."""
+    """Print the rules, decisions, rejected options and related knowledge for a task, as Markdown.
+
+    What is limited to another folder or branch than this one is left out, unless --scope is all.
+    """
     words, root = [args.task, *args.words] if args.task else args.words, project_root()
     file = os.path.relpath(os.path.realpath(args.file), root) if args.file and os.path.exists(args.file) else args.file
     task = None if file and not words else context.text(words, "task", implied_stdin=True)
-    pack = context.session.post(
-        "/recall",
+    pack = workplace.recall_at(
+        context.session,
+        {} if args.scope == "all" else workplace.here(context.session, context.project),
         task=task,
         **context.session.rooted(file=file, root=None if context.named_project else root),
         as_of=in_local_zone(args.as_of, end=True),

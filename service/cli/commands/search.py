@@ -20,6 +20,7 @@ from treering.service.cli.arguments import (
 )
 from treering.service.cli.command import CommandContext, command
 from treering.service.cli.output import paint
+from treering.service.client import workplace
 from treering.service.client.transport import Json
 from treering.service.text.times import local_period
 
@@ -49,6 +50,7 @@ def search(context: CommandContext, args: Namespace) -> None:
     filters = local_period({name: getattr(args, name) for name in _FILTERS}) | {
         "priority": memory_priority(args.priority)
     }
+    filters |= {} if args.scope == "all" else workplace.here(context.session, context.project)
     result = context.session.get(
         "/search", q=query, project=context.project, scope=args.scope, limit=args.limit, peek=args.peek, **filters
     )
@@ -66,6 +68,7 @@ def _hit_lines(hit: Json, project: str) -> Iterator[str]:
         hit["kind"] or hit["type"],
         hit["created_at"][:10],
         hit["ref"],
+        *views.reach_notes(hit),
         hit["archived"] and "archived",
         hit["weak"] and "weak match",
         hit["project"] != project and f"in {hit['project']}",

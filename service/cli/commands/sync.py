@@ -12,19 +12,22 @@ from treering.errors import InvalidInput, LimitExceeded
 from treering.service.base import limits, sync_folder
 from treering.service.base.project_name import project_root
 from treering.service.base.text_files import decode
+from treering.service.cli.arguments import flag
 from treering.service.cli.command import CommandContext, command
 from treering.service.cli.commands.export import write_file
-from treering.service.cli.views import first_few, plural
+from treering.service.cli.views import first_few, plural, shorten
+from treering.service.client import workplace
 from treering.service.client.transport import Json
 
 _PROBLEMS_SHOWN = 50
 
 
-@command()
+@command(flag("-n", "--dry-run", help="show what would leave and arrive, and change nothing"))
 def sync(context: CommandContext, args: Namespace) -> None:
     """Share the project's memory through its repository: read .treering/, and write what is new here into it.
 
     It runs no git command. Pull, sync, then commit .treering and push.
+    Personal memories and the turns of sessions never leave, and what is limited to a branch waits for its merge.
     The exit code is 1 if a record could not be read or shared. Conflicts are settled, and do not count.
     """
     folder = Path(project_root()) / sync_folder.FOLDER
@@ -32,8 +35,9 @@ def sync(context: CommandContext, args: Namespace) -> None:
         raise InvalidInput(f"{folder} is a link or a file, not a folder.", "Remove it, and sync again.")
     problems: list[Json] = []
     files = dict(_read_change_files(folder, problems))
+    workplace.settle_branches(context.session, context.project)
     try:
-        report = context.session.post("/sync", project=context.project, files=files)
+        report = context.session.post("/sync", project=context.project, files=files, dry_run=args.dry_run or None)
     except LimitExceeded as error:
         raise LimitExceeded(f"{folder} is too large to sync. {error.cause}", "Nothing was changed.") from None
     written = []
@@ -41,28 +45,39 @@ def sync(context: CommandContext, args: Namespace) -> None:
         path = folder / name
         if path.parent.is_symlink() or path.parent.is_file() or os.path.lexists(path):
             problems.append(_problem(name, "Something else is in its place, so it was not written."))
+        elif args.dry_run:
+            written.append(name)
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_file(path, text, 0o666)
             written.append(name)
     removed = report.pop("remove")
-    for name in removed:
+    for name in () if args.dry_run else removed:
         (folder / name).unlink(missing_ok=True)
-    report |= {"written": written, "removed": removed, "problems": problems + report["problems"]}
+    report |= {
+        "dry_run": args.dry_run,
+        "written": written,
+        "removed": removed,
+        "problems": problems + report["problems"],
+    }
     report["dropped"] = [problem for problem in report["problems"] if not _is_stray_file(problem["file"])]
     if not context.terminal.as_json:
         for problem in report["problems"][:_PROBLEMS_SHOWN]:
             context.terminal.warn(f"{problem['file']}: {problem['message']}")
         if (more := len(report["problems"]) - _PROBLEMS_SHOWN) > 0:
             context.terminal.warn(f"{plural(more, 'more problem')}; --json lists them all.")
-    if removed:
+    if removed and not args.dry_run:
         report["warnings"].append("Forgotten text is gone from the files, but git's history has what was committed.")
-    context.reply(report, [_summary(report), *(f"Conflict: {each['message']}" for each in report["conflicts"])])
-    if written or removed:
+    lines = [*_preview(report)] if args.dry_run else [_summary(report)]
+    context.reply(report, [*lines, *(f"Conflict: {each['message']}" for each in report["conflicts"])])
+    if args.dry_run:
+        context.terminal.hint("Nothing was changed. `treering edit ID --personal` keeps a memory here.")
+    elif written or removed:
         context.terminal.hint(f"Commit {sync_folder.FOLDER}/ to share it.")
     if report["dropped"]:
         named = first_few(problem["file"] for problem in report["dropped"])
-        context.terminal.error(f"The sync is incomplete. Dropped: {named}. The rest is synced.")
+        rest = "" if args.dry_run else " The rest is synced."
+        context.terminal.error(f"The sync {'would be' if args.dry_run else 'is'} incomplete. Dropped: {named}.{rest}")
         sys.exit(1)
 
 
@@ -102,3 +117,21 @@ def _summary(report: Json) -> str:
     sent = [f"{plural(len(report[key]), 'file')} {key}" for key in ("written", "removed") if report[key]]
     here, there = ", ".join(received) or "no record changed", ", ".join(sent) or "no file changed"
     return f"Synced {report['project']}: {here} here; {there} in {sync_folder.FOLDER}/."
+
+
+def _preview(report: Json) -> Iterator[str]:
+    yield f"Would be written to {sync_folder.FOLDER}/:" if report["outgoing"] else "Nothing would leave."
+    for each in report["outgoing"]:
+        changed = f" ({', '.join(each['fields'])} changed)" if each["fields"] else ""
+        yield f"  {each['id']}  {each['what']}{changed}  {shorten(each['text'], 400)}".rstrip()
+    if report["removed"]:
+        yield f"Would be removed: {plural(len(report['removed']), 'file')} with forgotten text."
+    if received := [f"{report[key]:,} {key}" for key in ("created", "updated", "forgotten") if report[key]]:
+        yield f"Would arrive: {', '.join(received)}."
+    kept = [
+        report["personal"] and plural(report["personal"], "personal memory", "personal memories"),
+        report["unmerged"] and f"{report['unmerged']:,} on unmerged branches",
+        report["turns"] and plural(report["turns"], "turn"),
+    ]
+    if any(kept):
+        yield f"Stays here: {', '.join(filter(None, kept))}."

@@ -26,7 +26,7 @@ from treering.service.features.admin.store_swap import StopService
 from treering.service.features.notes import Watch
 from treering.service.store.backends import check_postgres_extra
 
-FORMAT = 1
+FORMAT = 2
 # These run a program, send text elsewhere or open a port, so a file from elsewhere does not get to decide them.
 _SWITCHED_OFF = ("llm", "host", "port")
 

@@ -29,7 +29,7 @@ def reset_sync_states(home: Home, state: State) -> Iterator[tuple[str, bytes]]:
             old = _SYNC_STATE.validate_json((home.path / path).read_bytes())
             base = {
                 key: field_digests(values)
-                for key, values in shared_fields(state, project).items()
+                for key, values in shared_fields(state, project, old.base).items()
                 if key in old.base
                 and (
                     values.get("text") == PLACEHOLDER_TEXT or values.get("supersedes", {}).get("reason") == LOST_REASON

@@ -7,7 +7,8 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from treering.graph.chain import own_newest
-from treering.graph.model import Memory
+from treering.graph.model import Memory, new_id
+from treering.graph.reach import limits_note, place, reach_of
 from treering.graph.reader import Reader
 from treering.service.base.home import file_name
 from treering.service.memories import turn_quotes
@@ -43,19 +44,22 @@ class HandoffNote(BaseModel):
     session: str
     line: str = ""
     agent: str = ""
+    owner: str = ""  # the name of the token that captured it, whose alone it is; "" for the store's owner
     at: datetime
     sections: dict[str, list[HandoffItem]] = {}  # each oldest first
 
     @property
     def name(self) -> str:
         """The stem of the hand-off's file names."""
-        return file_name(f"{self.session}@{self.line}" if self.line else self.session)
+        stem = f"{self.session}@{self.line}" if self.line else self.session
+        return file_name(f"{self.owner}:{stem}" if self.owner else stem)
 
 
 def render(store: Store, note: HandoffNote, budget: int) -> str:
     """Returns a hand-off as Markdown. The longest section loses its oldest item until the text fits the budget."""
     with store.read() as reader:
         outdated = _outdated_findings(reader, note)
+        note = _without_other_places(store.state, note)
         sections = {
             name: [text for item in note.sections.get(name, []) if (text := _item_text(reader, item, outdated))]
             for name in _HEADINGS
@@ -81,6 +85,21 @@ def current_version(reader: Reader, memory_id: str) -> Memory | None:
     return own_newest(reader, memory_id) if reader.find_memory(memory_id) else None
 
 
+def _without_other_places(whole: Reader, note: HandoffNote) -> HandoffNote:
+    """Leaves out what quotes a turn that is limited to another branch or folder than the reader's."""
+    if (where := place.get()) is None:
+        return note
+
+    def holds(item: HandoffItem) -> bool:
+        session, key = turn_quotes.session_of(item.source), item.source.rpartition("#")[2]
+        turns = (whole.find_memory(new_id("m", note.project, session, key, role)) for role in ("user", "assistant"))
+        return bool(item.memory) or all(where.admits(reach_of(turn)) for turn in turns if turn)
+
+    return note.model_copy(
+        update={"sections": {name: [*filter(holds, items)] for name, items in note.sections.items()}}
+    )
+
+
 def _outdated_findings(reader: Reader, note: HandoffNote) -> list[str]:
     """Returns the texts of the findings that no longer hold, which the hand-off's other items may quote."""
     found = (reader.find_memory(item.memory or "") for items in note.sections.values() for item in items)
@@ -93,6 +112,6 @@ def _item_text(reader: Reader, item: HandoffItem, outdated: list[str]) -> str:
     for finding in outdated:
         text = turn_quotes.marked(text, finding, holds=False)
     if item.memory:
-        text = memory.text if (memory := current_version(reader, item.memory)) else ""
+        text = memory.text + limits_note(memory) if (memory := current_version(reader, item.memory)) else ""
         text = f"(may have changed) {text}" if memory and reader.conflicts(memory.id) else text
     return cut_end(text, _ITEM_CHARS, trim=False)

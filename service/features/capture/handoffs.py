@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from treering.graph.callers import caller
 from treering.graph.side_files import SideFile, SideFiles
 from treering.service.base.home import Home, file_name
 from treering.service.base.side_files import FolderFiles
@@ -66,19 +67,24 @@ class Handoffs:
                 self._cache |= {project: cached} if cached else {}
             return sorted((each.note for each in cached.values() if each.note), key=lambda note: note.at, reverse=True)
 
+    def _own_notes(self, project: str) -> list[HandoffNote]:
+        """Returns the caller's hand-offs. They quote turns, so nobody else is shown them."""
+        return [note for note in self._notes_of(project) if note.owner == caller.get().person]
+
     def _best(self, projects: Iterable[str], line: str | None, session: str | None) -> HandoffNote | None:
         """Picks that session's own hand-off, else the latest on that line, else the latest of all."""
-        found = (note for project in projects for note in self._notes_of(project))
+        found = (note for project in projects for note in self._own_notes(project))
         return max(found, key=lambda note: (note.session == session, note.line == line, note.at), default=None)
 
     def working_copy(self, project: str, session: str, line: str, at: datetime) -> HandoffNote:
         """Returns a copy of a session's hand-off. A session that is new to a line carries on from the one before it."""
-        on_line = [note for note in self._notes_of(project) if note.line == line]
+        on_line = [note for note in self._own_notes(project) if note.line == line]
         if own := next((note for note in on_line if note.session == session), None):
             return own.model_copy(deep=True)
         last = next((note.model_copy(deep=True) for note in on_line if line and note.at <= at), None)
         sections = last.sections | {"intent": last.sections.get("intent", [])[:1], "state": []} if last else {}
-        return HandoffNote(project=project, session=session, line=line, at=at, sections=sections)
+        owner = caller.get().person
+        return HandoffNote(project=project, session=session, line=line, owner=owner, at=at, sections=sections)
 
     def save(self, note: HandoffNote) -> None:
         """Stores a hand-off and writes its page. A project's oldest are deleted beyond a fixed number."""

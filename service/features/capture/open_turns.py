@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
+from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.side_files import SideFiles
 from treering.service.base.home import file_name
@@ -33,7 +34,8 @@ class OpenTurns:
         whole, folder = list(read), _folder(project)
         if not whole:
             return whole
-        path = f"{folder}/{file_name(session)}"
+        person = caller.get().person  # two people may give their sessions one name
+        path = f"{folder}/{file_name(f'{person}:{session}' if person else session)}"
         with self._files.locked(folder):
             held = None if whole[0].prompt else self._files.read(project, path)
             if held and _continues(earlier := _TURN.validate_json(held), whole[0]):

@@ -12,7 +12,9 @@ from treering.graph.model import GLOBAL, Memory, new_id
 from treering.graph.transaction import Transaction
 from treering.service.features.capture import approvals, reversals, turn_summary
 from treering.service.features.capture.duplicates import find_duplicate
-from treering.service.memories import supersession, turn_quotes
+from treering.service.features.capture.turn_reach import TurnReach, holds_for, limit_turn
+from treering.service.memories import branches, turn_quotes
+from treering.service.memories.copies import overlap
 from treering.service.memories.file_refs import root_of
 from treering.service.memories.lifecycle import Lifecycle
 from treering.service.memories.write import add_memory
@@ -77,6 +79,7 @@ class TurnWriter:
         with self.store.read() as reader:
             prompt, answer = (reader.find_memory(origin.memory_id(turn.key, role)) for role in ("user", "assistant"))
             every = [m for m in reader.memories_in(origin.project) if m.kind != "note" or m.priority == "P0"]
+            every = [m for m in every if not m.personal or (m.owner or "") == caller.get().person]
             known = [memory for memory in every if not memory.event and reader.is_current(memory.id)]
             # A resumed session copies earlier turns with their times, which must not revive what was replaced since.
             outdated = {m.text for m in every if m.created_at == turn.at and not reader.is_current(m.id)}
@@ -85,6 +88,8 @@ class TurnWriter:
         # The user's words were distilled when they were first stored, and only the agent's can have grown.
         findings = [f for f in findings if not (prompt and f.origin == "user" and f.text[:40] in turn.prompt)]
         findings = [finding for finding in findings if finding.text not in outdated]
+        reach = limit_turn(turn, findings, origin.line, imported=bool(origin.imported_from))
+        findings = reach.findings
         duplicates = [
             None if f.supersedes else find_duplicate(self.indexer.encoder, f.text, _duplicate_candidates(f, known))
             for f in findings
@@ -93,7 +98,7 @@ class TurnWriter:
         self.lifecycle.run_daily_decay()
         with self.store.transaction("capture", origin.agent or None) as tx:
             for role, text in (("user", turn_summary.user_note(turn)), ("assistant", turn_summary.agent_note(turn))):
-                _store_note(tx, origin, turn, role, text, done)
+                _store_note(tx, origin, turn, role, text, reach, done)
             found = []
             for finding, duplicate, others in zip(findings, duplicates, contradicted, strict=True):
                 memory = (
@@ -127,7 +132,8 @@ def _duplicate_candidates(finding: Finding, known: list[Memory]) -> list[Memory]
     return [
         memory
         for memory in known
-        if (memory.kind == "lesson") == (finding.kind == "lesson")
+        if holds_for(memory, finding)
+        and (memory.kind == "lesson") == (finding.kind == "lesson")
         and (finding.origin == "agent" or memory.author != "assistant" or memory.text == proposal)
     ]
 
@@ -148,19 +154,22 @@ def _overrule(tx: Transaction, memory: Memory, contradicted: list[tuple[Memory, 
             continue
         # Old history may be imported after the newer word, and what a file says is changed in that file.
         if reverses and not (turn.at and turn.at < old.created_at) and not (old.ref or old.heading):
-            memory = supersession.take_place(tx, old, memory, _REVERSED)
-        elif memory.id not in tx.reader.targets("conflicts_with", old.id):
+            memory = branches.overrule(tx, old, memory, _REVERSED)
+        elif overlap(old, memory) and memory.id not in tx.reader.targets("conflicts_with", old.id):
             tx.link("conflicts_with", memory.id, old.id)
     return memory
 
 
-def _store_note(tx: Transaction, origin: SessionRef, turn: Turn, role: str, text: str, done: CaptureResult) -> None:
+def _store_note(
+    tx: Transaction, origin: SessionRef, turn: Turn, role: str, text: str, reach: TurnReach, done: CaptureResult
+) -> None:
     if not text:
         return
     new = NewMemory(text=text, project=origin.project, priority="P2", author=role, created_at=turn.at)
     old = tx.reader.find_memory(origin.memory_id(turn.key, role))
     if old is None:
         placed = new.model_copy(update={"thread": origin.thread, "source": origin.source(turn)})
+        placed.paths, placed.branch = reach.paths, reach.branch
         done.created.append(add_memory(tx, placed, origin.memory_id(turn.key, role)).id)
     elif turn_quotes.unmarked(old.text) != new.text and not old.forgotten:
         done.updated.append(tx.memory(old.id, text=new.text).id)
@@ -181,7 +190,7 @@ def _store_finding(tx: Transaction, origin: SessionRef, turn: Turn, finding: Fin
         files=[file for file in finding.files if file],
         paths=list(finding.paths),
         branch=finding.branch,
-        personal=finding.kind == "preference" if finding.personal is None else finding.personal,
+        personal=finding.personal,
     )
     location = _file_location(new.files, turn.folder, root_of(tx.reader, origin.project))
     memory = add_memory(tx, new.model_copy(update={"source": origin.source(turn), **location}), memory_id)
@@ -191,7 +200,7 @@ def _store_finding(tx: Transaction, origin: SessionRef, turn: Turn, finding: Fin
             tx.link("links_to", memory.id, other.id)
     if isinstance(old_one := tx.reader.node(finding.supersedes or ""), Memory) and old_one.project == origin.project:
         with suppress(TreeringError):  # it was superseded meanwhile
-            memory = supersession.take_place(tx, old_one, memory, finding.reason or "A later turn replaced it.")
+            memory = branches.overrule(tx, old_one, memory, finding.reason or "A later turn replaced it.")
     return memory
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from treering.errors import InvalidInput
 from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Event, Memory
+from treering.graph.reach import limits_note, working_at
 from treering.service.base import limits
 from treering.service.features.activity import ActivityLog, Delivery
 from treering.service.features.capture import Handoffs, Screens
@@ -29,6 +30,7 @@ from treering.service.features.context.stored_originals import StoredOriginals
 from treering.service.features.context.window import RecentWindow
 from treering.service.local.originals import Original
 from treering.service.recall.pipeline import Retriever
+from treering.service.recall.places import branch_in, place_of
 from treering.service.schemas.context import Context, ContextQuery
 from treering.service.schemas.recall import Pack, RecallQuery
 from treering.service.store.store import Store
@@ -78,8 +80,9 @@ class ContextBuilder:
             return min(int(whole * part[0]), part[1])
 
         prefix = list(system)
-        rules_note, rules = self._rules(query, conversation, allowance(_RULES), warnings)
-        handoff = self._handoff(query, conversation, allowance(_HANDOFF))
+        with working_at(place_of("", folder=query.folder, branch=branch_in(query.line))):
+            rules_note, rules = self._rules(query, conversation, allowance(_RULES), warnings)
+            handoff = self._handoff(query, conversation, allowance(_HANDOFF))
         for name, messages in ("rules", rules_note), ("hand-off", handoff):
             if (tokens := tokens_of(messages)) <= room - reserved:
                 prefix += messages
@@ -160,7 +163,10 @@ class ContextBuilder:
         with self.store.read() as reader:
             rules = [rule for rule in reader.rules() if rule.project in (GLOBAL, query.project)]
         rules.sort(key=lambda rule: (rule.created_at, rule.id))
-        lines = [(place, f"- {truncate(rule.text, _RULE_SIZE)}") for place, rule in enumerate(rules[:room])]
+        lines = [
+            (place, f"- {truncate(rule.text, _RULE_SIZE)}{limits_note(rule)}")
+            for place, rule in enumerate(rules[:room])
+        ]
         message, count = _fit_list("Rules", lines, history, room)
         if count < len(rules):
             warnings.append(f"{len(rules) - count} of {len(rules)} rules found no room in the prefix.")
@@ -186,6 +192,7 @@ class ContextBuilder:
 
         def text(budget: int) -> str:
             asked = RecallQuery(task=task, project=query.project or GLOBAL, budget=budget, peek=query.peek)
+            asked.folder, asked.branch = query.folder, branch_in(query.line)
             tried.append(self.retriever.recall(asked, skip=echoes, shown=rules, quiet=True))
             return tried[-1].text
 

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from treering.errors import NotFound, TreeringError
 from treering.graph.callers import caller
 from treering.graph.model import Event, Memory
+from treering.graph.reach import working_at
 from treering.graph.reader import Reader
 from treering.graph.side_files import SideFiles
 from treering.service.base.home import Home, file_name
@@ -27,6 +28,7 @@ from treering.service.local.hook_files import KEPT_SECONDS, hook_folder
 from treering.service.memories.lifecycle import LEADING_HITS, Lifecycle
 from treering.service.planning import scheduler
 from treering.service.recall.pipeline import Retriever, Skip
+from treering.service.recall.places import branch_in, place_of
 from treering.service.schemas.context import Injection, InjectionRequest
 from treering.service.schemas.recall import Pack, RecallQuery
 from treering.service.store.store import Store
@@ -89,7 +91,8 @@ class Injector:
     def inject(self, request: InjectionRequest) -> Injection:
         """Returns the text to add to a session's context, and records its items as shown unless it comes too late."""
         deadline = request.deadline if request.within is None else time.time() + request.within
-        with self.files.locked(_path(request.session, request.project)):
+        where = place_of(request.prompt, folder=request.folder, branch=branch_in(request.line), file=request.file)
+        with working_at(where), self.files.locked(_path(request.session, request.project)):
             seen = self._load(request.session, request.project)
             if request.opening:
                 now = self.store.clock()

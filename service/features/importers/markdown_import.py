@@ -135,7 +135,7 @@ def _entries(
     if name == "adr":
         return adr.read(source.path, document) if any(section.blocks for section in document.sections) else []
     if name == "rules":
-        return rules_files.read(document, everywhere="/" not in source.name or source.name.startswith("."))
+        return rules_files.read(document, source.name)
     if name == "markdown":
         return list(memory_files.read_sections(document))
     return memory_files.read_entries(source.path, document, records if name == "memory-tree" else ())

@@ -112,6 +112,10 @@ class Reconciler:
         stated = entry.stated | {"tags": list(dict.fromkeys([*memory.tags, *entry.stated.get("tags", ())]))}
         if memory.used_at and memory.certainty == "confirmed":
             stated.pop("certainty", None)
+        if (paths := stated.pop("paths", None)) is not None and not memory.event:
+            if self._other_files(memory, source.key):  # it holds wherever any of its files does
+                paths = list(dict.fromkeys([*memory.paths, *paths])) if memory.paths and paths else []
+            tx.memory(memory.id, paths=paths)
         if source_keys(tx.reader.memory(memory.id))[:1] == [source.key]:
             tx.memory(memory.id, **stated)
         self._report.updated += len(tx.ops) > mark
@@ -127,7 +131,7 @@ class Reconciler:
             return
         fields = entry.initial | ({"priority": old.priority, "files": old.files} if old else {}) | entry.stated
         memory = tx.memory(
-            next(memory_id for memory_id in self._candidate_ids(entry) if reader.find_memory(memory_id) is None),
+            next(memory_id for memory_id in self._candidate_ids(entry) if tx.whole.find_memory(memory_id) is None),
             **{"author": tx.author} | fields,
             project=self._report.project,
             text=entry.text,

@@ -6,7 +6,10 @@ import re
 import textwrap
 from collections.abc import Iterator
 
+from pydantic import TypeAdapter, ValidationError
+
 from treering.service.features.importers.entries import ImportEntry, guess_kind, parse_tags
+from treering.service.schemas.fields import Paths
 from treering.service.text.markdown import MarkdownBlock, MarkdownDocument, MarkdownSection
 
 _PATH = re.compile(
@@ -15,6 +18,10 @@ _PATH = re.compile(
     r"|\.mdc$|\.\w{1,20}rules(?:$|/)|/(?:rules|steering)/[^/]{1,255}$",
     re.IGNORECASE,
 )
+# The folder that a file governs: the one that holds a file of the usual names, or an agent's own folder of rules.
+_NESTED = re.compile(r"([^./][^/]*(?:/[^./][^/]*)*)/(?:(?:CLAUDE|AGENTS|GEMINI)[.\w]*\.md|\.\w+rules|\.\w+/.+)")
+_GLOB = re.compile(r"(?:\{[^{}]*\}|[^,\n])+")
+_PATHS: TypeAdapter[list[str]] = TypeAdapter(Paths)
 _EMPTY_TITLE = re.compile(r"(?:claude|agents?|gemini|memory)(?:\.md)?", re.IGNORECASE)
 _MARKER = re.compile(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)")
 _TYPED_BULLET = re.compile(r"^(?:[•·●▪]|\d{1,3}、)[ \t]*", re.MULTILINE)
@@ -33,22 +40,25 @@ def recognises(path: str) -> bool:
     return bool(_PATH.search(path))
 
 
-def read(document: MarkdownDocument, *, everywhere: bool) -> list[ImportEntry]:
+def read(document: MarkdownDocument, name: str) -> list[ImportEntry]:
     """Splits a file into rules. The first few emphatic ones become P0, if the file applies to the whole repository.
 
-    `everywhere` is false for a file that governs only one folder.
+    `name` is the file's path in its repository. Its globs, or else the folder that it governs, limit its rules.
     """
     front = document.front
     scope = next((front[key] for key in ("globs", "paths", "applyto") if front.get(key)), "")
     scope = "" if front.get("alwaysapply", "").lower() == "true" else scope
+    everywhere = "/" not in name or name.startswith(".")
+    stated = {"paths": _paths(scope, nested[1] if (nested := _NESTED.fullmatch(name)) else "")}
     tags = parse_tags(front.get("tags", ""))
     entries = []
     if about := document.front_lines("alwaysapply", "tags"):
-        entries.append(ImportEntry(about, owns_heading=False, initial={"kind": "note", "priority": "P2"}))
+        entries.append(
+            ImportEntry(about, owns_heading=False, initial={"kind": "note", "priority": "P2"}, stated=stated)
+        )
     p0_left = _MAX_P0_RULES if everywhere and not scope and front.get("alwaysapply", "").lower() != "false" else 0
     for section in document.sections:
         path = " > ".join(filter(None, section.path[bool(section.path and _EMPTY_TITLE.fullmatch(section.path[0])) :]))
-        heading = f"{path} (for {scope})".strip() if scope else path
         for text in _rules(section):
             initial: dict[str, object] = {"kind": guess_kind(text, section.title), "tags": tags}
             if _INCLUDES.fullmatch(text):
@@ -56,8 +66,21 @@ def read(document: MarkdownDocument, *, everywhere: bool) -> list[ImportEntry]:
             elif p0_left and len(text) <= _P0_CHARS and _EMPHATIC.match(text):
                 initial |= {"kind": "constraint", "priority": "P0"}
                 p0_left -= 1
-            entries.append(ImportEntry(text, heading, section.title, owns_heading=False, initial=initial))
+            entries.append(ImportEntry(text, path, section.title, owns_heading=False, initial=initial, stated=stated))
+    for entry in entries if name.endswith(".local.md") else ():  # as in CLAUDE.local.md, which is one person's
+        entry.initial["personal"] = True
     return entries
+
+
+def _paths(scope: str, folder: str) -> list[str]:
+    """Returns a file's globs from the root. Those of a file in a subfolder count from that folder."""
+    globs = [glob.strip(" \t\"'").removeprefix("/") for glob in _GLOB.findall(scope.strip("[]"))]
+    globs = [glob for glob in globs if glob and not glob.startswith("!")]
+    inside = [f"{folder}/{'' if '/' in glob else '**/'}{glob}" for glob in globs] or [folder] if folder else globs
+    try:
+        return _PATHS.validate_python(inside)
+    except ValidationError:  # too many, or outside the repository
+        return []
 
 
 def _rules(section: MarkdownSection) -> list[str]:

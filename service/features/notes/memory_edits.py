@@ -19,12 +19,13 @@ from treering.service.features.notes.markup import PageBlock, PageDocument, Page
 from treering.service.features.notes.page_index import NotePage
 from treering.service.features.notes.page_renderer import ELLIPSIS, digest, heading_and_text, labels, title_of
 from treering.service.memories import turn_quotes
-from treering.service.memories.write import add_memory, revise
+from treering.service.memories.write import add_memory, relabel, revise
 from treering.service.schemas.memories import MemoryEdit, NewMemory
 
 SOURCE = "notes"
 _REASON = "it was edited in the notes"
 _REMARKS = re.compile(r"\((?:archived|may conflict).*?\) (?=\w+,)")
+_LIMIT = re.compile(r"\b(in|on) `([^`]+)`")
 _LABELS = {"kind": get_args(Kind), "priority": get_args(Priority), "certainty": get_args(Certainty)}
 
 
@@ -148,8 +149,10 @@ class MemoryEdits:
         since, before = page.entries.get(memory.id, (0, ""))
         line = _REMARKS.sub("", line, 1) if line.startswith("(") else line
         if before and line and since <= self._revision and digest(line) != before and line != labels(newest):
-            change = MemoryEdit(**_read_labels(line))
-            tx.memory(newest.id, **change.model_dump(exclude_none=True))
+            given: dict[str, Any] = {"paths": [], "branch": "", "personal": False} | _read_labels(line)
+            # Only a word makes a preference shared, since a line from an older release has neither.
+            given["personal"] |= newest.personal and newest.kind == "preference" and "shared" not in line
+            relabel(tx, newest, MemoryEdit(**given))
         elif newest.id == memory.id and not before and not newest.event and not belongs(newest, page):
             tx.memory(newest.id, kind=kind_of(page))
 
@@ -162,6 +165,7 @@ class MemoryEdits:
     def _revise(self, section: PageSection, old: Memory, newest: Memory | None) -> Memory | None:
         """Returns the new version. If someone else has revised it too, both stay as a conflict, and it returns None."""
         tx, new = self._tx, self._draft(section, kind=old.kind, priority=old.priority, tags=list(old.tags))
+        new.paths, new.branch, new.personal = list(old.paths), old.branch, old.personal
         if newest and (newest.text, newest.heading) == (new.text, new.heading or ""):
             return newest
         if newest and (newest.id == old.id or newest.source == SOURCE):
@@ -222,9 +226,13 @@ def _read_labels(line: str) -> dict[str, Any]:
     if not line:
         return {}
     first, *tags = markup.one_line(line).split(" #")
+    limits, first = _LIMIT.findall(first), _LIMIT.sub("", first)
     words = {word.casefold() for word in re.findall(r"\w+", first.rpartition(") ")[2])}
     found = {name: value for name, values in _LABELS.items() for value in values if value.casefold() in words}
-    return {**found, "tags": [tag for tag in tags if tag.strip()]}
+    reach: dict[str, Any] = {"branch": named} if (named := dict(limits).get("on")) else {}
+    reach |= {"paths": paths} if (paths := [path for word, path in limits if word == "in"]) else {}
+    reach |= {"personal": "personal" in words} if words & {"personal", "shared"} else {}
+    return {**found, **reach, "tags": [tag for tag in tags if tag.strip()]}
 
 
 def _trimmed(text: str) -> list[str]:

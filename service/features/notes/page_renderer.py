@@ -59,9 +59,11 @@ def heading_and_text(memory: Memory) -> tuple[str, str]:
 
 
 def labels(memory: Memory) -> str:
-    """Returns the kind, priority, certainty, date and tags for an entry's closing line."""
+    """Returns the kind, priority, certainty, date, reach and tags for an entry's closing line."""
     tags = "".join(f" #{tag}" for tag in memory.tags)
-    return f"{memory.kind}, {memory.priority}, {memory.certainty}, {memory.created_at:%Y-%m-%d}{tags}"
+    reach = ", personal" if memory.personal else ", shared" if memory.kind == "preference" else ""
+    reach += "".join(f", in `{path}`" for path in memory.paths) + (f", on `{memory.branch}`" if memory.branch else "")
+    return f"{memory.kind}, {memory.priority}, {memory.certainty}, {memory.created_at:%Y-%m-%d}{reach}{tags}"
 
 
 def label_of(event: Event) -> str:

@@ -17,21 +17,22 @@ from pydantic import Field, StringConstraints, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from treering.errors import InvalidInput
+from treering.graph.reach import SESSION
 from treering.service.base import sync_folder
 from treering.service.features.sharing import records
 from treering.service.schemas.common import Request
 from treering.service.schemas.fields import Time
 
-VERSION = 1
+# Version 2 added `paths`. A file without them is still written as version 1, which older releases read.
+VERSION = 2
 PROJECT = "project"
-SESSION = "session:"
 # By a key's first letter. Anything else stays on its machine, and so will a field that is added later.
 SHARED = {
     "p": ("goal",),
     "e": ("created_at", "title", "description", "acceptance", "priority", "ref", "tags", "split", "question"),
     "m": (
         *("created_at", "text", "heading", "kind", "certainty", "priority", "tags", "author", "source", "thread"),
-        *("ref", "files", "file_hashes", "event", "role", "retracted"),
+        *("ref", "files", "file_hashes", "event", "role", "retracted", "paths"),
     ),
 }
 _MODELS: dict[str, type[Request]] = {kind[0]: model for kind, model in records.FIELDS.items()}
@@ -45,7 +46,7 @@ Values = dict[str, Any]
 
 
 class _ChangeFileBody(Request):
-    treering: Literal[1]
+    treering: Literal[1, 2]
     record: str
     at: Time
     replaces: list[Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16}$")]] = Field(default_factory=list)
@@ -97,8 +98,8 @@ def read(name: str, text: str, known: dict[str, ChangeFile]) -> ChangeFile:
     if not sync_folder.NAME.fullmatch(name):
         raise InvalidInput("It is not named like a change file.")
     body = records.parse(text)
-    if body.get("treering") != VERSION:
-        raise InvalidInput(f"It is not a change file of version {VERSION}. A newer Treering may read it.")
+    if body.get("treering") not in range(1, VERSION + 1):
+        raise InvalidInput(f"It is not a change file of a version up to {VERSION}. A newer Treering may read it.")
     digest = digest_of(body)
     if name in known and known[name].digest == digest:
         return known[name]
@@ -144,14 +145,15 @@ def _validated(record: str, values: Values) -> Values:
             raise InvalidInput(f"`{name}` is empty.")
     if cleaned.get("forgotten") and values.keys() != {"forgotten", "created_at"}:
         raise InvalidInput("A forgotten record has its date and nothing else.")
-    paths = [*cleaned.get("files", ()), *(cleaned.get("file_hashes") or ())]
+    paths = [*cleaned.get("files", ()), *cleaned.get("paths", ()), *(cleaned.get("file_hashes") or ())]
     if any(map(is_machine_path, paths)) or any(is_private(cleaned.get(name)) for name in ("thread", "source", "ref")):
         raise InvalidInput("It names a session, or a path outside the repository.")
     return cleaned | checked
 
 
 def _body(record: str, at: datetime, replaces: tuple[str, ...], values: Values) -> Values:
-    return {"treering": VERSION, "record": record, "at": to_jsonable_python(at), "replaces": [*replaces], "set": values}
+    version = 2 if "paths" in values else 1
+    return {"treering": version, "record": record, "at": to_jsonable_python(at), "replaces": [*replaces], "set": values}
 
 
 def digest_of(value: object) -> str:

@@ -10,7 +10,7 @@ from treering.service.features.sharing import change_files, local_changes
 from treering.service.features.sharing.change_files import ChangeFile, Values
 from treering.service.features.sharing.merge import MergedProject
 
-_ALIKE_IN = ("text", "heading", "kind", "ref", "files")
+_ALIKE_IN = ("text", "heading", "kind", "ref", "files", "paths")
 
 
 def retractions(merged: MergedProject, history: dict[str, list[ChangeFile]]) -> Iterator[ChangeFile]:

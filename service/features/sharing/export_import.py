@@ -131,6 +131,9 @@ class _ExportMerge:
 
     def _node(self, kind: str, node_id: str, line: int, values: dict[str, Any]) -> None:
         old = self._reader.find_node(node_id)
+        if old is None and self._tx.whole.find_node(node_id):  # it has become someone's personal memory
+            self._contents.problems.append((line, f"The id {node_id} cannot be used here."))
+            return
         if old and old.project != values["project"]:
             self._contents.problems.append((line, f"{node_id} is in the project {old.project!r} here."))
             return

@@ -79,10 +79,10 @@ def read(text: str) -> ParsedExport:
             value = records.parse(line)
             if "treering" not in value:
                 _add_line(contents, number, value)
-            elif str(value.get("version")) == str(VERSION):
+            elif str(value.get("version")) in map(str, range(1, VERSION + 1)):
                 promised += 1 + _COUNT.validate_python(value.get("records", 0))
             else:
-                unknown = f"This Treering reads version {VERSION} of the export only. Upgrade Treering."
+                unknown = f"This Treering reads exports up to version {VERSION}. Upgrade Treering."
                 return ParsedExport(problems=[(number, unknown)])
         except (InvalidInput, ValidationError) as error:
             named = None if '"ops"' in line else _OWN_ID.search(line)

@@ -17,14 +17,15 @@ from treering.graph.callers import caller
 from treering.graph.commits import is_commit
 from treering.graph.erasure import blank_op
 from treering.graph.model import Edge, Event, Memory, Project, Relation
+from treering.graph.reach import EVERYWHERE, reach_of
 from treering.graph.reader import Reader
-from treering.graph.records import Op, op_subject
+from treering.graph.records import Op, format_for, op_subject
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.memories.lifecycle import Lifecycle
 from treering.service.schemas.export_and_sync import Export
 from treering.service.store.store import Store
 
-VERSION = 1
+VERSION = 2
 
 
 def export(store: Store, lifecycle: Lifecycle, linker: AutoLinker, project: str | None) -> Export:
@@ -72,7 +73,9 @@ def export(store: Store, lifecycle: Lifecycle, linker: AutoLinker, project: str 
         *(_line("edge", edge) for edge in edges),
         *({"type": "history", **entry} for entry in history),
     ]
-    header = {"treering": "export", "version": VERSION, "records": len(lines)}
+    limited = any(reach_of(memory) != EVERYWHERE for memory in memories)
+    version = VERSION if limited else format_for(op for entry in history for op in entry["ops"])
+    header = {"treering": "export", "version": version, "records": len(lines)}
     text = b"".join(to_json(line) + b"\n" for line in (header, *lines)).decode()
     return Export(text=text, projects=len(projects), events=len(events), memories=len(memories), edges=len(edges))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,9 +12,10 @@ from pydantic_core import to_jsonable_python
 from treering.errors import InvalidInput
 from treering.graph.commits import is_commit
 from treering.graph.model import Event, Memory, Relation
+from treering.graph.reach import is_turn
 from treering.graph.reader import Reader
 from treering.service.features.sharing import change_files, records
-from treering.service.features.sharing.change_files import PROJECT, SESSION, SHARED, ChangeFile, Values
+from treering.service.features.sharing.change_files import PROJECT, SHARED, ChangeFile, Values
 from treering.service.features.sharing.sync_state import SyncState
 
 EDGE_FIELDS: tuple[Relation, ...] = ("depends_on", "about", "links_to", "follows")
@@ -34,18 +36,26 @@ def is_shareable(node: Event | Memory, project: str) -> bool:
     """Tells whether a node is synced with a project. The turns of sessions and the commits never are."""
     if is_commit(node):
         return False
-    return node.project == project and not (isinstance(node, Memory) and (node.thread or "").startswith(SESSION))
+    return node.project == project and not (isinstance(node, Memory) and is_turn(node))
 
 
-def shared_fields(reader: Reader, project: str) -> dict[str, Values]:
-    """Returns each shareable record's fields that are not at their default. A forgotten node has none."""
-    every = filter(None, map(reader.find_node, reader.node_ids()))
-    nodes = {node.id: node for node in every if is_shareable(node, project)}
+def is_withheld(node: Event | Memory | None) -> bool:
+    """Tells whether a node stays here for now: it is personal, or its branch has not been merged."""
+    return isinstance(node, Memory) and (node.personal or node.branch is not None)
+
+
+def shared_fields(reader: Reader, project: str, published: Container[str]) -> dict[str, Values]:
+    """Returns each shareable record's fields that are not at their default. A forgotten node has none.
+
+    A memory that was `published` before it was withheld is retracted for the others, who learn no more of it.
+    """
+    every = (node for node in map(reader.find_node, reader.node_ids()) if node and is_shareable(node, project))
+    nodes = {node.id: node for node in every if not is_withheld(node) or node.id in published}
     stored = reader.find_project(project)
     found: dict[str, Values] = {PROJECT: {"goal": stored.goal} if stored else {}}
     for key, node in nodes.items():
-        found[key] = {} if node.forgotten else _fields(reader, node)
-        for relation in EDGE_FIELDS:
+        found[key] = {} if node.forgotten else {"retracted": True} if is_withheld(node) else _fields(reader, node)
+        for relation in () if is_withheld(node) else EDGE_FIELDS:
             found[key] |= {f"{relation}:{other}": True for other in reader.targets(relation, key) if other in nodes}
         if (edge := reader.supersession(key)) and edge.source in nodes:
             found[f"{edge.source}-{key}"] = {"supersedes": {"at": edge.at or node.created_at, "reason": edge.reason}}
@@ -87,7 +97,11 @@ def publish(
                 state.add_tombstone(key, node.created_at)
             continue
         values, history = here.get(key, {}), seen.get(key, [])
-        if (base := state.base.get(key)) is not None:
+        if is_withheld(node):
+            history = known.get(key, [])
+            retracted = [change.values["retracted"] for change in heads(history, "retracted")]
+            edits = {} if key in tombstones or (retracted and all(retracted)) else values
+        elif (base := state.base.get(key)) is not None:
             names = [
                 name
                 for name in values | base

@@ -24,7 +24,10 @@ from treering.service.text.sanitize import clean, safe_line, safe_text
 PROGRESS = ("status", "agent", "finished_at", "result_id", "reopened_because")
 
 # These fields are shown on one line, so a line break in them could pass for another entry of a pack or a page.
-_ONE_LINE = ("title", "heading", "tags", "ref", "agent", "author", "source", "thread", "root", "files", "file_hashes")
+_ONE_LINE = (
+    *("title", "heading", "tags", "ref", "agent", "author", "source", "thread", "root", "files", "file_hashes"),
+    *("paths", "branch", "owner"),
+)
 
 
 def _sanitizer(*, one_line: bool) -> AfterValidator:

@@ -10,7 +10,7 @@ from treering.graph.model import GLOBAL, Edge, Event, Memory, Relation
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 from treering.service.base import sync_folder
-from treering.service.features.sharing import change_files, duplicates, edges, local_changes, records
+from treering.service.features.sharing import change_files, duplicates, edges, local_changes, outgoing, records
 from treering.service.features.sharing.change_files import PROJECT, SHARED, ChangeFile, Values
 from treering.service.features.sharing.merge import MergedProject, ResolvedConflict
 from treering.service.features.sharing.sync_state import SyncState, SyncStates
@@ -28,7 +28,10 @@ _RELATIONS: tuple[Relation, ...] = (*local_changes.EDGE_FIELDS, "part_of", "supe
 def sync(
     store: Store, indexer: Indexer, linker: AutoLinker, erasures: Erasures, states: SyncStates, request: Sync
 ) -> SyncReport:
-    """Merges a repository's change files with the store, and reports which files to write and to remove."""
+    """Merges a repository's change files with the store, and reports which files to write and to remove.
+
+    A dry run does the same merge, and then undoes it.
+    """
     project = request.project
     if project == GLOBAL:
         raise InvalidInput("What holds for every project is not shared.", "Run `treering sync` for a project.")
@@ -37,8 +40,11 @@ def sync(
         state = states.load(project)
         incoming = _read(request.files, state, report)
         with store.transaction("sync") as tx:
-            here = local_changes.shared_fields(tx.reader, project)
+            # What a teammate shared and then made personal must still be recognised. Nothing personal is reported.
+            tx.reader = tx.whole
             incoming = [change for change in incoming if _stays_in_project(tx.reader, change, report)]
+            published = {change.record for change in (*state.changes.values(), *incoming)}
+            here = local_changes.shared_fields(tx.reader, project, published)
             for key, message in local_changes.publish(tx.reader, here, state, incoming, tx.at):
                 _add_problem(report, key, message)
             dropped = state.prune()
@@ -48,23 +54,31 @@ def sync(
             ]
             created, erased = _apply_nodes(tx, merged, here, conflicts, project)
             _apply_edges(tx, merged, report)
-            after = local_changes.shared_fields(tx.reader, project) if tx.ops else here
-            if erased:
+            after = local_changes.shared_fields(tx.reader, project, published) if tx.ops else here
+            withheld = {key for key in after if local_changes.is_withheld(tx.reader.find_node(key))}
+            _plan_files(request.files, state, dropped, report)
+            outgoing.describe(tx, state, report)
+            if request.dry_run:
+                tx.roll_back()
+                tx.erased.clear()
+            elif erased:
                 erasures.note_pending(erased)
-        shared = {key for key in after if key in merged.values or "-" in key}
-        state.base = {key: local_changes.field_digests(after[key]) for key in shared}
-        state.reported = {change_files.digest_of(each.message) for each in merged.resolutions}
-        states.save(project, state)
-    if erased:
-        erasures.finish(erased)
+        if not request.dry_run:
+            shared = {key for key in after if key in merged.values or "-" in key}
+            earlier = {key: state.base.get(key, {}) for key in withheld}
+            state.base = {key: earlier.get(key, {}) | local_changes.field_digests(after[key]) for key in shared}
+            state.reported = {change_files.digest_of(each.message) for each in merged.resolutions}
+            states.save(project, state)
     for key in merged.incomplete:
         _add_problem(report, key, "The file that creates it is missing, so its other changes wait.")
     updated = [key for key, values in here.items() if "-" not in key and after[key] and after[key] != values]
     report.created, report.updated, report.forgotten = len(created), len(updated), len(erased)
     report.conflicts = [Settled(kind=each.kind, ids=list(each.ids), message=each.message) for each in conflicts]
-    _plan_files(request.files, state, dropped, report)
-    report.warnings += linker.index_and_link(created)
-    report.warnings += indexer.index_now(key for key in updated if key != PROJECT)
+    if not request.dry_run:
+        if erased:
+            erasures.finish(erased)
+        report.warnings += linker.index_and_link(created)
+        report.warnings += indexer.index_now(key for key in updated if key != PROJECT)
     return report
 
 
@@ -115,6 +129,8 @@ def _apply_nodes(
         key, wanted = node.id, merged.values[node.id]
         put = tx.event if isinstance(node, Event) else tx.memory
         old = tx.reader.find_node(key)
+        if local_changes.is_withheld(old):
+            continue
         if old and node.forgotten:
             if not old.forgotten:
                 erase(tx, old)
@@ -141,7 +157,7 @@ def _apply_nodes(
     for each in conflicts:
         if each.lost and (held := tx.reader.node(each.ids[0])) and each.lost[0] in SHARED[held.id[0]]:
             (name, lost), put = each.lost, tx.event if isinstance(held, Event) else tx.memory
-            if here.get(held.id, {}).get(name) != lost and name != "event":
+            if here.get(held.id, {}).get(name) != lost and name != "event" and not local_changes.is_withheld(held):
                 put(held.id, **{name: lost})
                 put(held.id, **{name: getattr(held, name)})
     return created, erased
@@ -161,14 +177,20 @@ def _unshared_fields(old: Memory, values: Values) -> Values:
 
 def _apply_edges(tx: Transaction, merged: MergedProject, report: SyncReport) -> None:
     graph, reader, missing = merged.graph, tx.reader, []
-    shared = graph.events.keys() | graph.memories.keys()
+    withheld = {key for key in graph.memories if local_changes.is_withheld(reader.find_node(key))}
+    shared = graph.events.keys() | graph.memories.keys() - withheld
     for relation in _RELATIONS:
         for source, target in list(reader.pairs(relation)):
             differs = relation == "supersedes" and reader.supersession(target) != graph.supersession(target)
             if {source, target} <= shared and (differs or target not in graph.targets(relation, source)):
                 tx.unlink(relation, source, target)
         for source, target in graph.pairs(relation):
-            if target not in reader.targets(relation, source):
+            if target not in reader.targets(relation, source) and withheld.isdisjoint((source, target)):
+                # The team's new version of a memory comes before one that only this store has.
+                own = reader.supersession(target) if relation == "supersedes" else None
+                if own and local_changes.is_withheld(reader.find_node(own.source)):
+                    tx.unlink(relation, own.source, target)
+                    tx.link("conflicts_with", own.source, source)
                 edge = graph.supersession(target) if relation == "supersedes" else None
                 missing.append(edge or Edge(relation, source, target))
     for edge, cause in edges.add_all(tx, missing, checked=True).items():

@@ -39,7 +39,7 @@ _ROUTES = {
         POST /events/{id}/reopen, PUT /events/{id}/dependencies/{other}, DELETE /events/{id}/dependencies/{other},
         POST /events/{id}/lease, POST /events/{id}/renew, POST /events/{id}/release, POST /events/{id}/feedback,
         POST /events/{id}/answer, POST /feedback-check, POST /plan, POST /lint/fix,
-        POST /commits, POST /commits/head, POST /projects, POST /import, POST /imports/{id}/undo,
+        POST /branches, POST /commits, POST /commits/head, POST /projects, POST /import, POST /imports/{id}/undo,
         POST /sessions/{id:path}/messages
     """,
     Permission.READ_ALL: "GET /metrics",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from treering.graph.reach import describe_limits
 from treering.service.client.transport import Json
 from treering.service.text import injection_marks
 
@@ -34,7 +35,7 @@ def hits(reply: Json) -> str:
         replaces = "".join(
             f' (replaces "{_one_line(old["text"], 80)}": {_one_line(old["reason"])})' for old in hit["replaces"][:2]
         )
-        lines.append(f"- [{label}] {source}{_one_line(hit['text'])}{replaces}")
+        lines.append(f"- [{label}] {source}{_one_line(hit['text'])}{_limits(hit)}{replaces}")
     nothing = "Nothing relevant is stored. Try other words, or all_projects."
     return _with_warnings(injection_marks.mark("\n".join(lines)) or nothing, reply)
 
@@ -46,12 +47,14 @@ def details(node: Json) -> str:
         fields = (f"{name}: {'; '.join(v) if isinstance(v, list) else v}" for name in names if (v := node[name]))
         return injection_marks.mark("\n".join([event(node), *fields]))
     status = node["certainty"] if node["current"] else f"NO LONGER HOLDS, see {node['superseded_by'] or node['event']}"
-    return injection_marks.mark(f"[{node['id']} {node['created_at'][:10]} {status}]\n{node['text']}")
+    return injection_marks.mark(f"[{node['id']} {node['created_at'][:10]} {status}]\n{node['text']}{_limits(node)}")
 
 
 def stored(memory: Json) -> str:
     """Renders a memory that was just written, with what it replaces or may contradict."""
-    lines = [f"{'Known already, and reinforced,' if memory['duplicate'] else 'Stored'} as {memory['id']}."]
+    lines = [
+        f"{'Known already, and reinforced,' if memory['duplicate'] else 'Stored'} as {memory['id']}{_limits(memory)}."
+    ]
     lines += [
         f'It may conflict with {old["id"]} "{_one_line(old["text"])}"; if so, supersede one.'
         for old in memory["conflicts"]
@@ -85,6 +88,10 @@ def next_event(reply: Json) -> str:
         return str(reply["note"])
     others = "".join(f"\nAlso ready: {event(other)}" for other in reply["alternatives"][:3])
     return f"Next: {event(reply['event'])}. Claim it with report.\n{pack(reply['pack'])}{others}"
+
+
+def _limits(memory: Json) -> str:
+    return describe_limits(memory.get("paths", ()), memory.get("branch"))
 
 
 def _one_line(text: str, size: int = _HIT_CHARS) -> str:

@@ -15,7 +15,8 @@ from treering import __version__
 from treering.errors import InvalidInput, NotFound, TreeringError
 from treering.graph.model import GLOBAL, Certainty, Kind
 from treering.service.base import limits
-from treering.service.client.session import Session
+from treering.service.client import workplace
+from treering.service.client.session import Session, without_none
 from treering.service.client.transport import Json
 from treering.service.server.mcp import render
 from treering.service.text import injection_marks
@@ -84,6 +85,11 @@ def create_server(connect: Connect, agent: Callable[[], str], root: str | None =
         session, own = connect(ctx)
         return session.get(path, project=project or own, **query)
 
+    def here(ctx: Context, project: str) -> Json:
+        """Over HTTP there is no `root`, and this process's folder is not the caller's."""
+        session, own = connect(ctx)
+        return workplace.here(session, project or own) if root else {}
+
     @tool("recall", _READS)
     def recall(
         ctx: Context, task: str = "", file: str = "", budget: int = limits.DEFAULT_BUDGET, project: Project = ""
@@ -91,7 +97,9 @@ def create_server(connect: Connect, agent: Callable[[], str], root: str | None =
         """What you must know for a task: rules, decisions, what was rejected and why, earlier changes, files to open.
         task is an event's id or title, or free text; file asks why a path is as it is; budget is in tokens."""
         fields = connect(ctx)[0].rooted(file=file or None, root=root if file and not project else None)
-        ask = partial(post, ctx, "/recall", project, task=task or (None if file else ""), budget=budget, **fields)
+        session, own = connect(ctx)
+        fields |= {"project": project or own, "task": task or (None if file else ""), "budget": budget}
+        ask = partial(workplace.recall_at, session, here(ctx, project), **fields)
         try:
             return render.pack(ask(other_lessons=True))
         except InvalidInput:  # a 0.2.0 server refuses that field
@@ -105,7 +113,8 @@ def create_server(connect: Connect, agent: Callable[[], str], root: str | None =
                 query = get(ctx, "/resolve", project, name=query)["id"]
         if render.is_id(query):
             return render.details(get(ctx, f"/{'events' if query[0] == 'e' else 'memories'}/{query}", project))
-        return render.hits(get(ctx, "/search", project, q=query, limit=limit, scope="all" if all_projects else None))
+        where = {"scope": "all"} if all_projects else here(ctx, project)
+        return render.hits(get(ctx, "/search", project, q=query, limit=limit, **where))
 
     @tool("remember", _ADDS)
     def remember(
@@ -117,11 +126,19 @@ def create_server(connect: Connect, agent: Callable[[], str], root: str | None =
         ] = "inferred",
         rule: Annotated[bool, Field(description="Show it in every session. Only at the user's word")] = False,
         files: list[str] = [],  # noqa: B006  (never changed; None would double the schema)
+        paths: Annotated[list[str], Field(description="If it holds only in these folders or globs")] = [],  # noqa: B006
+        branch: Annotated[str, Field(description="If it holds only on this branch")] = "",
+        personal: Annotated[bool | None, Field(description="Kept from teammates. Default: preferences")] = None,
         project: Annotated[str, Field(description=f"Default: this repository's. '{GLOBAL}' is for all")] = "",
     ) -> str:
         """Store one thing that a later session should know, worded to stand alone, with its reason."""
         fields: Json = {"kind": kind, "certainty": certainty, "priority": "P0" if rule else None, "files": files}
         fields = connect(ctx)[0].rooted(**fields, root=root if files and not project else None)
+        session, own = connect(ctx)
+        if root:
+            fields |= workplace.limits_said(session, text, project or own)
+            paths, branch = [*map(workplace.from_root, paths)], branch and workplace.noted_branch(session, branch)
+        fields |= without_none(paths=paths or None, branch=branch or None, personal=personal)
         return render.stored(post(ctx, "/memories", project, text=text, **fields))
 
     @tool("supersede", _ADDS)
@@ -133,7 +150,7 @@ def create_server(connect: Connect, agent: Callable[[], str], root: str | None =
     @tool("next", _READS)
     def next_event(ctx: Context, budget: int = limits.DEFAULT_BUDGET, project: Project = "") -> str:
         """The ready event (unit of work) that unblocks the most, with all you must know for it."""
-        return render.next_event(get(ctx, "/next", project, budget=budget))
+        return render.next_event(get(ctx, "/next", project, budget=budget, **here(ctx, project)))
 
     @tool("plan", _ADDS)
     def plan(ctx: Context, events: list[EventToPlan], project: Project = "") -> str:
@@ -173,6 +190,8 @@ def _compact(schema: dict[str, Any], definitions: dict[str, Any] | None = None) 
     definitions = schema.get("$defs", definitions) or {}
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]]
+    if "anyOf" in schema:  # an optional value, which is left out rather than sent as null
+        schema = schema["anyOf"][0] | {key: value for key, value in schema.items() if key != "anyOf"}
     compact = {key: value for key, value in schema.items() if key not in ("title", "$defs", "additionalProperties")}
     if not compact.get("default"):
         compact.pop("default", None)

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import FastAPI, Query
 
 from treering.service.app import Application
+from treering.service.schemas.branches import BranchReport, BranchResult
 from treering.service.schemas.memories import (
     MemoryBatch,
     MemoryEdit,
@@ -69,3 +70,8 @@ def add(api: FastAPI, app: Application) -> None:
     def forget_memory(id: str, project: str | None = None) -> MemoryView:
         """Forgets a memory: its text is removed from every store and file."""
         return app.forgetter.forget_memory(id, project)
+
+    @api.post("/branches", tags=["memories"])
+    def settle_branches(report: BranchReport) -> BranchResult:
+        """Takes the branches that were merged or deleted. Their memories then join the project, or lapse."""
+        return app.branches.settle(report)

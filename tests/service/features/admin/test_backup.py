@@ -177,7 +177,7 @@ def link():
         ({"journal.jsonl": b"hello\n"}, "journal is damaged"),
         ({"journal.jsonl": b""}, "journal is damaged"),
         ({backup_file.MANIFEST: b"[]"}, "manifest cannot be read"),
-        ({backup_file.MANIFEST: b'{"format": 2}'}, "later version"),
+        ({backup_file.MANIFEST: b'{"format": 3}'}, "later version"),
     ],
 )
 def test_a_file_that_holds_what_no_backup_does_is_refused(saved, tmp_path, extra, said):

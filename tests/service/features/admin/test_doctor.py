@@ -212,7 +212,7 @@ def test_a_last_record_that_a_start_set_aside_is_still_a_problem(home, sound):
 
 
 def test_a_journal_of_a_later_format_is_never_touched(home):
-    spoil(home, '"format"', lambda line: encode_line(parse_line(line) | {"format": 2}))
+    spoil(home, '"format"', lambda line: encode_line(parse_line(line) | {"format": 3}))
     before = contents(home)
     assert [finding.fix for finding in doctor(home, "fix") if finding.status == "problem"] == ["Upgrade Treering."]
     assert contents(home) == before

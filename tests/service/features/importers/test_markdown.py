@@ -51,7 +51,7 @@ def test_few_rules_are_p0_and_none_that_is_scoped(api, tmp_path):
     load(api, write(tmp_path / "AGENTS.md", shouting))
     load(api, write(tmp_path / "db.mdc", "---\nglobs: *.sql\nalwaysApply: false\n---\n- NEVER select everything\n"))
     assert sum(m["priority"] == "P0" for m in current(api)) == 3
-    assert current(api)[-1]["heading"] == "(for *.sql)"
+    assert current(api)[-1]["paths"] == ["*.sql"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
@@ -137,5 +137,5 @@ def test_secrets_are_not_stored(api, tmp_path):
 @given(st.lists(st.sampled_from(["# ", "## ", "- ", "  - ", "1. ", "```\n", "> ", "    ", "", "\n", "---\n", "| "])))
 def test_no_word_is_lost(starts):
     text = "".join(f"{start}w{n}x{':' * (n % 3 == 0)}\n" for n, start in enumerate(starts))
-    kept = " ".join(f"{e.heading} {e.text}" for e in rules_files.read(parse_markdown(f"\n{text}"), everywhere=True))
+    kept = " ".join(f"{e.heading} {e.text}" for e in rules_files.read(parse_markdown(f"\n{text}"), "AGENTS.md"))
     assert all(f"w{n}x" in kept for n in range(len(starts)))

@@ -106,5 +106,5 @@ def test_bad_lines_are_reported_and_the_rest_is_cleaned(api):
     report = load(api, "\n".join(map(json.dumps, lines)))
     assert [problem["line"] for problem in report["problems"]] == [None, 3, 5, 6, 8, 9, 10]
     assert report["created"] == 3 and SECRET not in api.app.home.journal.read_text()
-    newer = {"project": api.project, "files": [{"name": "x", "text": json.dumps(HEADER | {"version": 2})}]}
+    newer = {"project": api.project, "files": [{"name": "x", "text": json.dumps(HEADER | {"version": 3})}]}
     assert "Upgrade" in api.refused(422, "POST", "/import", newer)["detail"]

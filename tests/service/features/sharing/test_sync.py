@@ -30,7 +30,7 @@ class Clone(Api):
         return report
 
     def shared(self):
-        found = local_changes.shared_fields(self.app.store.state, self.project)
+        found = local_changes.shared_fields(self.app.store.state, self.project, ())
         return {key: values for key, values in found.items() if values}
 
     def memory(self, memory):

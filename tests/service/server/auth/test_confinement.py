@@ -160,6 +160,7 @@ def writes():
         yield "POST /sessions/{id:path}/messages", {"id": "s1", "project": project, "messages": CHAT}
         yield "POST /imports/{id}/undo", {"id": RULES_IMPORT, "project": project}
         yield "POST /sync", {"project": project}
+        yield "POST /branches", {"project": project, "ended": [{"name": "spike", "fate": "merged"}]}
         head = {"repository": "r", "head": "a" * 40, "depth": 1, "commits": ["a" * 40], "tree": ["pay.py"]}
         yield "POST /commits/head", {"project": project, **head}
         commit = {"hash": "a" * 40, "time": NOW.isoformat(), "message": "Take payments by card"}

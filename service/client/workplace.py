@@ -1,0 +1,76 @@
+"""Says where a client works, so that the service can leave out what holds elsewhere."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from treering.errors import InvalidInput, TreeringError
+from treering.service.base.project_name import current_project, project_root
+from treering.service.base.work_line import USUAL_TRUNKS, branch_of, folder_below_root
+from treering.service.client.branch_reports import BranchWatch
+from treering.service.client.session import Session, without_none
+from treering.service.client.transport import Json
+
+# A longer text says several things, of which one phrase does not limit all.
+_STATEMENT_CHARS = 400
+
+
+def here(session: Session, project: str | None) -> Json:
+    """Returns the `folder` and `branch` for a read of the working folder's project, whose branches it first settles."""
+    if not _is_own(project):
+        return {}
+    settle_branches(session, str(project))
+    return without_none(folder=folder_below_root(os.getcwd()) or None, branch=branch_of(os.getcwd()) or None)
+
+
+def settle_branches(session: Session, project: str) -> None:
+    """Reports the branches that were merged or deleted. If that fails, as for a read token, the read goes on."""
+    with suppress(TreeringError, OSError):
+        if _is_own(project) and (watch := BranchWatch.of(session.home, os.getcwd())):
+            watch.report(lambda body: session.post("/branches", **body), project, recheck=True)
+
+
+def recall_at(session: Session, where: Json, **query: object) -> Json:
+    """Asks for a pack at a place. A 0.2.0 server refuses to be told one."""
+    try:
+        return session.post("/recall", **query, **where)
+    except InvalidInput as error:
+        if not any(f"`{name}` is not a known field" in error.cause for name in where):
+            raise
+        return session.post("/recall", **query)
+
+
+def limits_said(session: Session, text: str, project: str | None) -> Json:
+    """Returns the `paths` and `branch` that a statement means by "in this package" or "on this branch", said here."""
+    if len(text) > _STATEMENT_CHARS or not _is_own(project):
+        return {}
+    from treering.service.text import reach_cues  # a read need not compile its patterns
+
+    paths = reach_cues.paths_meant(text, folder_below_root(os.getcwd()))
+    on_branch = reach_cues.means_this_branch(text) and branch_of(os.getcwd()) not in ("", *USUAL_TRUNKS)
+    return without_none(paths=list(paths) or None, branch=noted_branch(session, ".") if on_branch else None)
+
+
+def noted_branch(session: Session, name: str) -> str:
+    """Returns a branch's name, where `.` is the one checked out, and notes the branches so that its end is seen."""
+    if not (branch := branch_of(os.getcwd()) if name == "." else name):
+        raise InvalidInput("No branch is checked out here.", "Check one out, or name it.")
+    with suppress(TreeringError, OSError):
+        if watch := BranchWatch.of(session.home, os.getcwd()):
+            watch.note()
+    return branch
+
+
+def from_root(path: str) -> str:
+    """Returns a path or glob from the root. It counts from the working folder, unless only the root has it."""
+    root = project_root()
+    start = path.partition("/")[0]
+    at_root = not os.path.lexists(start) and os.path.lexists(os.path.join(root, start)) and not os.path.isabs(path)
+    return path if at_root else os.path.relpath(os.path.realpath(path), root)
+
+
+def _is_own(project: str | None) -> bool:
+    with suppress(InvalidInput):  # the working folder is gone
+        return project == current_project()
+    return False

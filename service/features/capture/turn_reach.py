@@ -1,0 +1,95 @@
+"""Decides where a turn and its findings hold: in the whole project, under some paths, or on the turn's branch."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from treering.graph.callers import caller
+from treering.graph.model import Memory
+from treering.graph.reach import Reach, reach_of
+from treering.service.base import limits
+from treering.service.base.project_name import project_root
+from treering.service.base.work_line import USUAL_TRUNKS
+from treering.service.recall.places import branch_in
+from treering.service.text import reach_cues
+from treering.service.text.transcripts.model import Finding, Turn
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+_WORDS = re.compile(r"[a-z0-9_]+|[^\x00-\x7f]")
+_READ_CHARS = 8_000
+
+
+class TurnReach(NamedTuple):
+    """A turn's findings with their limits, and the limits of its notes."""
+
+    findings: list[Finding]
+    paths: list[str]
+    branch: str | None
+
+
+def limit_turn(turn: Turn, findings: list[Finding], line: str, *, imported: bool) -> TurnReach:
+    """Limits what was said to the folder or the branch that it is about.
+
+    The notes quote the findings, so they get the same paths. Nothing tells what became of an `imported` session's
+    branch, so only words that say so are limited to it.
+    """
+    checked_out = turn.branch or branch_in(line) or ""
+    branch = None if checked_out in ("", "HEAD", *USUAL_TRUNKS) else checked_out[: limits.NAME_CHARS]
+    folder = _folder_below_root(turn, line)
+    sentences = [each.strip() for each in _SENTENCE_END.split(turn.prompt[:_READ_CHARS]) if each.strip()]
+    limited = []
+    for finding in findings:
+        context = _context_of(finding, sentences)
+        paths = next(filter(None, (reach_cues.paths_meant(each, folder) for each in context)), ())
+        everywhere = reach_cues.means_whole_project(finding.text)
+        meant = not everywhere and any(map(reach_cues.means_this_branch, context))
+        on_branch = meant or not (imported or everywhere or _is_general(finding, context))
+        paths = finding.paths or (() if everywhere else paths)
+        limited.append(replace(finding, paths=paths, branch=finding.branch or (branch if on_branch else None)))
+    said = (path for each in sentences for path in reach_cues.paths_meant(each, folder))
+    quoted = list(dict.fromkeys([*(path for finding in limited for path in finding.paths), *said]))
+    on_branch = not imported or any(map(reach_cues.means_this_branch, sentences))
+    return TurnReach(limited, quoted[: limits.LIST_ITEMS], branch if on_branch else None)
+
+
+def holds_for(memory: Memory, finding: Finding) -> bool:
+    """Tells whether a stored memory reaches as far as a finding would, so that the finding may merge into it.
+
+    What one person says of their own taste must not raise a shared memory's priority, so those stay apart.
+    """
+    personal = finding.kind == "preference" if finding.personal is None else finding.personal
+    wanted = Reach(caller.get().person, finding.branch, finding.paths)
+    shared_by_a_team = personal and not memory.personal and bool(caller.get().token)
+    return reach_of(memory).covers(wanted) and not shared_by_a_team
+
+
+def _is_general(finding: Finding, context: list[str]) -> bool:
+    """Tells whether a finding outlasts the work in hand: a lesson, someone's taste, or a rule for good."""
+    return finding.kind in ("lesson", "preference") or bool(finding.personal) or reach_cues.is_standing(context[0])
+
+
+def _context_of(finding: Finding, sentences: list[str]) -> list[str]:
+    """Returns the user's sentence that a finding comes from, the finding, and a sentence that sets the scene for it."""
+    if finding.origin != "user" or not sentences:
+        return [finding.text]
+    words = set(_WORDS.findall(finding.text.lower()))
+    at = max(range(len(sentences)), key=lambda at: len(words.intersection(_WORDS.findall(sentences[at].lower()))))
+    return [sentences[at], finding.text, *filter(reach_cues.sets_the_scene, sentences[:at][-2:])]
+
+
+def _folder_below_root(turn: Turn, line: str) -> str:
+    """Returns the turn's folder from the top of its worktree. On a server, only the line of work tells that top."""
+    if not posixpath.isabs(turn.folder):
+        return ""
+    if not caller.get().token and os.path.isdir(turn.folder):
+        folder = os.path.realpath(turn.folder)
+        tops = [project_root(folder)]
+    else:
+        folder = posixpath.normpath(turn.folder)
+        tops = [line[:at] for at, character in enumerate(f"{line}@") if character == "@" and at]
+    below = next((folder.removeprefix(f"{top}/") for top in tops if folder.startswith(f"{top}/")), "")
+    return below if len(below) <= limits.NAME_CHARS and "\\" not in below else ""

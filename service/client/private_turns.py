@@ -11,6 +11,7 @@ from treering.service.local.hook_files import hook_folder
 from treering.service.local.pauses import Pauses, is_excluded
 from treering.service.text.transcripts import formats, turns
 from treering.service.text.transcripts.messages import TextEntry
+from treering.service.text.transcripts.own_words import own_words
 from treering.service.text.transcripts.screen import key_of
 
 Messages = Sequence[Mapping[str, Any]]
@@ -30,7 +31,7 @@ def screened_transcript(home: Home, project: str, text: str) -> str | None:
     folders = {place: record["cwd"] for place, record in records if isinstance(record.get("cwd"), str)}
     excluded = {each for each in set(folders.values()) if is_excluded(home, each)}
     screen.skipped = {key_of(e) for place, e in entries if isinstance(e, TextEntry) and folders.get(place) in excluded}
-    kept = list(screen.entries(entries, turns.own_words))
+    kept = list(screen.entries(entries, own_words))
     if not screen.withheld:
         return text
     read = turns.on_branch([turn for _, turn in turns.assemble(kept)], formats.first_branch(records))
@@ -42,7 +43,7 @@ def screened_messages(home: Home, project: str, session: str, messages: Messages
     """Returns what may be captured of the messages that a session is making now."""
     path = hook_folder(home) / f"{file_name(f'{project}/{session}')}.screen"
     screen = Pauses(home).screen(project, ".", live=True).load(path)
-    kept = list(screen.entries(formats.entries(list(enumerate(map(dict, messages)))), turns.own_words))
+    kept = list(screen.entries(formats.entries(list(enumerate(map(dict, messages)))), own_words))
     screen.save(path)
     read = turns.assemble(kept) if screen.withheld else None
     return messages if read is None else [message for _, turn in read for message in turns.as_messages(turn)]
@@ -54,7 +55,7 @@ def unsent_context(home: Home, request: Mapping[str, Any]) -> dict[str, Any] | N
     if not (isinstance(messages, list | tuple) and all(isinstance(message, dict) for message in messages)):
         return None
     screen = Pauses(home).screen(str(request.get("project")), ".", live=True)
-    list(screen.entries(formats.entries(list(enumerate(messages))), turns.own_words))
+    list(screen.entries(formats.entries(list(enumerate(messages))), own_words))
     if not screen.withheld:
         return None
     from treering.service.text.tokens import count_tokens

@@ -32,6 +32,7 @@ from treering.service.hooks.light_http import post_local, post_remote
 from treering.service.hooks.payloads import HookCall
 from treering.service.hooks.repository_check import LastCheck, import_setting
 from treering.service.hooks.session_files import SessionFiles
+from treering.service.hooks.session_folder import in_own_project
 from treering.service.local.imported_repositories import RepositoryFiles, common_folder
 
 # From the start of the process: when waiting ends, and when the process ends whatever it is doing.
@@ -100,7 +101,11 @@ class _Hook:
             return
         if call := payloads.read(self._agent, payload):
             self._reply = payloads.reply(call.agent, call.event)
-            self._is_off = is_off = is_capture_off(Home(), call, self._project or current_project(call.cwd))
+            # The folder that the agent has gone to may be excluded, though the session's is not.
+            given, call = call, in_own_project(Home(), call)
+            self._is_off = is_off = any(
+                is_capture_off(Home(), each, self._project or current_project(each.cwd)) for each in {given, call}
+            )
             call = screened(Home(), call, is_off=is_off)
             if call.moment == "edit":
                 self._deadline = min(self._deadline, time.monotonic() + _EDIT_SECONDS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from treering.service.base import limits
@@ -29,8 +30,9 @@ _MOMENTS: dict[str, Moment] = {
     "precompress": "compact",
     "sessionend": "end",
 }
-# The others' transcripts have no reader, so their turns are taken from the hooks' own fields.
+# Gemini CLI's is read if it is in the present format. Otherwise turns are taken from the hooks' own fields.
 _READABLE_TRANSCRIPTS = ("claude", "codex", "pi")
+_HEAD_BYTES = 65_536
 # The names of each agent's tools that change a file, joined as a hook's matcher is.
 EDIT_TOOLS = {
     "claude": "Edit|Write|MultiEdit|NotebookEdit",
@@ -56,6 +58,15 @@ class HookCall(NamedTuple):
     answer: str
     files: tuple[str, ...] = ()
     """The paths that an edit changes, as the agent gave them."""
+    parent: str = ""
+    """The session that started this one, if it is a sub-agent's. Nothing that is said in such a one is captured."""
+    is_typed: bool = True
+    """False if the agent says that the prompt is no person's: a notification, say, or a timer's."""
+
+    @property
+    def main_session(self) -> str:
+        """The session in which the user talks."""
+        return self.parent or self.session
 
 
 def read(agent: str, payload: dict[str, Any]) -> HookCall | None:
@@ -76,23 +87,43 @@ def read(agent: str, payload: dict[str, Any]) -> HookCall | None:
     path = text("transcript_path") if agent in _READABLE_TRANSCRIPTS else ""
     transcript = os.path.join(cwd, os.path.expanduser(path)) if path else None
     session = text("conversation_id", "session_id").strip() or os.path.basename(path).removesuffix(".jsonl")
+    answer = text("last_assistant_message", "prompt_response", "text")
+    # Only Gemini CLI's transcript tells what was typed from a command's body, and it is written before the hook runs.
+    if agent == "gemini" and text("trigger") != "auto" and _is_gemini_chat(chat := text("transcript_path")):
+        transcript, answer = os.path.abspath(chat), ""
     files = _edited_files(agent, payload) if moment == "edit" else ()
     if moment == "edit" and not files:
         return None
-    if files and (subagent := text("agent_id")):  # it has a context of its own
-        session = f"{session}/{subagent}"
+    session = (session or f"{agent}-{os.getppid()}")[:200]
+    subagent = text("agent_id")
     return HookCall(
         agent=agent,
         event=event,
         moment=moment,
-        session=(session or f"{agent}-{os.getppid()}")[:200],
+        session=f"{session}/{subagent}"[:200] if subagent else session,  # a sub-agent has a context of its own
         cwd=cwd,
-        transcript=transcript,
+        transcript=None if subagent else transcript,
         cause=text("source", "trigger"),
         prompt=text("prompt"),
-        answer=text("last_assistant_message", "prompt_response", "text"),
+        answer=answer,
         files=files,
+        parent=session if subagent else "",
+        is_typed=moment != "prompt" or text("source") in ("", "user", "sdk"),
     )
+
+
+def head_of(transcript: str | None) -> bytes:
+    """Returns the beginning of a transcript, or nothing if it is no file that can be read."""
+    with suppress(OSError, ValueError):
+        if transcript and os.path.isfile(transcript):
+            with open(transcript, "rb") as file:
+                return file.read(_HEAD_BYTES)
+    return b""
+
+
+def _is_gemini_chat(path: str) -> bool:
+    header, _, messages = head_of(path).partition(b"\n")
+    return b'"projectHash"' in header and b'"user"' in messages
 
 
 def _edited_files(agent: str, payload: dict[str, Any]) -> tuple[str, ...]:

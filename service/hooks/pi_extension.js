@@ -58,8 +58,29 @@ function hook(name, ctx, fields = {}) {
 export default function (pi) {
   const on = (name, handler) => pi.on(name, (event, ctx) => handler(event, ctx).catch(() => undefined));
 
+  // pi stores a template's body, or an extension's prompt, as the user's message. A note says what was typed for it.
+  const inputs = [];
+  const notes = [];
+  let prompt;
+  on("input", async ({ text, source }) => {
+    inputs.push({ sent: text, text: source === "extension" ? "" : text });
+  });
+
+  on("message_end", async ({ message }) => {
+    if (message.role !== "user") return;
+    const sent = lastWords([message], "user");
+    const unchanged = inputs.findIndex((input) => input.sent === sent);
+    prompt = inputs.splice(unchanged, 1)[0]?.text ?? sent; // or else the latest, which was expanded
+    if (prompt !== sent) notes.push({ timestamp: message.timestamp, text: prompt });
+  });
+
+  // By now pi has stored the message, so the note comes after it.
+  on("message_start", async () => {
+    for (const note of notes.splice(0)) pi.appendEntry("treering-typed", note);
+  });
+
   on("agent_end", async ({ messages }, ctx) => {
-    const said = { prompt: lastWords(messages, "user"), last_assistant_message: lastWords(messages, "assistant") };
+    const said = { prompt: prompt ?? lastWords(messages, "user"), last_assistant_message: lastWords(messages, "assistant") };
     await hook("Stop", ctx, said);
   });
 

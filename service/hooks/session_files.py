@@ -39,9 +39,9 @@ class SessionFiles:
         create_data_folder(self._home)
         if call.moment == "edit":
             return
-        if call.moment == "prompt":
+        if call.moment == "prompt" and not call.parent:
             self._hold_prompt()
-        elif call.moment != "start":
+        elif call.moment != "start" and not call.parent:
             self._capture()
         if opening := self.pending_opening():
             write_hook_file(self._opening, opening)
@@ -70,7 +70,7 @@ class SessionFiles:
     def _hold_prompt(self) -> None:
         """Keeps a prompt that has no transcript until its answer comes, so that the two are captured as one turn."""
         release_held_prompt(self._home, self._held)
-        if self._call.prompt and not self._call.transcript:
+        if self._call.prompt and self._call.is_typed and not self._call.transcript:
             write_hook_file(self._held, self._spool_entry(self._call.prompt, ""))
 
     def _capture(self) -> None:

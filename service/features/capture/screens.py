@@ -10,8 +10,9 @@ from treering.graph.callers import caller
 from treering.graph.side_files import SideFiles
 from treering.service.base.home import Home, file_name
 from treering.service.local.pauses import Pauses
-from treering.service.text.transcripts import formats, turns
+from treering.service.text.transcripts import formats
 from treering.service.text.transcripts.messages import Record, TextEntry, ToolCall
+from treering.service.text.transcripts.own_words import own_words
 from treering.service.text.transcripts.screen import Screen
 
 
@@ -40,6 +41,6 @@ class Screens:
     def public_texts(self, project: str, messages: list[Record]) -> list[str] | None:
         """Returns the texts of a live history that may be recorded, or None if all of it may."""
         screen = self.new(project, "", live=True)
-        kept = [entry for _, entry in screen.entries(formats.entries(list(enumerate(messages))), turns.own_words)]
+        kept = [entry for _, entry in screen.entries(formats.entries(list(enumerate(messages))), own_words)]
         texts = (e.text if isinstance(e, TextEntry) else e.output for e in kept if not isinstance(e, ToolCall))
         return list(texts) if screen.withheld else None

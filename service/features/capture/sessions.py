@@ -14,6 +14,7 @@ from treering.errors import TreeringError
 from treering.graph.side_files import SideFiles
 from treering.service.features.capture import approvals, handoff_update, turn_summary
 from treering.service.features.capture.checkpoint import SessionCheckpoint, checkpoint_path
+from treering.service.features.capture.copied_turns import CopiedTurns
 from treering.service.features.capture.distill import distil
 from treering.service.features.capture.handoffs import Handoffs
 from treering.service.features.capture.imported_sessions import restore_turn
@@ -55,7 +56,10 @@ class SessionCapture:
                 checkpoint.imported_from = origin.imported_from
             for reader in readers:
                 read = reader(checkpoint)
-                fresh = checkpoint.record_new(read)
+                is_beginning = all(seen.stored_in for seen in checkpoint.seen)
+                copies = CopiedTurns(self.store, self.files).find(origin, read, is_beginning=is_beginning)
+                fresh = checkpoint.record_new(read, {at: other.session for at, other in copies.items()}, origin.session)
+                done.held_by |= {other.project for other in copies.values()} - {origin.project}
                 done.turns += len(fresh)
                 done.unchanged += len(read) - len(fresh)
                 for start in range(0, len(fresh), _TURNS_AT_ONCE):

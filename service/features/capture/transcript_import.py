@@ -11,7 +11,7 @@ from treering.service.schemas.imports import ImportFile, ImportProblem, ImportRe
 from treering.service.text.sanitize import clean, safe_line
 from treering.service.text.transcripts import formats, turns
 
-DESCRIPTION = "a transcript of Claude Code, Codex or pi, or a JSON list of messages"
+DESCRIPTION = "a transcript of Claude Code, Codex, Gemini CLI or pi, or a JSON list of messages"
 
 
 def recognises(file: ImportFile) -> bool:
@@ -39,6 +39,10 @@ def load(sessions: SessionCapture, files: Sequence[ImportFile], report: ImportRe
         report.updated += len(done.updated)
         report.unchanged += done.unchanged
         report.skipped += not (done.created or done.updated or done.unchanged)
+        report.warnings += [
+            f"{file.name} has turns that were captured in the project {other}, where they stay."
+            for other in sorted(done.held_by)
+        ]
         report.problems += [
             ImportProblem(file=file.name, line=line, message="it is not a whole JSON object")
             for line in document.bad_lines

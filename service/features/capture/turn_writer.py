@@ -62,6 +62,7 @@ class CaptureResult:
     created: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
     unchanged: int = 0  # turns
+    held_by: set[str] = field(default_factory=set)  # other projects that have some of those turns
 
 
 @dataclass(frozen=True)

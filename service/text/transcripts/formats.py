@@ -1,19 +1,29 @@
-"""Parses transcripts of Claude Code, Codex and pi, and plain message lists. Each record shows its own format."""
+"""Parses transcripts and plain message lists, and hands their records to the reader of their format.
+
+Each reader takes the user's words only from the kinds of record that are known to be a person's.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
-from treering.service.text.transcripts.messages import Entry, Record, as_record, entries_of, parse_timestamp
+from treering.service.text.transcripts import claude, codex, gemini, pi
+from treering.service.text.transcripts.messages import (
+    Entry,
+    PlacedRecord,
+    Record,
+    as_record,
+    entries_of,
+    records_in,
+    said_in,
+)
 
 _NOT_THE_CONVERSATION = ("isSidechain", "isMeta", "isCompactSummary", "isVisibleInTranscriptOnly", "isApiErrorMessage")
 _RECOGNISED_WITHIN_LINES = 200
-
-# A record with its place: a byte offset or a line number.
-PlacedRecord = tuple[int, Record]
 
 
 @dataclass
@@ -31,7 +41,9 @@ def parse(text: str, max_lines: int | None = None) -> Transcript:
     except (ValueError, RecursionError):
         whole = None
     if isinstance(whole, dict):
-        whole = whole.get("messages", [whole])
+        messages = whole.get("messages", [whole])
+        # Gemini CLI once wrote a chat as one object, whose other fields are its header.
+        whole = [whole | {"messages": []}, *records_in(messages)] if "projectHash" in whole else messages
     if isinstance(whole, list):
         return Transcript([(place, record) for place, record in enumerate(whole, 1) if isinstance(record, dict)])
     transcript = Transcript()
@@ -55,12 +67,10 @@ def agent_of(records: Sequence[PlacedRecord]) -> str:
 
 def session_of(records: Sequence[PlacedRecord]) -> str | None:
     """Returns the session's id, which is the one that the agent's hooks give too."""
-    for _, record in records:
-        header = as_record(record.get("payload")) if record.get("type") == "session_meta" else record
-        found = header.get("id") if record.get("type") in ("session", "session_meta") else record.get("sessionId")
-        if found and isinstance(found, str):
-            return found
-    return None
+    headers = [codex.header_of(records), *(record for _, record in records if record.get("type") == "session")]
+    # Claude Code may begin a transcript with records of the session before.
+    ids = [*(header.get("id") for header in headers), *(record.get("sessionId") for _, record in reversed(records))]
+    return next((found for found in ids if found and isinstance(found, str)), None)
 
 
 def folder_of(records: Sequence[PlacedRecord]) -> str:
@@ -71,51 +81,40 @@ def folder_of(records: Sequence[PlacedRecord]) -> str:
 
 def entries(records: Sequence[PlacedRecord]) -> Iterator[tuple[int, Entry]]:
     """Yields the conversation's entries with their places, without side chains, summaries and abandoned branches."""
-    abandoned = _abandoned_places(records)
-    for place, record in records:
-        if place in abandoned or any(record.get(flag) for flag in _NOT_THE_CONVERSATION):
-            continue
-        kind = record.get("type")
-        if kind == "response_item":  # Codex's `event_msg` only repeats these
-            message = as_record(record.get("payload"))
-        elif kind != "system" and "role" in as_record(record.get("message")):
-            message = as_record(record["message"])
-        elif kind in ("user", "assistant") and "role" not in record:
-            message = {"role": kind} | (as_record(record.get("message")) or {"content": record.get("content")})
-        else:
-            message = record
-        for entry in entries_of(message, parse_timestamp(record.get("timestamp")), _branch(record)):
-            yield place, entry
-
-
-def _branch(record: Record) -> str:
-    branch = record.get("gitBranch") or record.get("branch")
-    return branch if isinstance(branch, str) and branch != "HEAD" else ""
+    unflagged = [(place, record) for place, record in records if not any(map(record.get, _NOT_THE_CONVERSATION))]
+    return _FORMATS[agent_of(records)].entries(unflagged)
 
 
 def first_branch(records: Sequence[PlacedRecord]) -> str:
     """Returns the branch on which the session began, which is all that Codex notes, or ""."""
-    headers = (as_record(record.get("payload")) for _, record in records if record.get("type") == "session_meta")
-    return _branch(as_record(next(headers, {}).get("git")))
+    return said_in(as_record(codex.header_of(records).get("git"))).branch
 
 
 def _agent(record: Record) -> str | None:
-    kind = record.get("type")
-    if kind in ("session_meta", "response_item") and "payload" in record:
-        return "codex"
-    if kind in ("user", "assistant") and isinstance(record.get("message"), dict):
-        return "claude"
-    if (kind == "session" and "cwd" in record) or (kind == "message" and isinstance(record.get("message"), dict)):
-        return "pi"
-    return "messages" if "role" in record and record.keys() & {"content", "text", "parts"} else None
+    return next((name for name, each in _FORMATS.items() if each.recognises(record)), None)
 
 
-def _abandoned_places(records: Sequence[PlacedRecord]) -> set[int]:
-    """Returns the places in pi's tree layout that are off the path to the last record: the user went back on them."""
-    tree = {str(record.get("id")): (place, record["parentId"]) for place, record in records if "parentId" in record}
-    node, reached = next(reversed(tree), None), 0
-    while node in tree:
-        reached, parent = tree.pop(str(node))
-        node = None if parent is None else str(parent)
-    # Where the path breaks off at a missing record, nothing is known of those before it.
-    return {place for place, _ in tree.values() if node is None or place > reached}
+def _is_message(record: Record) -> bool:
+    return "role" in record and bool(record.keys() & {"content", "text", "parts"})
+
+
+def _plain_entries(records: Sequence[PlacedRecord]) -> Iterator[tuple[int, Entry]]:
+    """Reads messages that name their role, or have it as their type. Nothing is taken from inside other records."""
+    for place, record in records:
+        role = record.get("role") or (record["type"] if record.get("type") in ("user", "assistant") else "")
+        inner = as_record(record.get("message")) if role else {}
+        yield from ((place, entry) for entry in entries_of(record | inner | {"role": role}, said_in(record)))
+
+
+class _Format(NamedTuple):
+    recognises: Callable[[Record], bool]
+    entries: Callable[[Sequence[PlacedRecord]], Iterator[tuple[int, Entry]]]
+
+
+_FORMATS = {
+    "claude": _Format(claude.recognises, claude.entries),
+    "codex": _Format(codex.recognises, codex.entries),
+    "gemini": _Format(gemini.recognises, gemini.entries),
+    "pi": _Format(pi.recognises, pi.entries),
+    "messages": _Format(_is_message, _plain_entries),
+}

@@ -5,8 +5,7 @@ from __future__ import annotations
 import hashlib
 from typing import BinaryIO
 
-from treering.service.text.transcripts.formats import PlacedRecord
-from treering.service.text.transcripts.messages import as_record
+from treering.service.text.transcripts.messages import PlacedRecord, as_record
 
 _MARK_BYTES = 4_096
 

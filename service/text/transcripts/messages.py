@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 Record = dict[str, Any]
+# A record with its place: a byte offset or a line number.
+PlacedRecord = tuple[int, Record]
 
 _USER, _AGENT = ("user", "human"), ("assistant", "ai", "model", "agent")
 _CALLS = ("tool_use", "toolCall", "function_call", "custom_tool_call", "local_shell_call")
@@ -25,6 +27,8 @@ class TextEntry:
     text: str
     at: datetime | None = None
     branch: str = ""
+    record_id: str = ""
+    is_mid_turn: bool = False  # the user said it while the agent was at work on an earlier prompt
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,15 @@ class ToolResult:
 Entry = TextEntry | ToolCall | ToolResult
 
 
-def entries_of(message: Record, at: datetime | None = None, branch: str = "") -> Iterator[Entry]:
-    """Yields a message's entries.
+def said_in(record: Record) -> TextEntry:
+    """Returns an entry of the user's without text, with the time, the branch and the id that a record gives."""
+    branch = text_of(record.get("gitBranch") or record.get("branch"))
+    at = parse_timestamp(record.get("timestamp"))
+    return TextEntry("user", "", at, "" if branch == "HEAD" else branch, text_of(record.get("uuid")))
+
+
+def entries_of(message: Record, said: TextEntry | None = None) -> Iterator[Entry]:
+    """Yields a message's entries. `said` is what the record around it tells of them.
 
     Unknown roles and blocks give nothing: system prompts, summaries, thinking, what an extension added.
     """
@@ -61,15 +72,16 @@ def entries_of(message: Record, at: datetime | None = None, branch: str = "") ->
     if role not in _USER + _AGENT:
         yield from _tool_entries(message)
         return
-    at = at or parse_timestamp(message.get("timestamp") or message.get("created_at"))
+    said = said or said_in(message)
+    at = said.at or parse_timestamp(message.get("timestamp") or message.get("created_at"))
     blocks = content if isinstance(content, list) else [content]
     for block in blocks:
         if isinstance(block, dict):
             yield from _tool_entries(block)
-        if role in _AGENT and (text := _text(block)):
+        if role in _AGENT and (text := text_of(block)):
             yield TextEntry("assistant", text, at)
-    if role in _USER and (text := _text(blocks)):
-        yield TextEntry("user", text, at, branch)
+    if role in _USER and (text := text_of(blocks)):
+        yield replace(said, text=text, at=at)
     for call in calls if isinstance(calls := message.get("tool_calls"), list) else ():
         if isinstance(call, dict):
             yield _call(call | as_record(call.get("function")))
@@ -83,6 +95,16 @@ def as_record(value: object) -> Record:
         except (ValueError, RecursionError):
             return {}
     return value if isinstance(value, dict) else {}
+
+
+def records_in(value: object) -> list[Record]:
+    """Returns the JSON objects in a list, or none if the value is no list."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def without_command(typed: str) -> str:
+    """Returns a slash command's arguments, and any other text as it is."""
+    return re.sub(r"^/[\w:.-]+(?:\s+|$)", "", typed)
 
 
 def map_strings(value: Any, change: Callable[[str], str]) -> Any:
@@ -122,19 +144,20 @@ def _call(block: Record) -> ToolCall:
 
 def _result(block: Record) -> ToolResult:
     call = next((block[key] for key in ("tool_use_id", "tool_call_id", "toolCallId", "call_id") if key in block), "")
-    output = _text(block.get("content", block.get("output")))
+    output = text_of(block.get("content", block.get("output")))
     failed = block.get("is_error") is True or block.get("isError") is True
     # Codex wraps a command's output together with its exit code.
     if output.startswith('{"output"') and (wrapped := as_record(output)):
-        output, failed = _text(wrapped.get("output")), bool(as_record(wrapped.get("metadata")).get("exit_code"))
+        output, failed = text_of(wrapped.get("output")), bool(as_record(wrapped.get("metadata")).get("exit_code"))
     elif status := _EXIT.search(f"{output[:200]}\n{output[-60:]}"):
         failed = failed or int(status[1]) != 0
     return ToolResult(str(call), output, failed)
 
 
-def _text(content: object) -> str:
+def text_of(content: object) -> str:
+    """Returns the text of a string, a block or a list of blocks, without thinking, images and the like."""
     if isinstance(content, list):
-        return "\n\n".join(text for block in content if not isinstance(block, list) and (text := _text(block)))
+        return "\n\n".join(text for block in content if not isinstance(block, list) and (text := text_of(block)))
     if isinstance(content, dict) and content.get("type", "text") in ("text", "input_text", "output_text"):
         content = None if content.get("thought") else content.get("text")
     return content if isinstance(content, str) else ""

@@ -33,6 +33,7 @@ class Turn:
     folder: str = ""  # where the agent worked; paths are relative to it
     late_results: tuple[ToolUse, ...] = ()  # of calls that were made before these messages begin
     branch: str = ""  # the git branch on which it was said; "" if that is unknown, or there was none
+    record_id: str = ""  # of the transcript's record that holds the prompt; a forked session copies it
 
     @property
     def tool_uses(self) -> list[ToolUse]:

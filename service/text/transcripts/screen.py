@@ -87,10 +87,11 @@ class Screen:
                 yield place, kept
 
     def _opening(self, entry: TextEntry, own_words: Callable[[str], str]) -> Entry:
+        is_inside_withheld = entry.is_mid_turn and self.is_muted
         public = self.prompt(entry.text, own_words)
         if self.is_paused:
             self.skipped.add(key_of(entry))
-        if key_of(entry) in self.skipped or self.skips(entry):
+        if is_inside_withheld or key_of(entry) in self.skipped or self.skips(entry):
             public, self.is_muted = "", True
         return replace(entry, text=public if not self.is_muted or own_words(public) else WITHHELD)
 

@@ -14,26 +14,14 @@ from treering.service.text.sanitize import clean
 from treering.service.text.transcripts import formats
 from treering.service.text.transcripts.messages import Entry, Record, TextEntry, ToolCall, ToolResult
 from treering.service.text.transcripts.model import ToolUse, Turn
+from treering.service.text.transcripts.own_words import own_words
 from treering.service.text.transcripts.relative_paths import path_shortener
 from treering.service.text.transcripts.screen import Screen
 
 _READ_CHARS = 40_000
 _COMMAND_CHARS = 400
-# What agents put into the user's messages. A block that was cut short runs to the end.
-_WRAPPED = re.compile(
-    r"<(system[-_]reminder|system[-_]instructions?|environment_context|environment_details|user_instructions"
-    r"|(?-i:INSTRUCTIONS)|permissions|skill|turn_aborted|user_shell_command|user_action|subagent_notification"
-    r"|task-notification|teammate-message|local-command-\w+|command-(?:name|message)|bash-(?:input|stdout|stderr)"
-    r"|ide_\w+|[\w-]{1,30}-hook|hook_\w+|session_context|file(?= name=))(?: [^<>]{0,500})?>.*?(?:</\1>|\Z)",
-    re.DOTALL | re.IGNORECASE,
-)
-_UNWRAPPED = re.compile(r"</?(?:command-args|user_query)>|\[Request interrupted by user[^\]\n]{0,30}\]")
-_GENERATED_PROMPT = re.compile(
-    r"This session is being continued from a previous|Caveat: The messages below were generated"
-    r"|# AGENTS\.md instructions for|The conversation history before this point was compacted"
-    r"|Another language model started to solve|Base directory for this skill:|Stop hook feedback:"
-)
-_REQUEST_AFTER_CONTEXT = "## My request for Codex:"
+_SPACES = re.compile(r"[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
+_ZERO_WIDTH = re.compile(r"[\u200b\u2060]")
 _EDITS = re.compile(r"edit|write|patch|replace|create_file|delete_file", re.IGNORECASE)
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 
@@ -55,21 +43,28 @@ def digest(*texts: str) -> str:
 def assemble(
     entries: Iterable[tuple[int, Entry]], folder: str = "", screen: Screen | None = None
 ) -> list[tuple[int, Turn]]:
-    """Returns each turn with the place where it begins. What comes before the first prompt is a turn without one."""
+    """Returns each turn with the place where it begins. What comes before the first prompt is a turn without one.
+
+    What the user says mid-turn is a turn too. It has the place of the turn around it, without which it cannot be read.
+    """
     drafts: list[_PartialTurn] = []
+    callers: dict[str, _PartialTurn] = {}  # by a call's id, since the user may speak before its result comes
     for place, entry in (screen or Screen()).entries(entries, own_words):
         if isinstance(entry, ToolResult):
             drafts = drafts or [_PartialTurn(place, TextEntry("user", ""))]
-            drafts[-1].results[entry.id] = entry
+            callers.pop(entry.id, drafts[-1]).results[entry.id] = entry
         elif isinstance(entry, TextEntry) and entry.role == "user":
             if prompt := _sanitized(own_words(entry.text)):
-                drafts.append(_PartialTurn(place, replace(entry, text=prompt)))
+                begins = drafts[-1].place if entry.is_mid_turn and drafts else place
+                drafts.append(_PartialTurn(begins, replace(entry, text=prompt)))
         elif step := entry if isinstance(entry, ToolCall) else _sanitized(entry.text):
             if not drafts:
                 drafts.append(
                     _PartialTurn(place, TextEntry("user", "", entry.at if isinstance(entry, TextEntry) else None))
                 )
             drafts[-1].steps.append(step)
+            if isinstance(step, ToolCall):
+                callers[step.id] = drafts[-1]
     shorten_paths = path_shortener(folder)
     return [(draft.place, _turn(draft, folder, shorten_paths)) for draft in drafts]
 
@@ -87,7 +82,7 @@ def is_open(turn: Turn) -> bool:
 def as_messages(turn: Turn) -> list[Record]:
     """Returns messages that read as this turn again. The ones that came in hold secrets, and may not be queued."""
     messages: list[Record] = [{"role": "user", "content": turn.prompt, "timestamp": turn.at and turn.at.isoformat()}]
-    messages[0] |= {"branch": turn.branch} if turn.branch else {}
+    messages[0] |= {name: value for name, value in (("branch", turn.branch), ("uuid", turn.record_id)) if value}
     messages += [_result(use.id, use) for use in turn.late_results]
     for number, step in enumerate(turn.steps):
         if isinstance(step, str):
@@ -126,20 +121,14 @@ def _turn(draft: _PartialTurn, folder: str, shorten_paths: Callable[[str], str])
         _sanitized(folder),
         () if prompt else tuple(late),
         _sanitized(draft.opening.branch, _COMMAND_CHARS),
+        _sanitized(draft.opening.record_id, 100),
     )
-
-
-def own_words(text: str) -> str:
-    """Returns a user's message without what the agent's program has put into it."""
-    if _GENERATED_PROMPT.match(text.lstrip()):
-        return ""
-    text = _WRAPPED.sub("", injection_marks.strip(text)).rpartition(_REQUEST_AFTER_CONTEXT)[2]
-    return _UNWRAPPED.sub("", text).strip()
 
 
 def _sanitized(text: str, limit: int = _READ_CHARS) -> str:
     """Redacts before it cuts, because half of a secret is no longer recognised."""
-    return cut_middle(redact(injection_marks.strip(clean(text.encode(errors="replace").decode()))), limit)
+    text = _ZERO_WIDTH.sub("", _SPACES.sub(" ", text.encode(errors="replace").decode()))
+    return cut_middle(redact(injection_marks.strip(clean(text))), limit)
 
 
 def _tool_use(call: ToolCall, result: ToolResult | None, folder: str, shorten_paths: Callable[[str], str]) -> ToolUse:

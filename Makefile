@@ -8,7 +8,7 @@ POSTGRES := .venv/postgres/bin/postgres
 CONDA := $(firstword $(shell for p in micromamba mamba conda; do command -v $$p || true; done))
 
 .DEFAULT_GOAL := help
-.PHONY: help install postgres check test lint demo eval bench stress lock clean
+.PHONY: help install postgres check test lint demo eval bench stress agents lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
@@ -54,6 +54,9 @@ bench: install ## Measure speed and memory (ARGS=--help lists the options)
 
 stress: install ## Kill, starve and damage a scratch service, and count what survives (ARGS=--help lists the options)
 	$(BIN)/python -m treering.eval.stress $(ARGS)
+
+agents: install ## Run each agent on the PATH as the distiller, in a scratch home against a mock model (ARGS names some)
+	$(BIN)/python -m treering.eval.agents $(ARGS)
 
 lock: install ## Write the versions in .venv to constraints.txt
 	$(BIN)/python .ci/lock.py > $(LOCK).new && mv $(LOCK).new $(LOCK)

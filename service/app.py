@@ -25,7 +25,10 @@ from treering.service.features.capture.erasure import TurnEraser
 from treering.service.features.capture.handoffs import Handoffs
 from treering.service.features.capture.imported_sessions import ImportedSessions
 from treering.service.features.capture.ingest import Ingest
+from treering.service.features.capture.llm_consolidation import Consolidator
 from treering.service.features.capture.llm_extraction import LlmExtractor
+from treering.service.features.capture.llm_queue import TurnQueue
+from treering.service.features.capture.llm_worker import BackgroundDistiller
 from treering.service.features.capture.open_turns import OpenTurns
 from treering.service.features.capture.screens import Screens
 from treering.service.features.capture.sessions import SessionCapture
@@ -44,6 +47,7 @@ from treering.service.features.importers.imported_history import ImportedHistory
 from treering.service.features.importers.imported_tasks import ImportedTasks
 from treering.service.features.importers.imports import Imports
 from treering.service.features.llm.client import Llm
+from treering.service.features.llm.daily_calls import DailyCalls
 from treering.service.features.llm.event_ranker import EventRanker
 from treering.service.features.notes.watcher import Notes
 from treering.service.features.sharing import export_import, exporter, repo_sync
@@ -122,7 +126,7 @@ class Application:
         )
 
         # Planning.
-        self.llm = Llm(config, stopping)
+        self.llm = Llm(home, config, stopping)
         duplicates = DuplicateEvents(store, indexer)
         self.projects = Projects(store)
         self.events = events = Events(store, indexer, links, duplicates)
@@ -131,7 +135,7 @@ class Application:
         self.reports = RunReports(store, ephemeral_files, leases)
         self.feedback = FeedbackHandler(store, linker, events, duplicates, leases, self.reports)
         self.questions = Questions(store, events)
-        self.scheduler = Scheduler(store, config, leases, retriever, EventRanker(store, config, self.llm).rank)
+        self.scheduler = Scheduler(store, config, leases, retriever, EventRanker(store, self.llm).rank)
         self.linter = Linter(store, duplicates)
         self.import_outline = partial(import_outline, store, indexer, duplicates)
 
@@ -139,9 +143,13 @@ class Application:
         self.handoffs = handoffs = Handoffs(store, files, home)
         open_turns = OpenTurns(ephemeral_files, store.is_leader)
         turn_eraser = TurnEraser(store, ephemeral_files, handoffs)
-        self.extractor = LlmExtractor(store, config, retriever, self.llm)
+        llm_queue = TurnQueue(store, files, self.llm)
         writer = TurnWriter(store, indexer, lifecycle)
-        sessions = SessionCapture(store, files, handoffs, self.extractor, writer, stopping, Screens(files, home))
+        sessions = SessionCapture(store, files, handoffs, llm_queue, writer, stopping, Screens(files, home))
+        llm_steps = LlmExtractor(store, retriever, self.llm, writer), Consolidator(store, files, retriever, self.llm)
+        self.distiller = BackgroundDistiller(
+            store, files, self.llm, DailyCalls(files, clock), llm_queue, *llm_steps, linker, self.ready, stopping
+        )
         self.spool = Spool(store, files, home, sessions, open_turns, linker, self.ready, stopping)
         self.ingest = Ingest(sessions, open_turns, self.spool, linker)
         self.notices = notices = Notices(store, files, activity_log)
@@ -177,7 +185,7 @@ class Application:
         self.sync = partial(repo_sync.sync, store, indexer, linker, erasures, sync_states)
 
         # Administration.
-        self.status = StatusReporter(home, config, snapshots, indexer, self.maintenance)
+        self.status = StatusReporter(home, config, snapshots, indexer, self.maintenance, self.distiller.status)
         self.tokens = Tokens(files, clock)
         mark_personal(store, {token.name for token in self.tokens.list_all().tokens})
         self.checks = StoreChecks(store, files, home, config, index, indexer)
@@ -187,7 +195,7 @@ class Application:
         # memories, which the later ones must then see.
         erasures.holders += [open_turns, turn_eraser, self.spool, local_files, self.originals, passages]
         erasures.holders += [self.notes, sync_states, self.reports, leases, quarantine]
-        erasures.holders += [activity_log, marks]
+        erasures.holders += [activity_log, marks, llm_queue]
         self._purge_remote_forgets = partial(backend.purge_remote_forgets, erasures.purge)
         self.maintenance.tasks += [store.catch_up, self._purge_remote_forgets, lifecycle.run_daily_decay]
         self.maintenance.tasks.append(partial(count_tokens_cached, ""))  # loads the tokenizer before a prompt needs it
@@ -201,6 +209,7 @@ class Application:
         """Starts the background threads. `ready` is set once the model has loaded or failed."""
         self.maintenance.start()
         self.spool.start()
+        self.distiller.start()
         self.notes.start()
 
     def close(self) -> None:
@@ -208,6 +217,7 @@ class Application:
         indexer = self.backend.indexer
         indexer.stopping.set()
         self.maintenance.join()
+        self.distiller.close()
         # The notes record the journal's position, so they close after everything that may still write.
         writers = self._purge_remote_forgets, self.spool.close, self.linker.close, self.lifecycle.flush
         try:

@@ -108,8 +108,16 @@ class Config(BaseModel):
     """The name of the variable that holds the API key, so that no file in the data folder holds one."""
     llm_command: tuple[str, ...] = ()
     """For `command`: what reads the prompt on stdin, as a list or a string that is split as a shell would."""
-    llm_timeout: Annotated[float, Field(gt=0, le=3600)] = 60.0
+    llm_program: str = ""
+    """Where the agent's program is, in case the service's PATH lacks it. `treering setup` sets it."""
+    llm_timeout: Annotated[float, Field(gt=0, le=3600)] = 180.0
     """Seconds for one call to the LLM."""
+    llm_daily_calls: NonNegativeInt = limits.LLM_DAILY_CALLS
+    """The most calls that the background distiller makes in a day, in UTC."""
+    llm_quiet_seconds: Seconds = 30
+    """How long a project must have had no new turn before the LLM gets a batch."""
+    llm_context_tokens: Annotated[int, Field(ge=limits.LEAST_LLM_CONTEXT_TOKENS, le=1_000_000)] | None = None
+    """The context that a call must fit. Unset, it is 4,000 for an `http://` address, such as Ollama's, else 16,000."""
     llm_next: bool = False
     """Lets the LLM rank the ready events for `next`."""
 

@@ -14,6 +14,8 @@ from treering.errors import StorageError
 SIDE_FOLDERS = ("spool", "sessions", "sync", "tokens", "originals", "marks")
 # The folder that records each `forget` that is not yet finished.
 FORGETTING = "forgetting"
+# The folder with the work that waits for the LLM, and the count of its calls.
+DISTILLER = "distiller"
 
 
 class Home:
@@ -34,6 +36,7 @@ class Home:
         self.notes = self.path / "notes"
         self.notes_index = self.path / "notes.db"
         self.log = self.path / "service.log"
+        self.llm_folder = self.path / "treering-llm"  # where an agent runs, which lists it as a project by this name
         self.aside = self.path / "aside"
         self.staging = self.path / ".staging"
 

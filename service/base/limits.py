@@ -28,3 +28,7 @@ DRAIN_SECONDS = 10
 # Of each person's activity log: the prompts of a session, the characters of a prompt, and the size in all.
 LOGGED_PROMPTS, LOGGED_PROMPT_CHARS, LOG_BYTES = 200, 300, 5 * 2**20
 MARKS = 2_000
+
+# What a call to the LLM is sized for. Ollama's default context is 4,096 tokens, and it cuts a longer prompt silently.
+LLM_CONTEXT_TOKENS, LOCAL_LLM_CONTEXT_TOKENS, LEAST_LLM_CONTEXT_TOKENS = 16_000, 4_000, 2_000
+LLM_DAILY_CALLS = 50

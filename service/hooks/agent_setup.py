@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from treering.service.base.agent_folders import agent_folder, claude_state_file
 from treering.service.hooks.entries import (
     NAME,
     Invocation,
@@ -54,13 +54,11 @@ class AgentSetup(NamedTuple):
 
 
 def _claude(folder: Path, invocation: Invocation | None) -> Changes:
-    # Servers are not read from settings.json, but from a file that by default lies beside the folder.
-    state = (folder if os.environ.get("CLAUDE_CONFIG_DIR") else Path.home()) / ".claude.json"
     return [
         plan_change(
             folder / "settings.json", json_rewrite(lambda s: set_hooks(s, _handlers("claude", _EVENTS, invocation)))
         ),
-        plan_change(state, json_rewrite(lambda s: set_server(s, "mcpServers", invocation, type="stdio"))),
+        plan_change(claude_state_file(), json_rewrite(lambda s: set_server(s, "mcpServers", invocation, type="stdio"))),
     ]
 
 
@@ -130,22 +128,18 @@ def _handlers(
     return handlers
 
 
-def _folder(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default).expanduser().absolute()
-
-
 AGENTS = {
     "claude": AgentSetup(
         "Claude Code",
         ("claude",),
-        lambda: _folder("CLAUDE_CONFIG_DIR", ".claude"),
+        lambda: agent_folder("claude"),
         _claude,
         "Start a new session.",
     ),
     "codex": AgentSetup(
         "Codex",
         ("codex",),
-        lambda: _folder("CODEX_HOME", ".codex"),
+        lambda: agent_folder("codex"),
         _codex,
         "Start Codex, type /hooks and trust Treering's hooks: it skips new or changed hooks until you do.",
     ),
@@ -159,14 +153,14 @@ AGENTS = {
     "gemini": AgentSetup(
         "Gemini CLI",
         ("gemini",),
-        lambda: _folder("GEMINI_CLI_HOME", "") / ".gemini",
+        lambda: agent_folder("gemini"),
         _gemini,
         "Start a new session.",
     ),
     "pi": AgentSetup(
         "pi",
         ("pi",),
-        lambda: _folder("PI_CODING_AGENT_DIR", ".pi/agent"),
+        lambda: agent_folder("pi"),
         _pi,
         "Start a new session, or type /reload.",
     ),

@@ -13,11 +13,11 @@ from treering.errors import StorageError
 from treering.graph.callers import as_service
 from treering.graph.model import Event, Memory
 from treering.graph.side_files import SideFile, SideFiles
-from treering.service.base.home import FORGETTING, Home
+from treering.service.base.home import DISTILLER, FORGETTING, Home
 from treering.service.base.retention import Interval
 from treering.service.store.store import Store
 
-_FOLDERS_WITH_DRAFTS = ("notes", "sessions", "spool", "originals", "sync", "hooks", FORGETTING)
+_FOLDERS_WITH_DRAFTS = ("notes", "sessions", "spool", "originals", "sync", "hooks", FORGETTING, DISTILLER)
 _SWEEP_SECONDS = 60
 _NODES = TypeAdapter(tuple[list[Event], list[Memory]])
 

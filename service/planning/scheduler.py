@@ -63,8 +63,6 @@ class Scheduler:
         """Returns the place that the LLM gives each event, and a note on whose order is used."""
         if not self.config.llm_next:
             return {}, ""
-        if self.config.llm == "off":
-            return {}, "Ranked by the graph: no LLM is configured."
         with self.store.read() as reader:
             ready, unblocks = ready_events(reader, project)
         if len(ready) < 2:

@@ -28,6 +28,20 @@ class Health(Reply):
     """What it is doing while it starts, or what is wrong."""
 
 
+class DistillerStatus(Reply):
+    """The LLM that distils sessions in the background, and how much of its daily cap it has used."""
+
+    llm: str
+    model: str = ""
+    calls_today: int = 0
+    """The day is counted in UTC."""
+    daily_calls: int = 0
+    waiting: int = 0
+    """Turns that are stored, and that the LLM has yet to read."""
+    problem: str = ""
+    """Why the latest call failed, if it did."""
+
+
 class ServiceStatus(Health):
     """The service's process, model and counts."""
 
@@ -45,6 +59,8 @@ class ServiceStatus(Health):
     """Repairs made at this start."""
     backend: str = ""
     """`Kùzu and LanceDB`, or `PostgreSQL` with its host and database."""
+    distiller: DistillerStatus | None = None
+    """Null if there is no LLM, and for a caller with a token."""
 
 
 class ProjectView(Reply):

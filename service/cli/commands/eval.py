@@ -1,4 +1,4 @@
-"""The `eval` command, which measures recall for the user's own questions."""
+"""The `eval` command, which measures recall for the user's own questions, or capture with their own LLM."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NoReturn
 
 from treering.errors import InvalidInput, NotFound
 from treering.service.base import limits
 from treering.service.base.import_sources import read_file
 from treering.service.cli import views
-from treering.service.cli.arguments import BUDGET, SCOPE, argument
+from treering.service.cli.arguments import BUDGET, SCOPE, argument, flag
 from treering.service.cli.command import CommandContext, UsageError, command
 from treering.service.cli.commands.eval_questions import EvalQuestion, read_questions
 from treering.service.client.transport import Json
@@ -24,6 +25,7 @@ from treering.service.client.transport import Json
         "file", nargs="?", metavar="FILE", help="JSON Lines or a JSON list: question, expected, and optionally project"
     ),
     argument("--history", metavar="REPO", help="instead, replay this repository's commits on a scratch store"),
+    flag("--capture", help="instead, score your LLM and the built-in distiller on FILE's labelled turns, or on ours"),
     argument("-k", "-n", "--limit", type=int, default=10, metavar="N", help="how many search hits count (10)"),
     BUDGET,
     SCOPE,
@@ -36,14 +38,18 @@ def eval_(context: CommandContext, args: Namespace) -> None:
 
     With --history no questions are needed: each later commit's subject is asked, with only the commits before it
     imported, and the answers are the commits that it cites and the files that it changes. It takes a few minutes.
+
+    With --capture each line is like {"text": "Never push to main.", "keep": true, "kind": "rule"}, and FILE may be a
+    data folder with turns/dev.jsonl. The turns go through a scratch store, and to your LLM outside its daily cap.
     """
-    if (args.file is None) == (args.history is None):
-        raise UsageError("Give either FILE or --history REPO.", "For example: `treering eval --history .`")
+    if args.capture and args.history is None:
+        _hand_over(context, "capture.compare", args.file)
+    if args.capture or (args.file is None) == (args.history is None):
+        raise UsageError(
+            "Give either FILE or --history REPO, or --capture.", "For example: `treering eval --history .`"
+        )
     if args.history is not None:
-        # The replay loads the engines and the model, which a command never does in its own process.
-        options = ["--json"] if context.terminal.as_json else []
-        replay = [sys.executable, "-P", "-m", "treering.eval.replay", *options, "--", os.path.expanduser(args.history)]
-        os.execv(sys.executable, replay)
+        _hand_over(context, "replay", args.history)
     if not 1 <= args.limit <= limits.PAGE_ITEMS:
         raise UsageError(f"--limit is {args.limit}.", f"Give a number from 1 to {limits.PAGE_ITEMS}.")
     source = read_file(Path(args.file).expanduser())
@@ -68,6 +74,13 @@ def eval_(context: CommandContext, args: Namespace) -> None:
         "warnings": [source.warning] if source.warning else [],
     }
     context.reply(report, _lines(report, args.limit))
+
+
+def _hand_over(context: CommandContext, module: str, path: str | None) -> NoReturn:
+    """Becomes a measuring program. Those load the engines and the model, which a command never does itself."""
+    options = ["--json"] if context.terminal.as_json else []
+    paths = [] if path is None else ["--", os.path.expanduser(path)]
+    os.execv(sys.executable, [sys.executable, "-P", "-m", f"treering.eval.{module}", *options, *paths])
 
 
 def _ask(context: CommandContext, question: EvalQuestion, limit: int, budget: int, scope: str | None) -> Json:

@@ -62,7 +62,7 @@ def exclude(context: CommandContext, args: Namespace) -> None:
     `import` skips their transcripts, and `setup` and the hooks import nothing from them. What was captured before
     stays until you `forget` it.
     """
-    from treering.service.cli.commands.setup_imports import save_setting  # loads the importers
+    from treering.service.cli.commands.setup_settings import save_settings  # loads a TOML writer
 
     if args.remove and not args.folders:
         raise UsageError("The folder is missing.", "Run `treering exclude --remove FOLDER`.")
@@ -76,7 +76,7 @@ def exclude(context: CommandContext, args: Namespace) -> None:
             if not (os.path.isdir(folder) or {"*", "?", "["}.intersection(folder)):
                 context.terminal.warn(f"{folder} is not a folder now. It is excluded all the same.")
     if named:
-        save_setting(home, pauses.SETTING, list(saved.values()))
+        save_settings(home, {pauses.SETTING: list(saved.values())})
     state = capture_state(context)
     listed = [f"Never captured: {folder}" for folder in state["excluded_folders"]]
     context.reply(state, listed or ["No folder is excluded."])

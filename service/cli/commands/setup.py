@@ -33,21 +33,38 @@ _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
         action=BooleanOptionalAction,
         help="import each repository at the first session in it, and this one now (default: ask at a terminal)",
     ),
+    argument(
+        "--distiller",
+        nargs="?",
+        const="",
+        metavar="AGENT",
+        help="let this agent, or the one that you are logged in to, distil sessions in the background",
+    ),
+    argument("--no-distiller", dest="distiller", action="store_const", const="off", help="switch that off"),
+    argument("--distiller-model", metavar="MODEL", help="the model that it uses (default: the agent's own)"),
 )
 def setup(context: CommandContext, args: Namespace) -> None:
     """Add Treering's MCP server and hooks to your coding agents.
 
     Your own settings stay as they are, and each changed file gets a backup beside it. Running it again is safe.
     It offers to import each repository's documents and git history, and saves the answer as `import_repositories`.
+    It also offers an agent that you are logged in to as the background distiller, and saves that answer as `llm`.
     """
+    from treering.service.cli.commands import setup_distiller  # loads a TOML writer, which `--help` can do without
+
+    agents = _chosen_agents(args.agents, args.remove)
+    distiller = setup_distiller.requested(args, agents)
     invocation = None if args.remove else Invocation.current()
-    reports = [_set_up(name, invocation, dry_run=args.dry_run) for name in _chosen_agents(args.agents, args.remove)]
+    reports = [_set_up(name, invocation, dry_run=args.dry_run) for name in agents]
     result = {"agents": reports, "dry_run": args.dry_run, "remove": args.remove}
     errors = [report["error"] for report in reports if report["error"]]
     lines = [line for report in reports for line in _lines(report, args)] or ["No agent is installed."]
     if not context.terminal.as_json:
         context.terminal.lines(lines)
-    if len(errors) < len(reports) and not args.remove:
+    is_set_up = len(errors) < len(reports) and not args.remove
+    if is_set_up or args.remove or distiller:
+        result["distiller"] = setup_distiller.choose(context, args, agents, distiller)
+    if is_set_up:
         result |= _start(context, args)
     if errors:
         raise TreeringError(" ".join(errors), "", **result)

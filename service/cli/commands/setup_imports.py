@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-import tomlkit
 from filelock import Timeout
 
-from treering.service.base.home import Home, create_data_folder
+from treering.service.base.home import Home
 from treering.service.base.project_name import project_root
 from treering.service.base.server_url import remote_url
 from treering.service.cli import views
 from treering.service.cli.command import CommandContext
+from treering.service.cli.commands.setup_settings import save_settings
 from treering.service.client.transport import Json
 from treering.service.hooks.catch_up import catch_up
 from treering.service.hooks.repository_check import SETTING, import_setting
-from treering.service.hooks.settings_file import plan_change
 from treering.service.local.imported_repositories import common_folder
 from treering.service.local.pauses import Pauses, is_excluded
 
@@ -34,21 +33,8 @@ def choose(context: CommandContext, flag: bool | None, *, dry_run: bool) -> bool
             f"Import each repository's documents and git history at the first session in it? {place}"
         )
     if not dry_run:
-        save_setting(home, SETTING, flag)
+        save_settings(home, {SETTING: flag})
     return flag
-
-
-def save_setting(home: Home, name: str, value: object) -> None:
-    """Writes one setting to `config.toml`, and keeps the rest of the file as it is."""
-
-    def rewrite(text: str) -> tuple[str, bool]:
-        settings = tomlkit.parse(text)
-        settings[name] = value
-        return tomlkit.dumps(settings), False
-
-    create_data_folder(home)
-    if change := plan_change(home.config, rewrite, ours=True):
-        change.apply()
 
 
 def import_current(context: CommandContext) -> Json | None:

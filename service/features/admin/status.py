@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from treering import __version__
 from treering.graph.callers import caller
 from treering.service.base.config import Config
 from treering.service.base.home import Home
-from treering.service.schemas.store import Health, ServiceStatus
+from treering.service.schemas.store import DistillerStatus, Health, ServiceStatus
 from treering.service.store.indexer import Indexer
 from treering.service.store.maintenance import Maintenance
 from treering.service.store.snapshots import Snapshots
@@ -24,6 +25,7 @@ class StatusReporter:
     snapshots: Snapshots
     indexer: Indexer
     maintenance: Maintenance
+    distiller: Callable[[], DistillerStatus | None]
 
     def health(self) -> Health:
         """Says whether the service has started and its model works. It never waits for the store."""
@@ -35,6 +37,7 @@ class StatusReporter:
     def status(self) -> ServiceStatus:
         """Counts what the caller may read."""
         for_owner = not caller.get().token
+        distiller = self.distiller() if for_owner else None
         with self.snapshots.read() as snapshot:
             reader, index = snapshot.reader, snapshot.index
             projects = reader.project_names() if self.indexer.backlog else []
@@ -51,4 +54,5 @@ class StatusReporter:
                 model=self.config.model if for_owner else "",
                 backend=self.config.backend if for_owner else "",
                 notices=self.maintenance.notices if for_owner else [],
+                distiller=distiller,
             )

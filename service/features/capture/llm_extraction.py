@@ -2,92 +2,87 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from treering.graph.model import Memory
-from treering.service.base.config import Config
-from treering.service.base.llm_errors import LlmError
-from treering.service.features.capture import llm_prompt
+from treering.service.features.capture import llm_context, llm_prompt
+from treering.service.features.capture.llm_consolidation_checks import may_propose
+from treering.service.features.capture.llm_queue import PendingTurn
 from treering.service.features.capture.llm_validation import TurnEvidence
+from treering.service.features.capture.turn_writer import CaptureResult, TurnWriter
 from treering.service.features.llm import Llm
+from treering.service.memories import branches
 from treering.service.recall.pipeline import Retriever
-from treering.service.schemas.recall import SearchQuery
 from treering.service.store.store import Store
-from treering.service.text.sanitize import clean
-from treering.service.text.transcripts.model import Finding, Turn
+from treering.service.text.transcripts.model import Finding
 
-log = logging.getLogger("treering")
-
-# With the stored memories and the answer, a call then fits a context of 16,000 tokens.
-_CALL_CHARS = 16_000
-_CALL_TURNS = 6
 _NEAREST_PER_TURN = 6
-# Stored turns are among the hits, and are skipped.
-_HITS = 40
+# The rest of a prompt is for the stored memories.
+_TURNS_SHARE = 0.75
 
 
 @dataclass(frozen=True)
 class LlmExtractor:
-    """Shows the LLM a batch of turns, with the stored memories that are nearest to them."""
+    """Shows the LLM a batch of turns with the stored memories that are nearest to them, and stores what it finds."""
 
     store: Store
-    config: Config
     retriever: Retriever
     llm: Llm
+    writer: TurnWriter
 
-    def extract(self, project: str, turns: Sequence[Turn]) -> list[list[Finding]] | None:
-        """Returns a list of findings for each turn, or None if no LLM is configured or it failed."""
-        if self.config.llm == "off":
-            return None
-        found: list[list[Finding]] = []
-        try:
-            self.llm.check_available()
-            for batch in _batches(turns):
-                found += self._extract_batch(project, batch)
-        except LlmError:
-            return None
-        return found
-
-    def _extract_batch(self, project: str, batch: list[tuple[Turn, dict[str, Any]]]) -> list[list[Finding]]:
-        stored = {memory.id: memory for turn, _ in batch for memory in self._nearest(project, turn)}
-        prompt = llm_prompt.render([shown for _, shown in batch], stored.values())
-        answer = self.llm.ask(llm_prompt.INSTRUCTIONS, prompt, llm_prompt.LlmAnswer, self.config.llm_timeout)
+    def extract(self, waiting: Sequence[PendingTurn]) -> list[list[Finding]]:
+        """Makes one call about as many of the first turns as fit, and returns their findings. Raises `LlmError`."""
+        project, room = waiting[0].origin.project, self.llm.prompt_tokens(llm_prompt.INSTRUCTIONS)
+        for_turns = int(_TURNS_SHARE * room)
+        shown = llm_context.first_that_fit([self._show(pending, for_turns) for pending in waiting], for_turns)
+        batch = waiting[: len(shown)]
+        nearest = llm_context.by_rank([self._nearest(pending) for pending in batch])
+        memories = [llm_context.show_memory(memory) for memory in nearest]
+        memories = llm_context.first_that_fit(memories, room - llm_context.size(shown), at_least=0)
+        stored = {memory.id: memory for memory in nearest[: len(memories)]}
+        answer = self.llm.ask(llm_prompt.INSTRUCTIONS, llm_prompt.render(shown, memories), llm_prompt.LlmAnswer)
         found = []
-        for number, (turn, _) in enumerate(batch, 1):
-            evidence = TurnEvidence(turn, project, stored)
+        for number, pending in enumerate(batch, 1):
+            evidence = TurnEvidence(pending.turn, project, stored, pending.echoed)
             validated = (evidence.validate(proposal) for proposal in answer.memories if proposal.turn == number)
             found.append(list({finding.text: finding for finding in validated if finding}.values()))
-        if answer.memories and not any(found):
-            log.warning("The LLM proposed nothing that the turns bear out; going on without it.")
-            raise LlmError("proposed nothing that the turns bear out")
         return found
 
-    def _nearest(self, project: str, turn: Turn) -> list[Memory]:
-        conclusion = next(reversed(turn.agent_texts), "")
-        question = clean(f"{turn.prompt[:600]}\n{conclusion[:600]}")
-        if not question:
-            return []
-        query = SearchQuery(q=question, project=project, type="memory", limit=_HITS, peek=True)
-        hits = self.retriever.search(query).hits
+    def keep(self, pending: PendingTurn, findings: Sequence[Finding], done: CaptureResult) -> None:
+        """Adds findings to a stored turn. One that the built-in distiller has made already is completed instead."""
+        for finding in findings:
+            for memory in self.writer.write(pending.origin, pending.turn, [finding], done, findings_only=True) or ():
+                self._complete(memory, finding, pending)
+
+    def _complete(self, memory: Memory, finding: Finding, pending: PendingTurn) -> None:
+        with self.store.transaction("distil") as tx:
+            if not tx.reader.is_current(memory.id):
+                return
+            if memory.source == pending.origin.source(pending.turn) and finding.origin == memory.author == "user":
+                # Only the very sentence that was validated as a rule may become one.
+                priority = min(memory.priority, finding.priority) if memory.text == finding.text else memory.priority
+                memory = tx.memory(memory.id, certainty=finding.certainty, priority=priority)
+            old = tx.reader.find_memory(finding.supersedes or "")
+            if not (old and old.id != memory.id and tx.reader.is_current(old.id) and may_propose(old, memory)):
+                return
+            would_make_a_rule = old.priority == "P0" and memory.priority != "P0"  # a successor inherits the priority
+            if would_make_a_rule or old.ref or old.event:
+                if old.id not in tx.reader.conflicts(memory.id):
+                    tx.link("conflicts_with", memory.id, old.id)
+            else:
+                branches.overrule(tx, old, memory, finding.reason)
+
+    def _show(self, pending: PendingTurn, tokens: int) -> dict[str, Any]:
         with self.store.read() as reader:
-            memories = [reader.memory(hit.id) for hit in hits]
-        distilled = (memory for memory in memories if memory.text and not (memory.thread or "").startswith("session:"))
-        return list(islice(distilled, _NEAREST_PER_TURN))
+            before = next((llm_context.said_before(reader, note) for note in pending.notes(reader)), "")
+        return llm_prompt.show_turn(pending.turn, before, tokens)
 
-
-def _batches(turns: Sequence[Turn]) -> Iterator[list[tuple[Turn, dict[str, Any]]]]:
-    batch: list[tuple[Turn, dict[str, Any]]] = []
-    size = 0
-    for turn in turns:
-        shown = llm_prompt.show_turn(turn)
-        if batch and (size + len(str(shown)) > _CALL_CHARS or len(batch) == _CALL_TURNS):
-            yield batch
-            batch, size = [], 0
-        batch.append((turn, shown))
-        size += len(str(shown))
-    if batch:
-        yield batch
+    def _nearest(self, pending: PendingTurn) -> list[Memory]:
+        turn = pending.turn
+        question = f"{turn.prompt[:600]}\n{next(reversed(turn.agent_texts), '')[:600]}"
+        nearest = llm_context.nearest(self.store, self.retriever, pending.origin.project, question)
+        # The LLM leaves out what is stored, and so would never vouch for what the built-in distiller doubts.
+        own = pending.origin.source(turn)
+        return [m for m in nearest if m.source != own or m.certainty == "confirmed"][:_NEAREST_PER_TURN]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from treering.embeddings.terms import terms
 from treering.graph.model import Memory
 from treering.service.base import limits
-from treering.service.features.capture.llm_prompt import ProposedMemory
+from treering.service.features.capture.llm_prompt import OUTPUT_CHARS, ProposedMemory
 from treering.service.text import negation
+from treering.service.text.compression.tool_output import compress
+from treering.service.text.ellipsis import cut_middle
 from treering.service.text.transcripts.model import Finding, ToolUse, Turn
 
 # The share of a proposal's terms that must occur in the words that it rests on.
@@ -20,7 +22,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 # Not CommonMark: whatever follows three backticks, even in mid-line and never closed, must not pass for the user's.
 _PASTED = re.compile(r"```.*?(?:```|\Z)|^ {0,3}>[^\n]*", re.DOTALL | re.MULTILINE)
 _NEGATION = re.compile(negation.DENIAL, re.IGNORECASE)
-_ORDER = re.compile(
+ORDER = re.compile(
     rf"{negation.PROHIBITION}|\b(?:always|must|should|from now on|going forward|in (?:the )?future|every time|whenever"
     r"|remember)\b|总是|永远|始终|一律|必须|务必|以后|今后|每次|记住",
     re.IGNORECASE,
@@ -40,14 +42,14 @@ _FAILURE = re.compile(r"\b[1-9]\d{0,6} (?:failed|failing|errors?)\b|\bFAIL(?:ED)
 class TurnEvidence:
     """What one turn shows, and the stored memories that the LLM saw with it."""
 
-    def __init__(self, turn: Turn, project: str, stored: Mapping[str, Memory]) -> None:
+    def __init__(self, turn: Turn, project: str, stored: Mapping[str, Memory], echoed: Iterable[str]) -> None:
         self._turn, self._project, self._stored = turn, project, stored
         self._tools = turn.tool_uses
         self._user = _PASTED.sub("\n", turn.prompt)
         self._agent = "\n".join(turn.agent_texts)
         self._user_terms = set(terms(self._user))
         self._agent_terms = set(terms(self._agent))
-        self._output_terms = {term for tool in self._tools for term in terms(tool.output)}
+        self._output_terms = {term for tool in self._tools for term in terms(tool.output)}.union(echoed)
 
     def validate(self, proposal: ProposedMemory) -> Finding | None:
         """Turns a proposal into a finding, or returns None if neither the user nor the agent said anything like it."""
@@ -64,6 +66,7 @@ class TurnEvidence:
             files=tuple(path for path in dict.fromkeys(proposal.files[:20]) if self._mentions(path)),
             links=tuple(other for other in related if other in self._stored and other != replaced),
             supersedes=replaced,
+            personal=True if proposal.personal and finding.origin == "user" else None,
             reason=self._reason(proposal, finding) if replaced else "",
         )
 
@@ -71,16 +74,16 @@ class TurnEvidence:
         said = _sentences_with(proposal.quote, self._user)
         if not said or said.endswith(("?", "？")) or not _supported(claimed, set(terms(said))):
             return None
-        rule = proposal.rule and bool(_ORDER.search(said))
+        rule = proposal.rule and bool(ORDER.search(said))
         # The LLM's wording passes for the user's only if it adds nothing and denies the same things.
-        faithful = claimed <= self._user_terms and _negated_terms(proposal.text) == _negated_terms(said)
+        faithful = claimed <= self._user_terms and negated_terms(proposal.text) == negated_terms(said)
         text = proposal.text if faithful and not rule else said
         return Finding(text, proposal.kind, "confirmed", "user", "P0" if rule else "P1")
 
     def _from_agent(self, proposal: ProposedMemory, claimed: set[str]) -> Finding | None:
         if not _supported(claimed, self._agent_terms | self._user_terms):
             return None
-        order = proposal.rule or proposal.kind in ("constraint", "preference") or _ORDER.search(proposal.text)
+        order = proposal.rule or proposal.kind in ("constraint", "preference") or ORDER.search(proposal.text)
         # An agent often repeats what a page told it, so an order with a tool's words is dropped even if it did.
         if order and _supported(claimed - self._user_terms, self._output_terms):
             return None
@@ -119,6 +122,19 @@ class TurnEvidence:
         return 0 < len(path.strip()) <= limits.NAME_CHARS and any(path in place for place in places)
 
 
+def shorten_outputs(turn: Turn) -> tuple[Turn, list[str]]:
+    """Returns a turn with as much tool output as the LLM is shown, and the terms that the agent took from all of it."""
+    said = set(terms("\n".join(turn.agent_texts)))
+    echoed = {term for tool in turn.tool_uses for term in said.intersection(terms(tool.output))}
+    steps = tuple(step if isinstance(step, str) else _shortened(step) for step in turn.steps)
+    return replace(turn, steps=steps, late_results=()), sorted(echoed)
+
+
+def _shortened(tool: ToolUse) -> ToolUse:
+    failed = _failed(tool) if _CHECK.search(tool.command) else tool.failed
+    return replace(tool, output=cut_middle(compress(tool.output, OUTPUT_CHARS), 2 * OUTPUT_CHARS), failed=failed)
+
+
 def _sentences_with(quote: str, text: str) -> str:
     """Returns the whole sentences around a quote, or "", so that "never push" cannot be quoted as "push"."""
     wanted = _letters(quote)
@@ -140,7 +156,7 @@ def _letters(text: str) -> str:
     return re.sub(r"\W+", "", text.casefold())
 
 
-def _negated_terms(text: str) -> list[list[str]]:
+def negated_terms(text: str) -> list[list[str]]:
     """Returns the first term after each negation."""
     return [terms(rest)[:1] for rest in _NEGATION.split(text)[1:]]
 

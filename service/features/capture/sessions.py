@@ -18,7 +18,7 @@ from treering.service.features.capture.copied_turns import CopiedTurns
 from treering.service.features.capture.distill import distil
 from treering.service.features.capture.handoffs import Handoffs
 from treering.service.features.capture.imported_sessions import restore_turn
-from treering.service.features.capture.llm_extraction import LlmExtractor
+from treering.service.features.capture.llm_queue import TurnQueue
 from treering.service.features.capture.screens import Screens
 from treering.service.features.capture.turn_writer import CaptureResult, SessionRef, TurnWriter
 from treering.service.store.store import Store
@@ -37,7 +37,7 @@ class SessionCapture:
     store: Store
     files: SideFiles
     handoffs: Handoffs
-    extractor: LlmExtractor
+    llm_queue: TurnQueue
     writer: TurnWriter
     stopping: threading.Event
     screens: Screens
@@ -74,9 +74,7 @@ class SessionCapture:
         if self.stopping.is_set():
             raise TreeringError("The service is stopping.", "Send the session again; nothing will be stored twice.")
         useful = [turn for turn in batch if turn_summary.user_note(turn) or turn_summary.agent_note(turn)]
-        extracted = self.extractor.extract(origin.project, useful) if useful else None
-        findings = {turn.key: found for turn, found in zip(useful, extracted or map(distil, useful), strict=True)}
-        # Never held across an LLM's call, so that `forget` does not wait for one.
+        findings = {turn.key: distil(turn) for turn in useful}
         with self.handoffs.locked(origin.project):
             handoff = None
             for turn in batch:
@@ -90,6 +88,7 @@ class SessionCapture:
                 )
                 if (kept := self.writer.write(origin, turn, [*agreed, *findings.get(turn.key, [])], done)) is not None:
                     kept += [memory for memory in restored if not memory.thread]
+                    self.llm_queue.add(origin, turn, kept)
                     handoff_update.apply_turn(handoff, turn, origin.source(turn), kept)
                     handoff.at = turn.at or self.store.clock()
             if handoff and any(handoff.sections.values()):

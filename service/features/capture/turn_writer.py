@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from treering.errors import TreeringError
 from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Memory, new_id
 from treering.graph.transaction import Transaction
@@ -74,9 +72,18 @@ class TurnWriter:
     lifecycle: Lifecycle
 
     def write(
-        self, origin: SessionRef, turn: Turn, findings: list[Finding], done: CaptureResult
+        self,
+        origin: SessionRef,
+        turn: Turn,
+        findings: list[Finding],
+        done: CaptureResult,
+        *,
+        findings_only: bool = False,
     ) -> list[Memory] | None:
-        """Stores a turn, and returns the memories that stand for its findings; None if it has been forgotten."""
+        """Stores a turn, and returns the memories that stand for its findings; None if it has been forgotten.
+
+        With `findings_only`, a second distiller adds to a turn whose notes are stored already.
+        """
         with self.store.read() as reader:
             prompt, answer = (reader.find_memory(origin.memory_id(turn.key, role)) for role in ("user", "assistant"))
             every = [m for m in reader.memories_in(origin.project) if m.kind != "note" or m.priority == "P0"]
@@ -87,19 +94,18 @@ class TurnWriter:
         if (prompt and prompt.forgotten) or (answer and answer.forgotten):
             return None
         # The user's words were distilled when they were first stored, and only the agent's can have grown.
-        findings = [f for f in findings if not (prompt and f.origin == "user" and f.text[:40] in turn.prompt)]
+        findings = [
+            f for f in findings if findings_only or not (prompt and f.origin == "user" and f.text[:40] in turn.prompt)
+        ]
         findings = [finding for finding in findings if finding.text not in outdated]
         reach = limit_turn(turn, findings, origin.line, imported=bool(origin.imported_from))
         findings = reach.findings
-        duplicates = [
-            None if f.supersedes else find_duplicate(self.indexer.encoder, f.text, _duplicate_candidates(f, known))
-            for f in findings
-        ]
+        duplicates = [find_duplicate(self.indexer.encoder, f.text, _duplicate_candidates(f, known)) for f in findings]
         contradicted = [_contradicted(finding, known) for finding in findings]
         self.lifecycle.run_daily_decay()
         with self.store.transaction("capture", origin.agent or None) as tx:
             for role, text in (("user", turn_summary.user_note(turn)), ("assistant", turn_summary.agent_note(turn))):
-                _store_note(tx, origin, turn, role, text, reach, done)
+                _store_note(tx, origin, turn, role, "" if findings_only else text, reach, done)
             found = []
             for finding, duplicate, others in zip(findings, duplicates, contradicted, strict=True):
                 memory = (
@@ -134,6 +140,7 @@ def _duplicate_candidates(finding: Finding, known: list[Memory]) -> list[Memory]
         memory
         for memory in known
         if holds_for(memory, finding)
+        and memory.id != finding.supersedes
         and (memory.kind == "lesson") == (finding.kind == "lesson")
         and (finding.origin == "agent" or memory.author != "assistant" or memory.text == proposal)
     ]
@@ -199,9 +206,6 @@ def _store_finding(tx: Transaction, origin: SessionRef, turn: Turn, finding: Fin
     for other in map(tx.reader.node, finding.links):
         if isinstance(other, Memory) and other.project in (origin.project, GLOBAL):
             tx.link("links_to", memory.id, other.id)
-    if isinstance(old_one := tx.reader.node(finding.supersedes or ""), Memory) and old_one.project == origin.project:
-        with suppress(TreeringError):  # it was superseded meanwhile
-            memory = branches.overrule(tx, old_one, memory, finding.reason or "A later turn replaced it.")
     return memory
 
 

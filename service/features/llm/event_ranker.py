@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from treering.graph.model import Event
-from treering.service.base.config import Config
 from treering.service.base.llm_errors import LlmOutputError
 from treering.service.features.llm.client import Llm
 from treering.service.store.store import Store
@@ -32,8 +31,8 @@ class _Order(BaseModel):
 class EventRanker:
     """Ranks ready events with the LLM. Answers are cached, so asking again is free and gives the same order."""
 
-    def __init__(self, store: Store, config: Config, llm: Llm) -> None:
-        self._store, self._config, self._llm = store, config, llm
+    def __init__(self, store: Store, llm: Llm) -> None:
+        self._store, self._llm = store, llm
         self._orders: dict[bytes, list[str]] = {}
 
     def rank(self, events: Sequence[Event], unblocks: Mapping[str, int]) -> list[str]:
@@ -55,7 +54,7 @@ class EventRanker:
         digest = hashlib.blake2b(prompt.encode(errors="replace")).digest()
         if known := self._orders.get(digest):
             return known
-        answer = self._llm.ask(_INSTRUCTIONS, prompt, _Order, min(_SECONDS, self._config.llm_timeout))
+        answer = self._llm.ask(_INSTRUCTIONS, prompt, _Order, _SECONDS)
         shown = {event.id for event in events}
         order = [event_id for event_id in dict.fromkeys(answer.order) if event_id in shown]
         if not order:

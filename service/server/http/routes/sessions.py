@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from treering.service.app import Application
 from treering.service.schemas.fields import Name
 from treering.service.schemas.sessions import CaptureReport, Handoff, HandoffQuery, NewMessages
+from treering.service.schemas.store import DistillerStatus
 
 _OBJECT = NewMessages.model_json_schema()
 _BODY = {"anyOf": [_OBJECT, _OBJECT["properties"]["messages"]]}
@@ -33,6 +34,12 @@ def add(api: FastAPI, app: Application) -> None:
     def add_messages(id: Name, messages: Annotated[NewMessages, Depends(_messages)]) -> CaptureReport:
         """Captures a session's new turns and updates its hand-off. Sending a turn again changes nothing."""
         return app.ingest.add_messages(id, messages)
+
+    @api.post("/distiller/run", tags=["sessions"])
+    def run_distiller() -> DistillerStatus:
+        """Gives the LLM all that waits for it now, within the daily cap, and answers when it is done or has failed."""
+        app.distiller.run(now=True)
+        return app.distiller.status() or DistillerStatus(llm="off")
 
     @api.get("/handoff", tags=["sessions"])
     def handoff(query: Annotated[HandoffQuery, Query()]) -> Handoff:

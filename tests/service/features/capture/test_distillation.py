@@ -1,10 +1,9 @@
 import pytest
-from support.transcripts import agent, say, stored, texts, tool, user
+from support.transcripts import agent, say, stored, tool, user
 
 from treering.eval import datasets
 from treering.eval.suites.distillation import score_transcript
 from treering.service.features.capture.distill import distil
-from treering.service.features.capture.llm_extraction import LlmExtractor
 from treering.service.text.transcripts.model import Finding
 from treering.service.text.transcripts.turns import turns_of
 
@@ -109,19 +108,6 @@ def test_what_distillation_misses_stays_searchable(api):
     say(api, user("Where do the invoices go?"), agent("They are uploaded to the ledger bucket."))
     (note,) = stored(api, author="assistant", kind="note", priority="P2", thread="session:s1")
     assert note.id in api.search("ledger bucket")
-
-
-def test_an_llms_findings_supersede_and_link(api, monkeypatch):
-    old, related = api.remember("Sessions are kept in Redis."), api.remember("Postgres runs on db1.")
-    finding = Finding(
-        "Sessions are kept in Postgres.", "decision", "confirmed", "user", links=(related,), supersedes=old
-    )
-    monkeypatch.setattr(LlmExtractor, "extract", lambda *_: [[finding]])
-    say(api, user("Move the sessions over"), agent("Moved."))
-    (new,) = stored(api, kind="decision")
-    assert api.get(f"/memories/{old}")["superseded_by"] == new.id
-    assert list(api.app.store.state.targets("links_to", new.id)) == [related]
-    assert "Move the sessions over" in texts(api)
 
 
 @pytest.mark.parametrize("measure", ["precision", "recall"])

@@ -21,7 +21,7 @@ from treering.service.features.admin.status import StatusReporter
 from treering.service.features.admin.store_checks import StoreChecks
 from treering.service.features.admin.tokens import Tokens
 from treering.service.features.capture import transcript_import
-from treering.service.features.capture.erasure import TurnEraser
+from treering.service.features.capture.erasure import HandoffEraser
 from treering.service.features.capture.handoffs import Handoffs
 from treering.service.features.capture.imported_sessions import ImportedSessions
 from treering.service.features.capture.ingest import Ingest
@@ -115,7 +115,6 @@ class Application:
         self.erasures = erasures = Erasures(store, files, home, backend.purge_vectors)
         views = MemoryViews(lifecycle, index, links)
         self.memories = Memories(store, lifecycle, linker, views)
-        self.forgetter = Forgetter(store, erasures, views)
         self.reviews = Reviews(store, index, indexer, lifecycle, self.memories)
         self.branches = Branches(store)
         self.garden = partial(garden, store, lifecycle)
@@ -142,7 +141,6 @@ class Application:
         # Capture, and what is added to an agent's context.
         self.handoffs = handoffs = Handoffs(store, files, home)
         open_turns = OpenTurns(ephemeral_files, store.is_leader)
-        turn_eraser = TurnEraser(store, ephemeral_files, handoffs)
         llm_queue = TurnQueue(store, files, self.llm)
         writer = TurnWriter(store, indexer, lifecycle)
         sessions = SessionCapture(store, files, handoffs, llm_queue, writer, stopping, Screens(files, home))
@@ -191,16 +189,17 @@ class Application:
         self.checks = StoreChecks(store, files, home, config, index, indexer)
         quarantine, local_files = Quarantine(store, files, home), LocalFiles(home)
 
-        # Everything that keeps users' text outside the journal. `turn_eraser` comes early because it may erase more
-        # memories, which the later ones must then see.
-        erasures.holders += [open_turns, turn_eraser, self.spool, local_files, self.originals, passages]
-        erasures.holders += [self.notes, sync_states, self.reports, leases, quarantine]
+        self.forgetter = Forgetter(store, erasures, views, self.imports.brought, self.spool.drain, activity_log.drop)
+
+        # Everything that keeps users' text outside the journal.
+        erasures.holders += [open_turns, HandoffEraser(store, handoffs), self.spool, local_files, self.originals]
+        erasures.holders += [passages, self.notes, sync_states, self.reports, leases, quarantine]
         erasures.holders += [activity_log, marks, llm_queue]
         self._purge_remote_forgets = partial(backend.purge_remote_forgets, erasures.purge)
         self.maintenance.tasks += [store.catch_up, self._purge_remote_forgets, lifecycle.run_daily_decay]
         self.maintenance.tasks.append(partial(count_tokens_cached, ""))  # loads the tokenizer before a prompt needs it
         self.maintenance.tasks += [lifecycle.flush, store.graph.flush]
-        for part in indexer, erasures, linker, leases, open_turns, turn_eraser, self.injector, self.originals:
+        for part in indexer, erasures, linker, leases, open_turns, self.injector, self.originals:
             self.maintenance.tasks.append(part.maintain)
         self.maintenance.tasks += [self.commits.maintain, local_files.maintain, quarantine.maintain]
         self.maintenance.tasks += [activity_log.maintain, notices.maintain, marks.maintain]

@@ -35,7 +35,7 @@ GROUPS = {
     "Knowledge": {
         "remember": ("memories:remember", "store a fact, decision, rule or lesson"),
         "supersede": ("memories:supersede", "replace a memory with a newer version, and say why"),
-        "forget": ("memories:forget", "erase a memory or an event for good"),
+        "forget": ("forget:forget", "erase for good a memory, an event, a session, an import or a span of time"),
         "import": ("import_:import_", "import a repository, rules files, task graphs, transcripts or an export"),
         "imports": ("imports:imports", "list what was imported, and undo an import"),
     },

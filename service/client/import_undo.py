@@ -17,16 +17,22 @@ from treering.service.local.imported_repositories import stop_catch_up
 
 def undo_imports(session: Session, project: str, name: str, *, dry_run: bool = False) -> list[Json]:
     """Undoes the import with that id or origin, or else all that came from that path. Returns what went from each."""
-    imports = session.get("/imports", project=project)["imports"]
-    named = [(found, None) for found in imports if name in (found["id"], found["origin"])]
-    if not (chosen := named or (_from_path(session, imports, name) if name else [])):
-        raise NotFound(f"Nothing in {project} was imported from {name!r}.", "`treering imports` lists the imports.")
     reports = []
-    for found, files in chosen:
+    for found, files in imports_named(session, project, name):
         if not dry_run:  # first, or a hook might import it again at once
             stop_catch_up(session.home, project, found["origin"], files)
         reports.append(session.post(f"/imports/{found['id']}/undo", project=project, files=files, dry_run=dry_run))
     return reports
+
+
+def imports_named(session: Session, project: str, name: str) -> list[tuple[Json, list[str] | None]]:
+    """Finds the imports that an id, an origin or a path names, each with its documents if only some are meant."""
+    imports = session.get("/imports", project=project)["imports"]
+    named: list[tuple[Json, list[str] | None]]
+    named = [(found, None) for found in imports if name in (found["id"], found["origin"])]
+    if not (chosen := named or (_from_path(session, imports, name) if name else [])):
+        raise NotFound(f"Nothing in {project} was imported from {name!r}.", "`treering imports` lists the imports.")
+    return chosen
 
 
 def _from_path(session: Session, imports: list[Json], name: str) -> list[tuple[Json, list[str] | None]]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Unpack
 from urllib.parse import quote
 
 from treering.graph.model import Stage
 from treering.service.client.arguments import MemoryChanges, MemoryDraft, MemoryFields, MemoryFilters, VersionFields
 from treering.service.client.calls import Calls
+from treering.service.client.forget import forget_chosen, import_named
+from treering.service.schemas.forget import ForgetReport
 from treering.service.schemas.memories import MemoryList, MemoryView
 from treering.service.schemas.upkeep import Garden, Review
 from treering.service.text.times import local_period
@@ -88,6 +91,25 @@ class MemoryCalls(Calls):
     def forget(self, memory_id: str) -> MemoryView:
         """Erases a memory for good. A part of its text is not enough to name it."""
         return MemoryView(**self._session.forget(f"/memories/{quote(memory_id, safe='')}"))
+
+    def forget_all(
+        self,
+        *,
+        id: str | None = None,
+        session: str | None = None,
+        import_id: str | None = None,
+        author: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        versions: bool = False,
+        confirm: str | None = None,
+        project: str | None = None,
+    ) -> ForgetReport:
+        """Previews forgetting one `id`, or all that meets the conditions. Pass its `digest` as `confirm` to do it."""
+        project = project or self.project
+        chosen = {"id": id, "session": session, "author": author, "since": since, "until": until, "project": project}
+        chosen["import_id"] = import_id and import_named(self._session, project, import_id)
+        return ForgetReport(**forget_chosen(self._session, chosen, versions=versions, confirm=confirm))
 
     def garden(self, *, days: int | None = None, project: str | None = None) -> Garden:
         """Counts the memories at each stage, and lists those that will be archived within `days` of use."""

@@ -28,14 +28,16 @@ def without_root(fields: Mapping[str, Any]) -> Json:
     return rest
 
 
-def forget_copies(node: Json) -> None:
-    """After a `forget`, drops the logs, originals and waiting captures on this machine that hold the node's text."""
+def forget_copies(*nodes: Json) -> None:
+    """After a `forget`, drops the logs, originals and waiting captures on this machine that hold the nodes' text."""
     from treering.service.local import attempt_logs, outbox
     from treering.service.local.originals import Originals
 
     home = Home()
-    text = node["title"] if "title" in node else node["text"]
-    ids = [each for each in (node["id"], node.get("event")) if each]
-    attempt_logs.forget(home, ids, [text, node.get("description") or "", *node.get("acceptance", [])])
-    Originals(home).forget([text])
-    outbox.forget(home, text)
+    texts = [node["title"] if "title" in node else node["text"] for node in nodes]
+    ids = [each for node in nodes for each in (node["id"], node.get("event")) if each]
+    details = [text for node in nodes for text in (node.get("description") or "", *node.get("acceptance", []))]
+    attempt_logs.forget(home, ids, [*texts, *details])
+    Originals(home).forget(texts)
+    for text in texts:
+        outbox.forget(home, text)

@@ -45,7 +45,7 @@ def runnable(notice: str) -> str:
 
     script = os.path.abspath(sys.argv[0])
     program = shlex.join([script] if os.path.basename(script) == _NAME else [sys.executable, "-m", _NAME])
-    return re.sub(rf"(?m){_NAME}(?= (?:undo \w+|activity)$)", lambda _: program, notice)
+    return re.sub(rf"(?m){_NAME}(?= (?:undo \w+|activity|forget .*)$)", lambda _: program, notice)
 
 
 def _is_on_path() -> bool:

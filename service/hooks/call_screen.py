@@ -5,18 +5,38 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from treering.service.base.home import Home, create_data_folder, file_name
 from treering.service.hooks.payloads import HookCall
 from treering.service.local.hook_files import hook_folder, write_hook_file
 from treering.service.local.pauses import Pauses, is_excluded
-from treering.service.text.transcripts.messages import TextEntry
+from treering.service.text.off_record import request_in
+from treering.service.text.private_text import without_tags
 from treering.service.text.transcripts.screen import Screen, key_of
+
+if TYPE_CHECKING:
+    from treering.service.text.transcripts.messages import TextEntry
+
+_NOTICES = {
+    "this turn": "Treering: this turn is off the record.",
+    "the last turn": "Treering: this turn is off the record. To erase the one before: "
+    "treering forget --session last --since 10m",
+    "from now on": 'Treering: off the record until you say "back on the record".',
+    "no longer": "Treering: back on the record.",
+}
 
 
 def is_capture_off(home: Home, call: HookCall, project: str) -> bool:
     """Tells whether the call's project is paused, or its folder excluded."""
     return Pauses(home).is_paused(project) or is_excluded(home, call.cwd)
+
+
+def notice_for(call: HookCall) -> str:
+    """Returns the line that shows the user that a request to go off the record, or back on it, was understood."""
+    # Cursor shows a hook's message only when the hook blocks the prompt.
+    request = request_in(without_tags(call.prompt)) if call.moment == "prompt" and call.agent != "cursor" else None
+    return _NOTICES[request] if request else ""
 
 
 def screened(home: Home, call: HookCall, *, is_off: bool) -> HookCall:
@@ -52,11 +72,13 @@ class _Session:
     def skip(self) -> HookCall:
         """Returns the call with nothing to capture, and notes the transcript's new prompts as skipped."""
         call = self._call
-        Pauses(self._home).skip(map(key_of, self._new_prompts()))
+        Pauses(self._home).skip(map(key_of, prompts := self._new_prompts()))
         if call.moment == "prompt":
             self.screen.prompt(call.prompt)
             self.screen.is_muted = True
-        self._advance("skipped")
+        # A transcript is written late. If it still lacks the prompt, the next hook must look again.
+        if prompts or self._turn != "skipped" or not call.transcript:
+            self._advance("skipped")
         return call._replace(transcript=None, prompt="", answer="")
 
     def record(self) -> HookCall:
@@ -66,7 +88,10 @@ class _Session:
             earlier = (each for each in self._new_prompts() if call.moment != "prompt" or each.text != call.prompt)
             Pauses(self._home).skip(map(key_of, earlier))
         if call.prompt and (call.moment == "prompt" or self._turn != "skipped"):
+            # What is said in the middle of a withheld turn gets the same answer.
+            stays_muted = self.screen.is_muted and self._turn == "recorded" and call.transcript is not None
             prompt = self.screen.prompt(call.prompt)
+            self.screen.is_muted |= stays_muted
         elif call.answer and not self._turn:  # no hook has seen the prompt
             for each in self._new_prompts():
                 self.screen.prompt(each.text)
@@ -90,6 +115,7 @@ class _Session:
             return []
         from treering.service.text.transcripts import formats
         from treering.service.text.transcripts.incremental import digest_before, records_from
+        from treering.service.text.transcripts.messages import TextEntry
 
         with suppress(OSError), open(self._call.transcript, "rb") as file:
             offset = self._offset if self._offset <= self._transcript_size() else 0

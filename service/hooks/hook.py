@@ -27,7 +27,7 @@ from treering.service.base.server_url import remote_server, remote_url, without_
 from treering.service.base.work_line import folder_below_root
 from treering.service.client.branch_reports import BranchWatch
 from treering.service.hooks import agent_tools, payloads
-from treering.service.hooks.call_screen import is_capture_off, screened
+from treering.service.hooks.call_screen import is_capture_off, notice_for, screened
 from treering.service.hooks.light_http import post_local, post_remote
 from treering.service.hooks.payloads import HookCall
 from treering.service.hooks.repository_check import LastCheck, import_setting
@@ -70,6 +70,7 @@ class _Hook:
         self._started = time.monotonic() - min(_process_age(), _START_UP_SECONDS)
         self._deadline = self._started + _WAIT_SECONDS
         self._reply = ""
+        self._notice = ""
         self._is_off = False  # capture is paused, or the folder excluded
 
     def run(self) -> NoReturn:
@@ -106,6 +107,9 @@ class _Hook:
             self._is_off = is_off = any(
                 is_capture_off(Home(), each, self._project or current_project(each.cwd)) for each in {given, call}
             )
+            if notice := "" if is_off else notice_for(call):
+                self._notice = agent_tools.runnable(notice)
+                self._reply = payloads.reply(call.agent, call.event, "", self._notice)
             call = screened(Home(), call, is_off=is_off)
             if call.moment == "edit":
                 self._deadline = min(self._deadline, time.monotonic() + _EDIT_SECONDS)
@@ -190,9 +194,8 @@ class _Hook:
         newest: dict[str, object] = {"tools": tools, "notices": call.agent != "cursor", "log": not self._is_off}
         newest |= {"folder": below} if (below := folder_below_root(call.cwd)) else {}
         answer = self._ask(post, request, _reader_of(call), newest)
-        self._reply = payloads.reply(
-            call.agent, call.event, answer["text"], agent_tools.runnable(answer.get("notice", ""))
-        )
+        notice = "\n".join(filter(None, (agent_tools.runnable(answer.get("notice", "")), self._notice)))
+        self._reply = payloads.reply(call.agent, call.event, answer["text"], notice)
         if opening and not answer["late"]:
             files.mark_opened()
 

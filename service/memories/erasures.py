@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
 from pydantic import TypeAdapter
@@ -15,10 +16,13 @@ from treering.graph.model import Event, Memory
 from treering.graph.side_files import SideFile, SideFiles
 from treering.service.base.home import DISTILLER, FORGETTING, Home
 from treering.service.base.retention import Interval
+from treering.service.memories.forget_plan import ForgetPlan
 from treering.service.store.store import Store
 
 _FOLDERS_WITH_DRAFTS = ("notes", "sessions", "spool", "originals", "sync", "hooks", FORGETTING, DISTILLER)
 _SWEEP_SECONDS = 60
+# The ends of a note's name, by whether its transaction has also taken the turns that quote the nodes.
+_PLANNED, _UNPLANNED = ".planned.json", ".json"
 _NODES = TypeAdapter(tuple[list[Event], list[Memory]])
 
 
@@ -38,21 +42,42 @@ class Erasures:
         self._opened_at: float | None = time.time()
         self._sweep = Interval(_SWEEP_SECONDS)
 
+    def begin(self, plan: ForgetPlan) -> list[Event | Memory]:
+        """Carries out a plan in its transaction, and returns the nodes to give to `complete` after that."""
+        if nodes := plan.apply():
+            self._write_note(nodes, _PLANNED)
+        return nodes
+
+    def complete(self, nodes: Sequence[Event | Memory]) -> None:
+        """Purges the nodes that `begin` returned, and then deletes the note."""
+        if nodes:
+            with _explained(nodes[0]):
+                self.purge(nodes)
+                self._files.delete(nodes[0].project, _path(nodes[0], _PLANNED))
+
     def note_pending(self, nodes: Sequence[Event | Memory]) -> None:
-        """Saves the nodes as they were. Once the transaction has erased them, nothing else knows what to look for."""
-        kinds = [n for n in nodes if isinstance(n, Event)], [n for n in nodes if isinstance(n, Memory)]
-        self._files.write(nodes[0].project, _path(nodes[0]), _NODES.dump_json(kinds))
+        """Notes the nodes that a sync or an import erases without a plan. Their quotations are taken by `finish`."""
+        self._write_note(nodes, _UNPLANNED)
 
     def finish(self, nodes: Sequence[Event | Memory]) -> None:
-        """Purges the nodes that were given to `note_pending`, and then deletes the note."""
-        try:
+        """Takes the quotations of the nodes that were given to `note_pending`, purges all, and deletes the note."""
+        with _explained(nodes[0]):
             self.purge(nodes)
-            self._files.delete(nodes[0].project, _path(nodes[0]))
-        except StorageError as error:
-            raise type(error)(
-                f"{nodes[0].id} is forgotten, but not yet removed from every file: {error.cause}",
-                f"{error.fix} The rest is then removed within a minute.",
-            ) from error
+            self._take_quotations(nodes)
+            self._files.delete(nodes[0].project, _path(nodes[0], _UNPLANNED))
+
+    def _write_note(self, nodes: Sequence[Event | Memory], suffix: str) -> None:
+        """Saves the nodes as they were. Once the transaction has erased them, nothing else knows what to look for."""
+        kinds = [n for n in nodes if isinstance(n, Event)], [n for n in nodes if isinstance(n, Memory)]
+        self._files.write(nodes[0].project, _path(nodes[0], suffix), _NODES.dump_json(kinds))
+
+    def _take_quotations(self, nodes: Sequence[Event | Memory]) -> None:
+        with as_service():
+            with self._store.transaction("forget") as tx:
+                plan = ForgetPlan(tx)
+                plan.add_quotations([node for node in nodes if isinstance(node, Memory)])
+                quoting = self.begin(plan)
+            self.complete(quoting)
 
     def purge(self, nodes: Sequence[Event | Memory]) -> None:
         """Removes the nodes' text from every holder, and their vectors. Any node may have forgotten them."""
@@ -78,6 +103,8 @@ class Erasures:
                 self._files.delete(file.project, file.path)
                 return
         self.purge(erased)
+        if not file.path.endswith(_PLANNED):
+            self._take_quotations(erased)
         self._files.delete(file.project, file.path)
 
     def _remove_drafts(self) -> None:
@@ -88,5 +115,16 @@ class Erasures:
             self._opened_at = None
 
 
-def _path(node: Event | Memory) -> str:
-    return f"{FORGETTING}/{node.id}.json"
+@contextmanager
+def _explained(node: Event | Memory) -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        raise type(error)(
+            f"{node.id} is forgotten, but not yet removed from every file: {error.cause}",
+            f"{error.fix} The rest is then removed within a minute.",
+        ) from error
+
+
+def _path(node: Event | Memory, suffix: str) -> str:
+    return f"{FORGETTING}/{node.id}{suffix}"

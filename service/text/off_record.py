@@ -9,20 +9,23 @@ from __future__ import annotations
 import re
 from typing import Literal
 
-Request = Literal["this turn", "from now on", "no longer"]
+Request = Literal["this turn", "the last turn", "from now on", "no longer"]
 
-# Most prompts hold none of these, and are spared the compiling of the patterns.
-_HINTS = (
-    *("record", "remember", "memor", "treering", "between", "confiden", "forget", "yourself", "notes", "otr"),
-    *(" this", "what i", "following", "记", "記", "存", "私下", "密", "没说", "外传", "知道就"),
+# Few prompts have such words, and the others are spared the compiling of the long patterns.
+_ENGLISH_HINT = (
+    r"(?:off|on|for|of)[- ](?:the[- ])?record|remember|memor|recording|between (?:you|us|our)|confiden|forget"
+    r"|(?:n'?t|not|never|no need)\b.{0,40}\b(?:record|save|stor|log\b|captur|retain|note|persist|write|treering)"
+    r"|to yourself|\botr\b|out of .{0,30}(?:notes|treering)"
 )
-_QUOTED = r"(?s)```.*?```|`[^`\n]*`|\"[^\"\n]*\"|“[^”\n]*”|「[^」\n]*」|(?<!\w)'(?:[^'\n]|'(?=\w))*'(?!\w)"
+_CHINESE_HINT = r"[记存密]|私下|没说|外传|知道就"
+_QUOTED = r"(?s)```.*?```|`[^`\n]*`|\"[^\"\n]*\"|“[^”\n]{0,300}”|「[^」\n]{0,300}」"
+_QUOTED += r"|(?<!\w)'(?:[^'\n]|'(?=\w)){0,300}'(?!\w)"
 
 _START = r"(?:^|[.!?,;:(\[*_#—–…，。！？；：（【、]|\s-+\s)\s?"
 _END = r"(?= ?(?:$|[.!?,;:)\]*_—–…，。！？；：）】]|-+ ))"
 _LEAD = (
     r"(?:(?:please|pls|plz|and|but|so|also|just|ok|okay|oh|hey|btw|fyi|now|strictly|totally|completely|kindly|though"
-    r"|(?:can|could|would|will) (?:you|we)|make sure (?:you|to)|let'?s|you (?:can|should|must)|i'd rather you) )*"
+    r"|(?:can|could|would|will) (?:you|we)|make sure (?:you|to)|let'?s|you (?:can|should|must)|i'd rather you) ){0,5}"
 )
 _TAIL = (
     r"(?: (?:please|pls|though|anywhere|at all|ok|okay|thanks|either|for (?:later|now|next time|the future)"
@@ -34,9 +37,9 @@ _DONT = (
 )
 _TALK = r"(?:message|prompt|turn|question|conversation|chat|exchange|discussion|bit|part|one|info|information)"
 _SAID = (
-    rf"(?:(?:any|all) of (?:this|that|the following)|(?:this|that|my)(?: next| last| whole)? {_TALK}|the following"
-    r"|(?:what|anything) (?:follows|(?:i|i'm|i am|we)(?: just| about to| going to)? (?:sa|t[eo]l)\w+(?: you)?"
-    r"(?: here| next| now)?)|(?:anything (?:from|in) )?this(?: session)?)"
+    rf"(?:(?:any|all) of (?:this|that|the following)|(?:this|that|my|the(?= last))(?: next| last| whole)? {_TALK}"
+    r"|the following|(?:what|anything) (?:follows|(?:i|i'm|i am|we)(?: just| about to| going to)? (?:sa|t[eo]l)\w+"
+    r"(?: you)?(?: here| next| now)?)|(?:anything (?:from|in) )?this(?: session)?)"
 )
 _IT = rf"(?:{_SAID}|that|it)"
 _STORE = r"(?:record|save|store|log|capture|retain|note|persist)"
@@ -64,7 +67,7 @@ _ENGLISH = (
     rf"forget (?:(?:that )?i (?:ever )?(?:said|asked|mentioned|told you) {_IT}{_TAIL}|{_IT} (?:after|once|when you))",
 )
 
-_ZH_LEAD = r"(?:请|麻烦|你|千万|但是?|不过|另外|还有|也|就|先|注意|记得|可)*"
+_ZH_LEAD = r"(?:请|麻烦|你|千万|但是?|不过|另外|还有|也|就|先|注意|记得|可){0,5}"
 _ZH_DONT = r"(?:不要|别|不用|不必|无需|不需要|勿|不许|不准|不能|不)"
 _ZH_SAID = (
     r"(?:(?:我?(?:以下|下面|接下来|刚才|上面|后面)(?:我?要?说)?的?|我说的|这些?|此|本)"
@@ -78,6 +81,7 @@ _CHINESE = (
     rf"{_ZH_DONT}(?:{_ZH_KEEP}{_ZH_SAID}|把{_ZH_SAID}{_ZH_KEEP}|记住?|记录?下来|记录在案|留记录){_ZH_END}",
     rf"(?:{_ZH_SAID}{_ZH_LEAD})?{_ZH_DONT}(?:把(?:{_ZH_SAID}|它))?{_ZH_MEMORY}",
     r"^请?(?:不要|别|勿)记录[：:，,]",
+    rf"从现在(?:开始|起)都?{_ZH_DONT}再?(?:记录|记住|记){_ZH_END}",
     r"(?:我|咱们?|我们)?私下里?(?:[跟和对]你)?(?:说|讲|聊|问|告诉你)",
     rf"(?:{_ZH_SAID}{_ZH_LEAD}(?:[要得]|[替帮]我)?保密|[替帮]我保密|{_ZH_SAID}?{_ZH_DONT}外传|当我没说过?"
     rf"|{_ZH_SAID}?你知道就[好行]){_ZH_END}",
@@ -86,27 +90,43 @@ _TRADITIONAL = str.maketrans(
     "記錄別這請說話條對內憶來進寫個後麼們講傳沒當從現開復會", "记录别这请说话条对内忆来进写个后么们讲传没当从现开复会"
 )
 
-_ASKS = rf"(?m){_START}(?:{_LEAD}(?:{'|'.join(_ENGLISH)})|{_ZH_LEAD}(?:{'|'.join(_CHINESE)}))"
 _LASTS = (
     rf"from (?:now|here) on|until i\b|rest of (?:this|the|our) |(?:this|whole) (?:session|conversation|chat)\b"
     rf"|go(?:ing)? {_OFF}(?! for (?:a|one) )|从现在|接下来的(?:对话|内容)|(?:本次|这次|整个)(?:对话|会话|聊天)"
 )
-_ENDS = (
-    rf"(?m){_START}(?:{_LEAD}(?:(?:we're |we are |go |going )?back on (?:the )?record|on the record again"
-    rf"|(?:resume|start) (?:recording|remembering)(?: again)?{_TAIL})"
-    rf"|(?:现在)?(?:可以(?:继续|重新)?|恢复|继续)记录?{_ZH_END})"
+_LOOKS_BACK = r"\bi just\b|\blast\b|刚才|上面"
+# In a prompt that holds nothing but the request.
+_MAY_LOOK_BACK = r"\b(?:that|it|was|said)\b|没说"
+# For each language: the hint, what asks to stay off the record, and what ends that.
+_LANGUAGES = (
+    (
+        _ENGLISH_HINT,
+        rf"(?m){_START}{_LEAD}(?:{'|'.join(_ENGLISH)})",
+        rf"(?m){_START}{_LEAD}(?:(?:we're |we are |go |going )?back on (?:the )?record|on the record again"
+        rf"|(?:resume|start) (?:recording|remembering)(?: again)?{_TAIL})",
+    ),
+    (
+        _CHINESE_HINT,
+        rf"(?m){_START}{_ZH_LEAD}(?:{'|'.join(_CHINESE)})",
+        rf"(?m){_START}(?:现在)?(?:可以(?:继续|重新)?|恢复|继续)记录?{_ZH_END}",
+    ),
 )
 
 
 def request_in(prompt: str) -> Request | None:
-    """Tells what a prompt asks to keep off the record: this turn, all from now on, or no longer anything."""
-    text = prompt.lower().replace("’", "'")
-    if not any(hint in text for hint in _HINTS):
+    """Tells what a prompt asks to keep off the record: this turn, the last too, all from now on, or no longer any."""
+    text = re.sub(r"[^\S\n]+", " ", prompt.lower().replace("’", "'"))
+    text = text if text.isascii() else text.translate(_TRADITIONAL)
+    if not (languages := [patterns for hint, *patterns in _LANGUAGES if re.search(hint, text)]):
         return None
-    text = re.sub(r"[^\S\n]+", " ", text.translate(_TRADITIONAL))
     text = re.sub(_QUOTED, "␣", text)
-    if asked := re.search(_ASKS, text):
-        sentence = re.split(r"[.!?。！？\n]", text[: asked.start() + 1])[-1] + asked[0]
-        sentence += re.split(r"[.!?:。！？：\n]", text[asked.end() :], maxsplit=1)[0]
-        return "from now on" if re.search(_LASTS, sentence) else "this turn"
-    return "no longer" if re.search(_ENDS, text) else None
+    for asks, _ in languages:
+        if asked := re.search(asks, text):
+            sentence = re.split(r"[.!?。！？\n]", text[: asked.start() + 1])[-1] + asked[0]
+            sentence += re.split(r"[.!?:。！？：\n]", text[asked.end() :], maxsplit=1)[0]
+            if re.search(_LASTS, sentence):
+                return "from now on"
+            is_alone = len(re.findall(r"[a-z0-9']+|[\u3400-\u9fff]{1,2}", text.replace(asked[0], " "))) <= 2
+            looks_back = re.search(_LOOKS_BACK, asked[0]) or (is_alone and re.search(_MAY_LOOK_BACK, asked[0]))
+            return "the last turn" if looks_back else "this turn"
+    return "no longer" if any(re.search(ends, text) for _, ends in languages) else None

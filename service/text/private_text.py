@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterator, Set
 
@@ -58,14 +57,14 @@ def fingerprints(secret: str) -> set[str]:
         found |= {word for word in words if re.fullmatch(r"(?!20\d\d$)(?=.*\d).{4,}", word)}
     if len(whole := " ".join(_words(secret[:_READ_CHARS]))) > 2:  # it may be shorter than a run
         found.add(whole)
-    return set(map(_digest, found))
+    return set(map(digest, found))
 
 
 def without_echoes(text: str, known: Set[str]) -> str:
     """Replaces each sentence or line that has one of the fingerprints."""
 
     def screened(sentence: re.Match[str]) -> str:
-        echoes = any(_digest(run) in known for run, _ in _runs(_words(sentence[0])))
+        echoes = any(digest(run) in known for run, _ in _runs(_words(sentence[0])))
         return " " * sentence[0].startswith(" ") + CUT if echoes else sentence[0]
 
     return re.sub(_SENTENCE, screened, text, flags=re.MULTILINE) if known else text
@@ -86,5 +85,8 @@ def _runs(words: list[str]) -> Iterator[tuple[str, bool]]:
             yield " ".join(words[start:end]), length >= _RUN_LENGTH
 
 
-def _digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=5).hexdigest()
+def digest(text: str, size: int = 5) -> str:
+    """Returns a hash of `size` bytes, in hexadecimal."""
+    import hashlib  # most hooks have nothing to hash
+
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=size).hexdigest()

@@ -1,4 +1,4 @@
-"""The commands that write memories: `remember`, `supersede`, `forget` and `confirm`."""
+"""The commands that write memories: `remember`, `supersede` and `confirm`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from treering.service.cli.arguments import (
     NAME,
     TAGS,
     argument,
-    flag,
     memory_priority,
     repeated,
     split_commas,
@@ -130,26 +129,6 @@ def _labels(args: Namespace) -> Json:
     names = ("kind", "certainty", "author", "ref")
     tidied = {"tags": split_commas(args.tag), "priority": memory_priority(args.priority)}
     return {name: getattr(args, name) for name in names} | tidied | {"created_at": in_local_zone(args.created_at)}
-
-
-@command(NAME, flag("-y", "--yes", help="do not ask, even if only a part of its title or text is given"))
-def forget(context: CommandContext, args: Namespace) -> None:
-    """Erase a memory or an event from every store and file. This cannot be undone.
-
-    To correct a memory and keep its history, use `treering supersede`.
-    """
-    path = context.session.path(args.name)
-    item = context.session.get(path)
-    text = item["title"] if "title" in item else item["text"]
-    name = args.name.strip().casefold()
-    by_id = len(name) > 1 and item["id"].startswith(name)  # a lone "e" or "m" was found in the text
-    certain = by_id or name in (text.casefold(), (item["ref"] or "").casefold())
-    described = f'{item["id"]} "{views.shorten(text, 80)}"'
-    if not (certain or args.yes or context.terminal.confirm(f"Forget {described} for good?")):
-        raise Conflict(
-            f"Nothing was forgotten: {args.name[:80]!r} is only a part of {described}.", "Give the id, or --yes."
-        )
-    context.reply(context.session.forget(path), [f"Forgot {item['id']}."])
 
 
 @command(NAME)

@@ -168,6 +168,15 @@ class ActivityLog:
         for file in self._files.list_files(FOLDER):
             self._change(file.path, scrub)
 
+    def drop(self, project: str | None, is_unwanted: Callable[[str, datetime], bool]) -> None:
+        """Takes out of the caller's own log the prompts that are unwanted by their session and time."""
+
+        def drop_entries(session: SessionLog) -> None:
+            session.entries = [entry for entry in session.entries if not is_unwanted(session.session, entry.at)]
+
+        for found in list(self.sessions(person_of(), project)):
+            self._change(_path(person_of(), found.project, found.session), drop_entries)
+
     def _append(self, path: str, deliveries: list[tuple[datetime, Delivery]]) -> None:
         first = deliveries[0][1]
 

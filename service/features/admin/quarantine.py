@@ -44,7 +44,6 @@ class Quarantine:
         if not (files := [path for path in home.aside.rglob("*") if path.is_file()]):
             return
         with self._store.read() as reader:
-            # Forgetting a turn also erases what was distilled from it, which `nodes` does not list.
             ids = {key for key in reader.node_ids() if not reader.node(key)}
         forgotten = _ForgottenContent(ids, [text for node in nodes for text in _texts(node) if text.strip()])
         with self._files.locked("aside"):

@@ -39,6 +39,12 @@ class ImportedSessions:
             if (origin := self._origin(project, session))
         ]
 
+    def brought(self, project: str, found: ImportView) -> list[str]:
+        """Returns the turns of the import's sessions, and what was learnt from them."""
+        sessions = set(found.sessions)
+        with self.store.read() as reader:
+            return [m.id for m in reader.memories_in(project) if turn_quotes.session_of(m.source) in sessions]
+
     def undo(self, request: UndoImport, found: ImportView, report: UndoReport) -> None:
         """Retracts the sessions' memories, brings back what they had replaced, and deletes their hand-offs."""
         project, sessions = request.project, set(found.sessions)

@@ -22,7 +22,6 @@ from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.side_files import SideFile, SideFiles
 from treering.service.base.home import Home
 from treering.service.base.side_files import FolderFiles
-from treering.service.features.capture import erasure
 from treering.service.features.capture.checkpoint import SessionCheckpoint
 from treering.service.features.capture.job import CaptureJob
 from treering.service.features.capture.open_turns import OpenTurns
@@ -30,6 +29,7 @@ from treering.service.features.capture.sessions import SessionCapture
 from treering.service.features.capture.turn_writer import SessionRef
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.store.store import Store
+from treering.service.text import quotations
 from treering.service.text.transcripts.messages import map_strings
 from treering.service.text.transcripts.model import Turn
 from treering.service.text.transcripts.screen import Screen
@@ -92,7 +92,7 @@ class Spool:
             with queue.locked(_EDIT_LOCK):
                 if job := _parse_job(queue.read(file.project, file.path)):
                     texts = [text for project, text in gone if project in (GLOBAL, job.project)]
-                    redact = partial(_redact_pieces, [piece for text in texts for piece in erasure.quotable(text)])
+                    redact = partial(quotations.cut, quotes=list(filter(quotations.is_distinctive, texts)))
                     fields = {name: map_strings(getattr(job, name), redact) for name in _TEXT_FIELDS}
                     if (cut := job.model_copy(update=fields)) != job:
                         queue.write(file.project, file.path, _dump_job(cut))
@@ -186,12 +186,6 @@ def _parse_job(data: bytes | None) -> CaptureJob | None:
 
 def _dump_job(job: CaptureJob) -> bytes:
     return job.model_dump_json(exclude_none=True).encode()
-
-
-def _redact_pieces(pieces: list[str], text: str) -> str:
-    for piece in pieces:
-        text = text.replace(piece, "…")
-    return text
 
 
 def _read_transcript(job: CaptureJob, checkpoint: SessionCheckpoint, screen: Screen) -> list[Turn]:

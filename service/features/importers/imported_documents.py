@@ -45,6 +45,14 @@ class ImportedDocuments:
             for origin, memories in held.items()
         ]
 
+    def brought(self, project: str, found: ImportView) -> list[str]:
+        """Returns the entries that no other import's file holds, and those that have since left the files."""
+        with self.store.read() as reader:
+            places, memories = _places(reader, project), reader.memories_in(project)
+        own = [m.id for m in memories if {places[key][0] for key in source_keys(m)} == {found.origin}]
+        dropped = (memory for memory in memories if memory.retracted and not memory.source)
+        return own + [memory.id for memory in dropped if (memory.ref or "").partition("#")[0] in found.files]
+
     def undo(self, request: UndoImport, found: ImportView, report: UndoReport) -> None:
         """Retracts the entries that no other file holds."""
         report.files = sorted(set(found.files if request.files is None else request.files))

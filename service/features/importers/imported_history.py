@@ -25,6 +25,11 @@ class ImportedHistory:
             origin = self.history.imported_head(project).repository or "git"
         return [ImportView(origin=origin, commits=commits)] if commits else []
 
+    def brought(self, project: str, found: ImportView) -> list[str]:
+        """Returns the commits, if the import has any."""
+        with self.store.read() as reader:
+            return [commit.id for commit in reader.commits_in(project)] if found.commits else []
+
     def undo(self, request: UndoImport, found: ImportView, report: UndoReport) -> None:
         """Retracts the commits."""
         if found.commits and request.files is None:

@@ -30,6 +30,14 @@ class ImportedTasks:
             counts = Counter(_origin(event) for event in imported if not _was_worked_on(reader, event))
         return [ImportView(origin=origin, tasks=count) for origin, count in counts.items()]
 
+    def brought(self, project: str, found: ImportView) -> list[str]:
+        """Returns the tasks, also those that were worked on here, and their comments."""
+        with self.store.read() as reader:
+            own = [event for event in reader.events_in(project) if event.imported and _origin(event) == found.origin]
+            refs = {event.ref for event in own}
+            comments = [m for m in reader.memories_in(project) if m.source == _TRACKER and m.ref in refs]
+        return [event.id for event in own] + [memory.id for memory in comments]
+
     def undo(self, request: UndoImport, found: ImportView, report: UndoReport) -> None:
         """Erases the tasks with their results, and retracts their comments."""
         if request.files is not None:

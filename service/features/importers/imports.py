@@ -17,6 +17,9 @@ class ImportedKind(Protocol):
     def list_in(self, project: str) -> list[ImportView]:
         """Returns what a project holds of this kind. Entries with one origin are added up by the caller."""
 
+    def brought(self, project: str, found: ImportView) -> list[str]:
+        """Returns the ids of all of this kind that an import has brought, whether or not it still holds."""
+
     def undo(self, request: UndoImport, found: ImportView, report: UndoReport) -> None:
         """Takes back this kind's share of an import, unless it is a dry run, and adds it to the report."""
 
@@ -42,15 +45,23 @@ class Imports:
 
     def undo(self, import_id: str, request: UndoImport) -> UndoReport:
         """Takes back what an import brought, and reports what went."""
-        found = next((each for each in self.list_in(request.project).imports if each.id == import_id), None)
-        if found is None:
-            raise NotFound(f"{request.project} has no import {import_id[:80]!r}.", "`treering imports` lists them.")
+        found = self._named(request.project, import_id)
         if unknown := sorted(set(request.files or ()).difference(found.files)):
             raise NotFound(f"{unknown[0]} is not among the files of {found.id}.", "`GET /imports` lists them.")
         report = UndoReport(id=found.id, origin=found.origin)
         for kind in self.kinds:
             kind.undo(request, found, report)
         return report
+
+    def brought(self, project: str, name: str) -> list[str]:
+        """Returns the ids of all that the import with this id or origin has brought."""
+        found = self._named(project, name)
+        return list(dict.fromkeys(key for kind in self.kinds for key in kind.brought(project, found)))
+
+    def _named(self, project: str, name: str) -> ImportView:
+        if found := next((each for each in self.list_in(project).imports if name in (each.id, each.origin)), None):
+            return found
+        raise NotFound(f"{project} has no import {name[:80]!r}.", "`treering imports` lists them.")
 
 
 def _id(origin: str) -> str:

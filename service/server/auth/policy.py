@@ -34,6 +34,7 @@ _ROUTES = {
         POST /memories, POST /memories/batch, PATCH /memories/{id}, DELETE /memories/{id},
         POST /memories/{id}/supersede, POST /memories/{id}/use, POST /memories/{id}/confirm,
         POST /memories/{id}/restore, POST /memories/{id}/promote, POST /memories/{id}/undo, POST /review,
+        POST /forget,
         POST /events, POST /events/batch, PATCH /events/{id}, DELETE /events/{id},
         POST /events/{id}/claim, POST /events/{id}/done, POST /events/{id}/abandon, POST /events/{id}/split,
         POST /events/{id}/reopen, PUT /events/{id}/dependencies/{other}, DELETE /events/{id}/dependencies/{other},

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from treering.atomic import replace_file
 from treering.service.text import off_record, private_text
-from treering.service.text.transcripts.messages import Entry, TextEntry, ToolCall, map_strings
+
+if TYPE_CHECKING:  # most hooks read no transcript, and its dataclasses are slow to import
+    from treering.service.text.transcripts.messages import Entry, TextEntry
 
 # Stands for a withheld prompt, so that the turns around it are not taken for neighbours. Nothing is stored for it.
 WITHHELD = "…"
 
 
-@dataclass
 class Screen:
     """Follows one session, and withholds the turns that are off the record or were made while capture was off.
 
@@ -25,13 +25,15 @@ class Screen:
     later turns, the sentences that repeat it are. A screen keeps digests, and no text.
     """
 
-    skips: Callable[[TextEntry], bool] = lambda prompt: False  # whether capture was off when a prompt was made
-    is_paused: bool = False  # every prompt that comes now is withheld, also when it is sent again later
-    is_muted: bool = False  # the latest turn's answer is withheld
-    is_off_record: bool = False  # until the user says otherwise
-    echoes: set[str] = field(default_factory=set)
-    skipped: set[str] = field(default_factory=set)  # by `key_of`
-    withheld: int = 0  # how many entries it has dropped or changed
+    def __init__(self, skips: Callable[[TextEntry], bool] = lambda prompt: False, *, is_paused: bool = False) -> None:
+        self.skips = skips  # whether capture was off when a prompt was made
+        self.is_paused = is_paused  # every prompt that comes now is withheld, also when it is sent again later
+        self.is_muted = False  # the latest turn's answer is withheld
+        self.is_off_record = False  # until the user says otherwise
+        self.request: off_record.Request | None = None  # what the latest prompt asked for
+        self.echoes: set[str] = set()
+        self.skipped: set[str] = set()  # by `key_of`
+        self.withheld = 0  # how many entries it has dropped or changed
 
     def restore(self, saved: bytes | str | None) -> Screen:
         """Takes up the session where `dump` left it, and returns itself. What is missing or damaged is ignored."""
@@ -58,10 +60,10 @@ class Screen:
     def prompt(self, text: str, own_words: Callable[[str], str] = str) -> str:
         """Begins a turn, and returns what may be recorded of its prompt. `own_words` drops what the agent added."""
         public, secrets = private_text.split(text)
-        request = off_record.request_in(own_words(private_text.without_tags(text)))
+        self.request = request = off_record.request_in(own_words(private_text.without_tags(text)))
         if request in ("from now on", "no longer"):
             self.is_off_record = request == "from now on"
-        if self.is_off_record or request == "this turn":
+        if self.is_off_record or request in ("this turn", "the last turn"):
             public, secrets = "", [*secrets, own_words(public)]
         self.is_muted = bool(secrets) or text == WITHHELD
         for secret in secrets:
@@ -76,36 +78,43 @@ class Screen:
         self, entries: Iterable[tuple[int, Entry]], own_words: Callable[[str], str]
     ) -> Iterator[tuple[int, Entry]]:
         """Yields what may be recorded of the entries. A user's entry without `own_words` begins no turn."""
-        kept: Entry | None
-        for place, entry in entries:
-            if isinstance(entry, TextEntry) and entry.role == "user":
-                kept = self._opening(entry, own_words) if own_words(entry.text) else entry
-            else:
-                kept = self._step(entry)
-            self.withheld += kept != entry
-            if kept:
-                yield place, kept
+        from dataclasses import replace
 
-    def _opening(self, entry: TextEntry, own_words: Callable[[str], str]) -> Entry:
+        from treering.service.text.transcripts.messages import TextEntry, ToolCall, map_strings
+
+        turn: list[tuple[int, Entry]] = []  # held back until the next prompt, which may take it off the record
+        for place, entry in entries:
+            kept: Entry | None = entry
+            if isinstance(entry, TextEntry) and entry.role == "user":
+                if own_words(entry.text):
+                    kept = replace(entry, text=self._opening(entry, own_words))
+                    if self.request == "the last turn" and turn and isinstance(last := turn[0][1], TextEntry):
+                        self.echoes |= private_text.fingerprints(own_words(last.text))
+                        turn = [(turn[0][0], replace(last, role="user", text=WITHHELD))]
+                    yield from turn
+                    turn = []
+            elif self.is_muted or self.is_paused:
+                kept = None
+            elif isinstance(entry, TextEntry):
+                kept = replace(entry, text=self.answer(entry.text))
+            elif isinstance(entry, ToolCall):
+                kept = replace(entry, arguments=map_strings(entry.arguments, self.answer))
+            else:
+                kept = replace(entry, output=self.answer(entry.output))
+            self.withheld += kept != entry
+            turn += [(place, kept)] if kept else []
+        yield from turn
+
+    def _opening(self, entry: TextEntry, own_words: Callable[[str], str]) -> str:
         is_inside_withheld = entry.is_mid_turn and self.is_muted
         public = self.prompt(entry.text, own_words)
         if self.is_paused:
             self.skipped.add(key_of(entry))
         if is_inside_withheld or key_of(entry) in self.skipped or self.skips(entry):
             public, self.is_muted = "", True
-        return replace(entry, text=public if not self.is_muted or own_words(public) else WITHHELD)
-
-    def _step(self, entry: Entry) -> Entry | None:
-        if self.is_muted or self.is_paused:
-            return None
-        if isinstance(entry, TextEntry):
-            return replace(entry, text=self.answer(entry.text))
-        if isinstance(entry, ToolCall):
-            return replace(entry, arguments=map_strings(entry.arguments, self.answer))
-        return replace(entry, output=self.answer(entry.output))
+        return public if not self.is_muted or own_words(public) else WITHHELD
 
 
 def key_of(prompt: TextEntry) -> str:
     """Returns a digest of a prompt and its time, which a session that is resumed or forked copies with it."""
-    plain = f"{prompt.at and prompt.at.timestamp()} {''.join(prompt.text.split())}"
-    return hashlib.blake2b(plain.encode(errors="replace"), digest_size=8).hexdigest()
+    return private_text.digest(f"{prompt.at and prompt.at.timestamp()} {''.join(prompt.text.split())}", size=8)

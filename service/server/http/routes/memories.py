@@ -6,6 +6,7 @@ from fastapi import FastAPI, Query
 
 from treering.service.app import Application
 from treering.service.schemas.branches import BranchReport, BranchResult
+from treering.service.schemas.forget import ForgetReport, ForgetRequest
 from treering.service.schemas.memories import (
     MemoryBatch,
     MemoryEdit,
@@ -68,10 +69,15 @@ def add(api: FastAPI, app: Application) -> None:
 
     @api.delete("/memories/{id}", tags=["memories"])
     def forget_memory(id: str, project: str | None = None) -> MemoryView:
-        """Forgets a memory: its text is removed from every store and file."""
+        """Forgets a memory: its text, copies and quotations leave every store and file. `warnings` says what stays."""
         return app.forgetter.forget_memory(id, project)
 
     @api.post("/branches", tags=["memories"])
     def settle_branches(report: BranchReport) -> BranchResult:
         """Takes the branches that were merged or deleted. Their memories then join the project, or lapse."""
         return app.branches.settle(report)
+
+    @api.post("/forget", tags=["memories"])
+    def forget(request: ForgetRequest) -> ForgetReport:
+        """Previews forgetting by id, session, import, author or time. With its `digest` as `confirm`, does it."""
+        return app.forgetter.forget_chosen(request)

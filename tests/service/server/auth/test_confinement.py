@@ -203,7 +203,9 @@ def writes():
         yield "PATCH /memories/{id}", {"id": key, "tags": ["seen"]}
         yield from ((f"POST /memories/{{id}}/{act}", {"id": key}) for act in ("use", "confirm", "restore", "promote"))
         yield "POST /memories/{id}/supersede", {"id": key, "text": f"Payments go by bank {key[-1]}.", "reason": "fees"}
+        yield "POST /forget", {"id": key}
         yield "DELETE /memories/{id}", {"id": key}
+    yield "POST /forget", {"since": "2000-01-01"}
 
 
 def settle(app):

@@ -76,18 +76,23 @@ class Refs:
         first = (name for name in self.local if any("(initial)" in entry.message for entry in self._log_of(name)[:1]))
         return known or set(first) or set(self.local)
 
+    @cached_property
+    def _head_logs(self) -> list[list[_LogEntry]]:
+        return [*map(_read_log, (self._common / "logs/HEAD", *self._common.glob("worktrees/*/logs/HEAD")))]
+
     def look_at(self, name: str, before: SeenBranch | None, now: float) -> SeenBranch | None:
         """Returns what is known of a branch now, or None if this clone has never had it."""
         if tip := self.local.get(name):
             log = self._log_of(name)
             worked_on = any(entry.message.startswith(_WORK) for entry in log)
             seen = before or SeenBranch(tip)
-            worked_on |= seen.worked_on or any(f"/{name}" in entry.message for entry in log[:1])  # a teammate's
+            worked_on |= seen.worked_on or any(entry.message.endswith(f"/{name}") for entry in log[:1])  # a teammate's
             pushed, born = seen.pushed or name in self.remote, seen.born or self.born(name)
             return seen._replace(tip=tip, worked_on=worked_on, pushed=pushed, born=born, seen_at=now, gone=False)
         if tip := self.remote.get(name):
             seen = before or SeenBranch(tip, worked_on=True)
-            return seen._replace(tip=tip, worked_on=seen.worked_on or tip != seen.tip, pushed=True, seen_at=now)
+            worked_on = seen.worked_on or tip != seen.tip
+            return seen._replace(tip=tip, worked_on=worked_on, pushed=True, seen_at=now, gone=False)
         return before if before and before.gone else self.as_deleted(name, before, now)
 
     def born(self, name: str) -> int:
@@ -97,9 +102,9 @@ class Refs:
     def as_deleted(self, name: str, before: SeenBranch | None, now: float) -> SeenBranch | None:
         """Returns a deleted branch with its last commit, which may have been made since it was last seen."""
         seen, since, until = before, int(before.seen_at) if before else 0, self.born(name) or now
-        for log in (self._common / "logs/HEAD", *self._common.glob("worktrees/*/logs/HEAD")):
+        for log in self._head_logs:
             worked_on = False
-            for entry in _read_log(log):
+            for entry in log:
                 if moved := _CHECKOUT.fullmatch(entry.message):
                     if moved[1] == name and since <= entry.at <= until:
                         known = seen or SeenBranch(entry.old)

@@ -142,10 +142,12 @@ class _Hook:
         address = find_address(home)
         if address is None:
             _run_detached(_START_SERVICE)
+            self._settle_branches(call, files.project, None)
             return
         try:
             if payloads.takes_context(call):
                 post = partial(post_local, address)
+                self._settle_branches(call, files.project, post)
                 self._inject(call, files, post, deadline=time.time() + self._deadline - time.monotonic())
         finally:
             if call.moment == "start" and address.detached and address.build != installed_build():
@@ -163,6 +165,7 @@ class _Hook:
             if problem := outbox.problem():
                 _log(f"captures are waiting: {problem}")
         if payloads.takes_context(call):
+            self._settle_branches(call, files.project, partial(post_remote, server))
             # The server's clock may differ, so it is told a length of time.
             within = max(self._deadline - time.monotonic() - _NETWORK_SECONDS, 0.0)
             self._inject(call, files, partial(post_remote, server), within=within)
@@ -181,7 +184,6 @@ class _Hook:
     def _inject(self, call: HookCall, files: SessionFiles, post: Callable[..., Any], **time_limit: float) -> None:
         """Asks the service what to add to the agent's context, and makes that the reply."""
         request = {"session": call.session, "project": files.project, "line": files.line, **time_limit}
-        self._settle_branches(call, files.project, post)
         if call.moment == "edit":
             self._inject_for_edit(call, files, post, request | _reader_of(call))
             return

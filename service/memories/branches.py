@@ -16,7 +16,7 @@ from treering.service.schemas.branches import BranchEnd, BranchReport, BranchRes
 from treering.service.store.store import Store
 
 # Tags. One marks what lapsed with its branch. The other names what a memory will replace when its branch is merged.
-LAPSED, _REPLACES = "lapsed", "replaces:"
+_LAPSED, _REPLACES = "lapsed", "replaces:"
 _MERGED = "the user said otherwise on a branch that was then merged"
 
 
@@ -58,6 +58,12 @@ def overrule(tx: Transaction, old: Memory, new: Memory, reason: str) -> Memory:
     return tx.reader.memory(new.id)
 
 
+def rescue(tx: Transaction, memory: Memory) -> None:
+    """Makes a memory that lapsed with its branch the project's. Any other is left as it is."""
+    if memory.branch and _LAPSED in memory.tags:
+        _move(tx, memory, None)
+
+
 def _on_branches(reader: Reader, project: str) -> list[Memory]:
     if not any(reach.branch for reach in reader.reaches()):
         return []
@@ -74,14 +80,14 @@ def _settle(tx: Transaction, memory: Memory, end: BranchEnd, result: BranchResul
         if not memory.retracted:
             _lapse(tx, memory)
             result.lapsed += 1
-    elif LAPSED not in memory.tags or end.revived:
+    elif _LAPSED not in memory.tags or end.revived:
         _move(tx, memory, end.into)
         result.joined += 1
 
 
 def _lapse(tx: Transaction, memory: Memory) -> None:
     """Retracts a memory. What it superseded outside its branch holds again."""
-    tx.memory(memory.id, retracted=True, tags=[*memory.tags, LAPSED])
+    tx.memory(memory.id, retracted=True, tags=[*memory.tags, _LAPSED])
     for old in list(map(tx.reader.memory, tx.reader.targets("supersedes", memory.id))):
         if old.branch != memory.branch and not old.forgotten:
             supersession.reinstate(tx, old)
@@ -89,8 +95,8 @@ def _lapse(tx: Transaction, memory: Memory) -> None:
 
 def _move(tx: Transaction, memory: Memory, into: str | None) -> None:
     replaced = [] if into else [tag for tag in memory.tags if tag.startswith(_REPLACES)]
-    tags = [tag for tag in memory.tags if tag != LAPSED and tag not in replaced]
-    tx.memory(memory.id, branch=into, tags=tags, retracted=memory.retracted and LAPSED not in memory.tags)
+    tags = [tag for tag in memory.tags if tag != _LAPSED and tag not in replaced]
+    tx.memory(memory.id, branch=into, tags=tags, retracted=memory.retracted and _LAPSED not in memory.tags)
     for old_id in (tag.removeprefix(_REPLACES) for tag in replaced):
         # The conflict is gone if someone has settled it, or if either has been replaced meanwhile.
         if old_id in tx.reader.conflicts(memory.id) and tx.reader.memory(old_id).project == memory.project:

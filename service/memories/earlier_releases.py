@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from treering.graph.callers import as_service
+from treering.graph.model import Memory
 from treering.graph.reach import SESSION, is_turn
 from treering.service.store.store import Store
+from treering.service.text.reach_cues import is_about_manner
 
 
 def mark_personal(store: Store, token_names: Collection[str]) -> None:
@@ -15,7 +17,7 @@ def mark_personal(store: Store, token_names: Collection[str]) -> None:
         return
     with as_service(), store.transaction("upgrade") as tx:
         captured = (m for m in tx.reader.memories_in(None) if (m.source or "").startswith(SESSION) or is_turn(m))
-        unmarked = {m.id: m for m in captured if (is_turn(m) or m.kind == "preference") and not (m.personal or m.event)}
+        unmarked = {m.id: m for m in captured if (is_turn(m) or _is_taste(m)) and not (m.personal or m.event)}
         # By source, since the service itself rewrites a turn from which something is forgotten.
         writers: dict[str, str] = {}
         for entry in store.journal.history():
@@ -25,3 +27,7 @@ def mark_personal(store: Store, token_names: Collection[str]) -> None:
                         writers.setdefault(memory.source or memory.id, name)
         for memory in unmarked.values():
             tx.memory(memory.id, personal=True, owner=writers.get(memory.source or memory.id))
+
+
+def _is_taste(memory: Memory) -> bool:
+    return memory.kind == "preference" or is_about_manner(memory.text)

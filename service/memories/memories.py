@@ -12,7 +12,7 @@ from treering.graph.commits import check_editable
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
-from treering.service.memories import file_refs, supersession, turn_quotes
+from treering.service.memories import branches, file_refs, supersession, turn_quotes
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.memories.copies import copies_of
 from treering.service.memories.lifecycle import Lifecycle
@@ -128,6 +128,7 @@ class Memories:
                 )
             supersession.reinstate(tx, memory)
             self.lifecycle.restore(tx, memory)
+            branches.rescue(tx, memory)
             tx.memory(memory.id, retracted=memory.retracted and memory.event is not None)
             turn_quotes.update(tx, memory)
         return self.get(memory.id)

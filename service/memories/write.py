@@ -12,6 +12,8 @@ from treering.graph.model import GLOBAL, Memory
 from treering.graph.transaction import Transaction
 from treering.service.memories import file_refs, supersession
 from treering.service.schemas.memories import MemoryEdit, NewMemory
+from treering.service.text.reach_cues import is_about_manner
+from treering.service.text.transcripts.model import Finding
 
 
 def add_memory(tx: Transaction, new: NewMemory, memory_id: str | None = None) -> Memory:
@@ -26,9 +28,9 @@ def add_memory(tx: Transaction, new: NewMemory, memory_id: str | None = None) ->
     return memory
 
 
-def is_personal(new: NewMemory) -> bool:
-    """Tells whether a new memory stays with its author. A preference does unless it says otherwise."""
-    return new.kind == "preference" if new.personal is None else new.personal
+def is_personal(new: NewMemory | Finding) -> bool:
+    """Tells whether a new memory stays with its author. Unless it says otherwise, someone's taste does."""
+    return new.kind == "preference" or is_about_manner(new.text) if new.personal is None else new.personal
 
 
 def repeats(tx: Transaction, new: NewMemory, stored: Memory) -> bool:

@@ -15,6 +15,7 @@ from typing import IO
 
 from treering.errors import Conflict, InvalidInput, LimitExceeded, NotFound
 from treering.service.base.home import Home
+from treering.service.base.work_line import branch_of
 from treering.service.client.session import Session
 from treering.service.client.transport import Json
 from treering.service.local.attempt_logs import AttemptLog
@@ -111,7 +112,9 @@ class Attempt:
 
     def _prompt(self) -> str:
         settings = self.run.settings
-        pack = with_retries(lambda: self.run.session.get("/recall", task=self.step.event, budget=settings.budget))
+        branch = branch_of(str(settings.folder)) or None
+        asked = {"task": self.step.event, "budget": settings.budget, "branch": branch}
+        pack = with_retries(lambda: self.run.session.get("/recall", **asked))
         prompt = prompt_for(self.event, pack["text"], check=settings.check, isolated=bool(self._worktree))
         self._log = AttemptLog(self.run.home, self.step.event, (item["id"] for item in pack["items"]))
         self._log.add("prompt", prompt)

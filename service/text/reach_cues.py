@@ -1,4 +1,4 @@
-"""Finds the words by which a person limits what they say to a folder or a branch, in English and Chinese."""
+"""Finds the words, in English and Chinese, that limit what someone says to a folder, a branch or themselves."""
 
 from __future__ import annotations
 
@@ -49,6 +49,13 @@ _SCENE = re.compile(
     rf"|这是|(?:这个|本)(?:{_UNIT_ZH}|分支)(?:只?是|用))",
     _FLAGS,
 )
+_MANNER = re.compile(
+    r"\W*(?:(?:please|always|only|never|do not|don't|from now on,?) )*(?:(?:call|address) me\b|(?:talk|speak) to me\b"
+    r"|(?:reply|respond|answer)(?: to)?(?: me)? (?:only )?(?:briefly|concisely|tersely|in (?:all )?"
+    r"(?:(?:lower|upper) ?case|(?-i:[A-Z][a-z]+\b))))"
+    r"|\W*(?:请|以后|今后|总是|始终|一律|都|，)*(?:叫我|(?:用|使用)\S{1,4}?(?:跟我|和我)?(?:回复|回答|交流))",
+    _FLAGS,
+)
 _PLAIN_FOLDER = re.compile(r"folder|dir|目录|文件夹", _FLAGS)
 _INSIDE_A_PACKAGE = re.compile(r"/(?:src|tests?|__tests__)(?:/.*)?$")
 _USUAL_TOP = re.compile(
@@ -89,6 +96,11 @@ def means_whole_project(sentence: str) -> bool:
 def is_standing(sentence: str) -> bool:
     """Tells whether a sentence is worded as a rule for good."""
     return bool(_STANDING.search(sentence)) and not _FOR_NOW.search(sentence)
+
+
+def is_about_manner(sentence: str) -> bool:
+    """Tells whether a sentence says how the agent is to talk to the speaker, as "always reply in lowercase" does."""
+    return bool(_MANNER.match(sentence[:200]))
 
 
 def paths_named(text: str) -> list[str]:

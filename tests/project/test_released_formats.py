@@ -2,6 +2,8 @@
 
 `folder-format-1.tar.xz` has a data folder that 0.1.0 wrote and closed, and what 0.1.0 answered from it at `ASKED_AT`.
 `database-format-1.sql.xz` is a dump of the same store, which 0.2.0 migrated to PostgreSQL.
+`journal-format-1-with-tokens.jsonl` has the turns that 0.3.0 captured on a server from `ada`, `bob` and the owner.
+The files of format 2 hold one store of 0.4.0, with a memory for each kind of reach.
 """
 
 import json
@@ -15,6 +17,7 @@ import psycopg
 import pytest
 from support import RELEASED
 from support.api import running
+from support.team_server import holder, issue, team_server
 
 from treering.graph.model import Relation
 from treering.service.base.home import Home
@@ -68,6 +71,7 @@ def test_a_database_of_format_1_gives_the_same_answers(tmp_path, database_url):
         with api.app.store.read():
             for relation, pairs in answers["edges"].items():
                 assert sorted(map(list, api.app.store.graph.pairs(relation))) == pairs
+        assert api.app.store.database.run("SELECT version FROM treering.store") == [(2,)]  # for its personal turns
 
 
 def test_the_folders_graph_is_used_as_it_is_and_has_every_kind_of_edge(opened):
@@ -141,3 +145,63 @@ def test_a_journal_of_format_1_opens_whole(tmp_path):
         assert (numbers["tags"], numbers["links"]) == (["billing"], [api.get("/memories/invoices")["id"]])
         assert [asked["question"] for asked in api.get("/inbox")["questions"]] == ["Which countries?"]
         assert api.get("/review")["conflicts_total"] == 1
+
+
+def test_turns_of_format_1_become_personal_to_the_token_that_wrote_them(tmp_path):
+    with team_server(tmp_path) as owner:
+        issue(owner, "ada"), issue(owner, "bob")
+    shutil.copy(RELEASED / "journal-format-1-with-tokens.jsonl", tmp_path / "journal.jsonl")
+    with team_server(tmp_path) as owner:
+
+        def seen(name):
+            memories = holder(owner, name, "shop").get("/memories")["memories"]
+            return sorted((memory["source"][8], memory["kind"]) for memory in memories)
+
+        assert seen("eve") == [("b", "constraint")]
+        assert seen("ada") == [("a", "note"), ("a", "note"), ("a", "preference"), ("b", "constraint")]
+        assert seen("bob") == [("b", "constraint"), ("b", "note"), ("b", "note")]
+        assert "nightly invoice job" in owner.recall("Why does the nightly invoice job time out?")["text"]
+    assert b'"format":2' in (tmp_path / "journal.jsonl").read_bytes().partition(b"\n")[0]
+
+
+def test_a_journal_keeps_format_1_until_it_needs_the_next(tmp_path):
+    journal = shutil.copy(RELEASED / "journal-format-1.jsonl", tmp_path / "journal.jsonl")
+    with running(tmp_path) as api:
+        for fields, header in ({}, b'"format":1'), ({"paths": ["web"]}, b'"format":2'):
+            api.remember("Install with pnpm", **fields)
+            assert header in journal.read_bytes().partition(b"\n")[0]
+    with running(tmp_path) as api:
+        assert api.get("/memories")["total"] == 14
+
+
+REACHES = {
+    "paths": (["packages/web", "*.{ts,tsx}"], None, False, True),
+    "branch": ([], "spike", False, True),
+    "personal": ([], None, True, True),
+    "plain": ([], None, False, True),
+    "lapsed": ([], "gone", False, False),
+}
+
+
+def reaches(api):
+    memories = api.get("/memories", project="shop")["memories"]
+    return {m["ref"]: (m["paths"], m["branch"], m["personal"], m["current"]) for m in memories}
+
+
+def test_a_journal_an_export_and_change_files_of_format_2_open_whole(tmp_path):
+    shutil.copy(RELEASED / "journal-format-2.jsonl", tmp_path / "journal.jsonl")
+    with running(tmp_path) as api:
+        assert reaches(api) == REACHES and api.get("/memories/personal")["owner"] == "ada"
+    with running(tmp_path / "other") as api:
+        api.post("/sync", project="shop", files=json.loads((RELEASED / "change-files-version-2.json").read_bytes()))
+        assert reaches(api) == {name: REACHES[name] for name in ("paths", "plain")}
+        export = (RELEASED / "export-version-2.jsonl").read_text("utf-8")
+        api.post("/import", project="shop", files=[{"name": "shop.jsonl", "text": export}])
+        assert reaches(api) == REACHES
+
+
+def test_a_database_of_format_2_opens_whole(tmp_path, database_url):
+    with psycopg.connect(database_url) as connection:
+        connection.execute(lzma.decompress((RELEASED / "database-format-2.sql.xz").read_bytes()))
+    with running(tmp_path, database_url) as api:
+        assert reaches(api) == REACHES

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from treering.errors import StorageError
 from treering.graph.callers import SERVICE, Caller
 from treering.graph.model import GLOBAL, Memory
+from treering.graph.reach import limits_note
 from treering.graph.reader import Reader
 from treering.graph.side_files import STORE_WIDE, SideFiles
 from treering.graph.transaction import Transaction
@@ -130,7 +131,7 @@ def _line(reader: Reader, memory_id: str) -> str:
         news = f"learnt a rule: {_quoted(memory)}"
     else:
         return ""
-    return f"Treering {news}. Undo: treering undo {memory.id}"
+    return f"Treering {news}{limits_note(memory)}. Undo: treering undo {memory.id}"
 
 
 def _quoted(memory: Memory, size: int = _QUOTE_SIZE) -> str:

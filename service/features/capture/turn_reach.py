@@ -14,6 +14,7 @@ from treering.graph.reach import Reach, reach_of
 from treering.service.base import limits
 from treering.service.base.project_name import project_root
 from treering.service.base.work_line import USUAL_TRUNKS
+from treering.service.memories.write import is_personal
 from treering.service.recall.places import branch_in
 from treering.service.text import reach_cues
 from treering.service.text.transcripts.model import Finding, Turn
@@ -61,15 +62,14 @@ def holds_for(memory: Memory, finding: Finding) -> bool:
 
     What one person says of their own taste must not raise a shared memory's priority, so those stay apart.
     """
-    personal = finding.kind == "preference" if finding.personal is None else finding.personal
     wanted = Reach(caller.get().person, finding.branch, finding.paths)
-    shared_by_a_team = personal and not memory.personal and bool(caller.get().token)
+    shared_by_a_team = is_personal(finding) and not memory.personal and bool(caller.get().token)
     return reach_of(memory).covers(wanted) and not shared_by_a_team
 
 
 def _is_general(finding: Finding, context: list[str]) -> bool:
     """Tells whether a finding outlasts the work in hand: a lesson, someone's taste, or a rule for good."""
-    return finding.kind in ("lesson", "preference") or bool(finding.personal) or reach_cues.is_standing(context[0])
+    return finding.kind in ("lesson", "preference") or is_personal(finding) or reach_cues.is_standing(context[0])
 
 
 def _context_of(finding: Finding, sentences: list[str]) -> list[str]:

@@ -94,6 +94,16 @@ def test_a_merge_that_is_fetched_after_the_deletion_revives_what_lapsed(clone):
     assert clone.standing(memory) == "project"
 
 
+def test_what_lapsed_is_restored_to_the_project(clone):
+    clone.run("git branch spike")
+    memory = clone.api.remember("Skip the cache", branch="spike")
+    clone.look()
+    clone.run("git branch -d spike")
+    assert clone.standing(memory) == "lapsed"
+    clone.api.post(f"/memories/{memory}/restore")
+    assert clone.standing(memory) == "project"
+
+
 def test_a_new_branch_of_the_same_name_inherits_nothing(clone):
     clone.run(f"export GIT_COMMITTER_DATE=2020-01-01T00:00:00Z; git checkout -b spike; {WORK}")
     old = clone.api.remember("Skip the cache", branch="spike", created_at="2020-01-02")

@@ -18,7 +18,7 @@ def say(api, text):
 def reads(api, ids):
     asked = f"{TASTE} {TURN}"
     gets = [
-        *("/memories", "/export", "/review", "/garden", "/handoff", "/next", "/ui/data/memories"),
+        *("/memories", "/export", "/review", "/garden", "/handoff", "/next", "/ui/data/memories", "/activity"),
         *(f"/search?q={asked}&superseded=true", f"/recall?task={asked}&explain=true"),
         *(f"/recall?task={asked}&as_of=2999-01-01", "/resolve?name=reply in lower"),
         *(f"{route}{key}" for key in ids for route in ("/memories/", "/history/", "/ui/data/memory?id=")),
@@ -33,7 +33,7 @@ def test_a_teammate_reads_nothing_personal(tmp_path):
     with team_server(tmp_path) as owner:
         ada, bob = holder(owner, "ada", "shop"), holder(owner, "bob")
         shared = bob.remember("Reply to reviews within a day")
-        taste = ada.remember(TASTE, kind="fact", priority="P0", links=[shared])
+        taste = ada.remember(TASTE, priority="P0", links=[shared], personal=False)
         ada.ok("PATCH", f"/memories/{taste}", {"personal": True})
         ids = [shared, taste, *say(ada, TURN)["created"]]
         assert reads(bob, ids) == set()
@@ -102,7 +102,7 @@ def test_a_sync_sends_only_what_is_shared_and_a_dry_run_nothing(api, other):
 
 
 def test_a_shared_memory_is_withdrawn_and_shared_again(api, other):
-    files, memory = {}, api.remember(TASTE)
+    files, memory = {}, api.remember(TASTE, personal=False)
 
     def theirs(**change):
         api.ok("PATCH", f"/memories/{memory}", change)
@@ -133,3 +133,20 @@ def test_an_export_keeps_a_memorys_reach_and_says_when_it_needs_the_new_version(
         ["web"],
         "spike",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "personal"),
+    [(TASTE, True), ("以后都用中文回复", True), ("Always respond with 404", False), ("Always respond in JSON", False)],
+)
+def test_how_to_talk_to_someone_is_personal(api, text, personal):
+    assert api.post("/memories", project=api.project, text=text, kind="constraint")["personal"] is personal
+
+
+def test_replacing_a_shared_rule_outdates_a_teammates_turn_that_quotes_it(tmp_path):
+    with team_server(tmp_path) as owner:
+        ada, bob = holder(owner, "ada", "shop"), holder(owner, "bob", "shop")
+        rule = bob.remember("Always use the Redis cache for sessions.")
+        say(ada, "Always use the Redis cache for sessions.")
+        bob.supersede(rule, "Keep sessions in PostgreSQL.", "one server less")
+        assert not [item for item in ada.recall("Redis cache")["items"] if item["text"].endswith("for sessions.")]

@@ -94,6 +94,12 @@ export function memoryPanel({ memory, versions, named }, onChange) {
       "div.actions",
       memory.current && button("Confirm", changeOnClick("Confirmed.", "POST", `${path}/confirm`)),
       memory.current && button("Supersede", supersede),
+      memory.current &&
+        !(memory.thread || memory.event) &&
+        button(
+          memory.personal ? "Share" : "Make personal",
+          changeOnClick("Changed.", "PATCH", path, { personal: !memory.personal }),
+        ),
       restorable && button("Restore", changeOnClick("Restored.", "POST", `${path}/restore`)),
       button("Forget", forget),
     ),
@@ -118,6 +124,9 @@ export function memoryPanel({ memory, versions, named }, onChange) {
         Confidence: memory.confidence.toFixed(2),
         Priority: memory.priority,
         Project: memory.project,
+        "Only in": memory.paths.map((glob) => h("p", h("code", glob))),
+        "Only on branch": memory.branch,
+        "Seen by": memory.personal ? "Its author only" : "Everyone in the project",
         Tags: memory.tags.map((tag) => h("span.tag", tag)),
         Files: files,
         Author: memory.author,

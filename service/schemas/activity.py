@@ -43,6 +43,8 @@ class ActivityItem(Reply):
     project: str
     text: str
     """Its start."""
+    kind: str
+    """`rule` for P0, `turn`, `commit`, `event`, or else the memory's kind."""
     current: bool
     mark: Verdict | None
 
@@ -75,8 +77,6 @@ class TaughtItem(ActivityItem):
 
     at: datetime
     change: Literal["learnt", "replaced", "contested", "proposed"]
-    kind: str
-    """`rule` for P0, and otherwise the memory's kind."""
     others: list[ActivityItem]
     """What it replaced, or what may have changed because of it."""
     by_tool: bool

@@ -101,10 +101,10 @@ def undo(context: CommandContext, args: Namespace) -> None:
     context.terminal.hint(f"To take that back: treering unmark {item['id']}")
 
 
-def _item_line(item: Json, *notes: str) -> str:
+def _item_line(item: Json, note: str = "") -> str:
     standing = f"marked {item['mark']}" if item["mark"] else "" if item["current"] else "no longer holds"
-    aside = f"  {views.in_brackets([*notes, standing])}" if standing or any(notes) else ""
-    return f"{paint(item['id'], 'cyan')}  {views.shorten(item['text'])}{aside}"
+    aside = views.in_brackets([item["kind"], note, standing])
+    return f"{paint(item['id'], 'cyan')}  {views.shorten(item['text'])}  {aside}"
 
 
 def _mark_lines(item: Json) -> Iterator[str]:
@@ -124,7 +124,7 @@ def _session_lines(session: Json, with_project: bool) -> Iterator[str]:
     yield f"  {paint('Taught', 'bold')}" if session["taught"] else paint("  Taught nothing.", "dim")
     for item in session["taught"]:
         label, relation = _CHANGES.get(item["change"], (item["change"], ""))
-        yield f"    {label:9}{_item_line(item, item['kind'], 'by a tool or command' if item['by_tool'] else '')}"
+        yield f"    {label:9}{_item_line(item, 'by a tool or command' if item['by_tool'] else '')}"
         yield from (
             paint(f"{'':13}{relation} {other['id']}  {views.shorten(other['text'])}", "dim") for other in item["others"]
         )

@@ -48,7 +48,7 @@ class Delivery:
     agent: str | None
     occasion: Occasion
     prompt: str
-    text: str
+    text: str | int  # or its tokens, if they are counted already
     packs: Sequence[Pack] = ()
     also: Sequence[str] = ()
     why_nothing: str = ""
@@ -239,7 +239,7 @@ def _entry(at: datetime, delivery: Delivery) -> LogEntry:
         at=at,
         occasion=delivery.occasion,
         prompt=start_of(delivery.prompt),
-        tokens=count_tokens(delivery.text),
+        tokens=delivery.text if isinstance(delivery.text, int) else count_tokens(delivery.text),
         items=items,
         also=list(dict.fromkeys(also)),
         why_nothing="" if delivery.text else delivery.why_nothing,

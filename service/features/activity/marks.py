@@ -217,6 +217,7 @@ def item_of(reader: Reader, node: Event | Memory, table: MarkTable) -> ActivityI
         id=node.id,
         project=node.project,
         text=truncate(searchable_text(node), _TEXT_SIZE),
+        kind=_kind_of(node),
         current=isinstance(node, Event) or reader.is_current(node.id),
         mark=mark.verdict if mark and _stands(reader, node.id, mark) else None,
     )
@@ -226,6 +227,14 @@ def restored_by(reader: Reader, mark: Mark | None) -> list[Memory]:
     """Returns the statements that hold again because the marked memory was undone."""
     nodes = (reader.node(old) for old, _ in mark.retraction.restored) if mark and mark.retraction else ()
     return [node for node in nodes if isinstance(node, Memory) and not node.thread]
+
+
+def _kind_of(node: Event | Memory) -> str:
+    if isinstance(node, Event):
+        return "event"
+    if node.thread and node.kind == "note":
+        return "turn"
+    return "commit" if is_commit(node) else "rule" if node.priority == "P0" else node.kind
 
 
 def _stands(reader: Reader, node_id: str, mark: Mark) -> bool:

@@ -126,7 +126,7 @@ def _line(reader: Reader, memory_id: str) -> str:
         return ""
     change, others = change_by(reader, memory)
     if change == "replaced":
-        news = f"replaced {_quoted(others[0], _QUOTE_SIZE // 2)} with {_quoted(memory)}"
+        news = f"replaced {_quoted(others[0])} with {_quoted(memory)}"
     elif is_rule(memory) and change != "proposed":
         news = f"learnt a rule: {_quoted(memory)}"
     else:
@@ -134,5 +134,5 @@ def _line(reader: Reader, memory_id: str) -> str:
     return f"Treering {news}{limits_note(memory)}. Undo: treering undo {memory.id}"
 
 
-def _quoted(memory: Memory, size: int = _QUOTE_SIZE) -> str:
-    return f'"{strip_controls(truncate(memory.text, size)).rstrip(".。")}"'
+def _quoted(memory: Memory) -> str:
+    return f'"{strip_controls(truncate(memory.text, _QUOTE_SIZE)).rstrip(".。")}"'

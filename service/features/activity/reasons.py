@@ -22,7 +22,7 @@ def in_words(why: str, prompt: str, text: str) -> str:
         reasons += [words for least, words in _CLOSENESS if float(meaning[1]) >= least][:1]
     if _KEYWORDS.search(why):
         shared = ", ".join(f'"{word}"' for word in _shared_words(prompt, text))
-        reasons.append(f"shares {shared or 'words'} with the prompt")
+        reasons.append(f"shares {shared} with the prompt" if shared else "the text around it has the prompt's words")
     rest = _KEYWORDS.sub("", _MEANING.sub("", why)).rstrip(", ")
     for jargon, plain in _REWORDED.items():
         rest = rest.replace(jargon, plain)

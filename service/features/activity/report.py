@@ -105,7 +105,6 @@ def _taught(reader: Reader, memory: Memory, marks: MarkTable) -> TaughtItem:
         **dict(item_of(reader, memory, marks)),
         at=memory.created_at,
         change="replaced" if undone else change,
-        kind="rule" if memory.priority == "P0" else memory.kind,
         others=[item_of(reader, other, marks) for other in undone or others],
         by_tool=not session_of(memory.source),
     )

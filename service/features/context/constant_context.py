@@ -147,8 +147,8 @@ class ContextBuilder:
         packs: list[Pack],
     ) -> None:
         if query.session and query.project and prompt and not query.peek:
-            text = "\n".join(text_of(message) for part in (*added.values(), recalled) for message in part)
-            outcome = text, packs, list(added), "no clear match", turn
+            tokens = sum(map(tokens_of, (*added.values(), recalled)))
+            outcome = tokens, packs, list(added), "no clear match", turn
             self.log.add(
                 Delivery(query.project, query.session, query.agent, "prompt", prompt[: limits.TEXT_CHARS], *outcome)
             )

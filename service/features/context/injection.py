@@ -176,9 +176,10 @@ class _InjectionBuilder:
             self._add_for_file(self.request.file)
         blocks = [block.strip() for block in self._blocks if block.strip()]
         introduction = [_INTRODUCTION] if blocks and self.request.opening else []  # later, the marks say it
-        if self.request.tools and self.request.opening in ("start", "compact"):
+        may_store = caller.get().may_write(self.request.project)
+        if self.request.tools and may_store and self.request.opening in ("start", "compact"):
             blocks.append(guidance_for(self.request.tools))
-            self.also.append("when to remember and supersede")
+            self.also.append("a note on when to remember and supersede")
         return Injection(text=injection_marks.mark("\n\n".join([*introduction, *blocks])), items=self._items)
 
     def _add_opening(self) -> None:

@@ -21,6 +21,8 @@ const CHANGES = {
   proposed: { label: "Proposed", tone: "blocked" },
 };
 
+const quotedLink = ({ id, text, project }) => recordLink(id, `“${text}”`, project);
+
 export function activityView(root, project, signal) {
   const sessions = h("div.sessions");
   const marks = h("aside.panel", { "aria-label": "Your marks" });
@@ -56,12 +58,13 @@ export function activityView(root, project, signal) {
     return canBeMarked ? Object.entries(EFFECTS).map(button) : h("span.tag", "no longer holds");
   }
 
-  const statement = (item) => h(`p.prose${item.current ? "" : ".struck"}`, recordLink(item.id, item.text, item.project));
+  const statement = ({ id, text, project, current }) =>
+    h(`p.prose${current ? "" : ".struck"}`, recordLink(id, text, project));
 
   const shownItem = (item, { at, prompt }) =>
     h(
       "div.entry",
-      h("div", statement(item), h("p.muted", `${pluralize(item.tokens, "token")} · ${item.why}`)),
+      h("div", statement(item), h("p.muted", `${item.kind} · ${pluralize(item.tokens, "token")} · ${item.why}`)),
       h("div.marks", markButtons(item, at, prompt)),
     );
 
@@ -95,7 +98,7 @@ export function activityView(root, project, signal) {
           h("span.muted", item.kind, item.by_tool && " · by a tool or command"),
         ),
         statement(item),
-        item.others.map((other) => h("p.muted", `${relation} `, recordLink(other.id, other.text, other.project))),
+        item.others.map((other) => h("p.muted", `${relation} `, quotedLink(other))),
       ),
       h(
         "div.marks",
@@ -152,7 +155,7 @@ export function activityView(root, project, signal) {
       ),
       statement(item),
       item.prompts.map((prompt) => h("p.muted.prose", `For “${prompt}”`)),
-      item.restored.map((old) => h("p.muted", "Restored ", recordLink(old.id, old.text, old.project))),
+      item.restored.map((old) => h("p.muted", "Restored ", quotedLink(old))),
     );
   const loadMarks = createLoader(
     () => get("/marks", { project }),

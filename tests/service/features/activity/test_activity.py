@@ -83,6 +83,7 @@ def test_a_history_that_is_sent_at_every_step_is_logged_once_a_prompt(api):
         api.post("/context", messages=history, project=api.project, session="s1", capture=False)
     ((entry,),) = (session["prompts"] for session in sessions(api))
     assert (entry["prompt"], entry["items"][0]["id"]) == (QUESTION, fact)
+    assert entry["tokens"] > entry["items"][0]["tokens"] > 0
 
 
 @pytest.mark.both_backends
@@ -220,5 +221,6 @@ def test_on_a_teams_server_each_person_has_their_own_log_notices_and_marks(tmp_p
         mine = inject(ada, "s2", prompt=QUESTION, notices=True)
         assert fact not in mine["items"] and RULE[:20] in mine["notice"]
         assert json.dumps(sessions(bo)).count(QUESTION) == 1
+        assert "supersede" not in inject(bo, opening="start", tools="mcp")["text"]
         bo.refused(403, "PUT", f"/marks/{fact}", {"mark": "wrong"})
         assert bo.ok("PUT", f"/marks/{fact}", {"mark": "useful"})["current"]

@@ -297,9 +297,9 @@ def test_activity_shows_each_prompt_and_takes_a_mark_or_an_undo_in_one_click(api
     expect(tab.panel).to_be_hidden()
     assert api.get(f"/memories/{fact}")["current"]
 
-    expect(tab.find(".taught")).to_contain_text("In place of Use tabs.")
+    expect(tab.find(".taught")).to_contain_text("In place of “Use tabs.”")
     tab.click("Undo")
-    expect(tab.panel).to_contain_text("Restored Use tabs.")
+    expect(tab.panel).to_contain_text("Restored “Use tabs.”")
     assert api.get(f"/memories/{old}")["current"]
 
 

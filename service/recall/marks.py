@@ -42,13 +42,13 @@ class AppliedMarks:
     wanted: set[str] = field(default_factory=set)  # useful for a prompt like this one
     unwanted: set[str] = field(default_factory=set)  # wrong, or noisy and not clearly what this query is about
     verdicts: dict[str, Verdict] = field(default_factory=dict)
-    _unwanted_turns: set[tuple[str | None, str | None]] = field(default_factory=set)
+    unwanted_turns: set[tuple[str | None, str | None]] = field(default_factory=set)  # by source and author
 
     def mutes(self, node: Event | Memory, *, unasked: bool) -> bool:
         """Tells whether a node is kept out of a pack. The turn in which it was said must not take its place."""
         if not unasked:
             return self.verdicts.get(node.id) == "wrong"
-        is_turn = isinstance(node, Memory) and node.thread and (node.source, node.author) in self._unwanted_turns
+        is_turn = isinstance(node, Memory) and node.thread and (node.source, node.author) in self.unwanted_turns
         return node.id in self.unwanted or (bool(is_turn) and node.id not in self.wanted)
 
     def with_wanted(self, chosen: list[Candidate], hits: list[Candidate]) -> list[Candidate]:
@@ -74,39 +74,47 @@ class AppliedMarks:
 
 def apply_marks(ranking: Ranking, marks: Mapping[str, RankingMark]) -> AppliedMarks:
     """Moves the marked items' scores, and says which of them this query should and should not bring."""
-    applied = AppliedMarks()
-    for node_id, mark in marks.items():
-        node = ranking.reader.node(node_id)
-        if node is None:
-            continue
-        holds = isinstance(node, Event) or ranking.reader.is_current(node_id)
+    applied, best = AppliedMarks(), ranking.best(1)
+    likeness = {
+        key: max((_likeness(ranking.query, p) for p in mark.prompts), default=0.0) for key, mark in marks.items()
+    }
+    # Of several like prompts, only the nearest bring their useful items whatever the scores.
+    nearest = max(max(likeness.values()) - weights.NEAREST_PROMPT_MARGIN, weights.SAME_PROMPT)
+    for node in filter(None, map(ranking.reader.node, marks)):
+        mark, alike = marks[node.id], likeness[node.id]
+        holds = isinstance(node, Event) or ranking.reader.is_current(node.id)
         if holds and mark.retracted:
             continue
         slots = _slots_that_yield(ranking, node) if holds else np.zeros(0, np.intp)
-        alike = any(is_alike(ranking.query, prompt) for prompt in mark.prompts)
-        strength = weights.MARKED_FOR_A_LIKE_PROMPT if alike else weights.MARKED
-        applied.verdicts[node_id] = mark.verdict
+        applied.verdicts[node.id] = mark.verdict
         if mark.verdict == "useful":
-            ranking.boost(slots, strength, Reason.USEFUL)
-            applied.wanted.update([node_id] if alike else [])
+            ranking.boost(
+                slots, weights.MARKED_FOR_A_LIKE_PROMPT if alike >= nearest else weights.MARKED, Reason.USEFUL
+            )
+            applied.wanted.update([node.id] if alike >= nearest else [])
             continue
-        ranking.boost(slots, -strength, Reason.NOISY)
-        settled = alike or mark.verdict == "wrong" or mark.times >= weights.NOISY_FOR_GOOD
-        if settled or not (evidence(ranking, slots) >= weights.UNASKED_NOISY_EVIDENCE).any():
-            applied.unwanted.add(node_id)
+        settled = alike >= weights.LIKE_PROMPT or mark.verdict == "wrong"
+        ranking.boost(slots, -weights.MARKED_FOR_A_LIKE_PROMPT if settled else -weights.MARKED, Reason.NOISY)
+        if settled or mark.times >= weights.NOISY_FOR_GOOD or not _is_the_subject(ranking, slots, best):
+            applied.unwanted.add(node.id)
             if isinstance(node, Memory) and node.source and not node.thread:
-                applied._unwanted_turns.add((node.source, node.author))
+                applied.unwanted_turns.add((node.source, node.author))
     return applied
 
 
-def is_alike(query: ParsedQuery, prompt: MarkedPrompt) -> bool:
-    """Tells whether a query means much the same as an earlier prompt, or has mostly the same words."""
+def _likeness(query: ParsedQuery, prompt: MarkedPrompt) -> float:
+    """Returns 0 for unrelated prompts and about 1 for two wordings of one: by meaning, or else by shared terms."""
     if query.vector is not None and prompt.vector is not None and query.calibration:
-        similarity = query.calibration.scale(query.vector @ prompt.vector)
-        if similarity >= weights.LIKE_PROMPT_SIMILARITY:
-            return True
-    shared = len(prompt.terms.intersection(query.terms))
-    return shared > 0 and shared >= weights.LIKE_PROMPT_TERMS * len(prompt.terms.union(query.terms))
+        return float(query.calibration.scale(query.vector @ prompt.vector))
+    return len(prompt.terms.intersection(query.terms)) / (len(prompt.terms.union(query.terms)) or 1)
+
+
+def _is_the_subject(ranking: Ranking, slots: Slots, best: Slots) -> bool:
+    """Tells whether a query is clearly about an item: it matches strongly, or fairly and better than all else."""
+    if not len(slots) or ranking.query.vector is None:
+        return False
+    needed = np.where(np.isin(slots, best), weights.NOISY_BEST_HIT_EVIDENCE, weights.NOISY_HIT_EVIDENCE)
+    return bool((evidence(ranking, slots) >= needed).any())
 
 
 def _slots_that_yield(ranking: Ranking, node: Event | Memory) -> Slots:

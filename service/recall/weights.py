@@ -133,9 +133,11 @@ OTHER_PROJECT_EVIDENCE = 0.67
 
 MARKED, MARKED_FOR_A_LIKE_PROMPT = 0.5, 4.0  # in score: added if it is useful, and taken off if it is noisy
 MARKED_COMMIT_FACTOR = 3.0  # on a commit's probability
-LIKE_PROMPT_SIMILARITY = 0.7
-LIKE_PROMPT_TERMS = 0.6  # the share of their terms that two prompts have in common
-UNASKED_NOISY_EVIDENCE = 0.7  # what a noisy item needs to come unasked for another kind of prompt
+# How like a marked prompt a query must be to lose its noisy items, and to get its useful ones. A useless item costs
+# more than a missing one, so the second bar is higher. Real prompts above the first ask for much the same work.
+LIKE_PROMPT, SAME_PROMPT, NEAREST_PROMPT_MARGIN = 0.75, 0.9, 0.1
+# The evidence that a noisy item needs to come unasked for another kind of prompt: as the best hit, and otherwise.
+NOISY_BEST_HIT_EVIDENCE, NOISY_HIT_EVIDENCE = 0.4, 0.8
 NOISY_FOR_GOOD = 3  # once it is noisy for this many prompts, it never comes unasked
 
 # --- Git history (history/). Its scorers are fitted, and their weights are in history/model.json. ---

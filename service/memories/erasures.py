@@ -19,7 +19,18 @@ from treering.service.base.retention import Interval
 from treering.service.memories.forget_plan import ForgetPlan
 from treering.service.store.store import Store
 
-_FOLDERS_WITH_DRAFTS = ("notes", "sessions", "spool", "originals", "sync", "hooks", FORGETTING, DISTILLER)
+_FOLDERS_WITH_DRAFTS = (
+    "notes",
+    "sessions",
+    "spool",
+    "originals",
+    "sync",
+    "hooks",
+    "activity",
+    "marks",
+    FORGETTING,
+    DISTILLER,
+)
 _SWEEP_SECONDS = 60
 # The ends of a note's name, by whether its transaction has also taken the turns that quote the nodes.
 _PLANNED, _UNPLANNED = ".planned.json", ".json"

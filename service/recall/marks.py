@@ -10,18 +10,24 @@ import numpy as np
 
 from treering.embeddings.encoder import Vectors
 from treering.graph.model import Event, Memory
+from treering.service.base import limits
 from treering.service.recall import weights
 from treering.service.recall.candidates import Candidate, Ranking, Reason
 from treering.service.recall.history.ranking import EarlierChange, HistoryHits
 from treering.service.recall.query import ParsedQuery
 from treering.service.recall.relevance import evidence
 from treering.service.schemas.activity import Verdict
+from treering.service.schemas.recall import RecallQuery
 from treering.service.store.search_index import Slots
+from treering.service.text.excerpts import truncate
+
+_VERY_SAME = 2.0  # more than any other likeness
 
 
 class MarkedPrompt(NamedTuple):
     """A prompt for which an item was marked, in the forms in which it is compared with a query."""
 
+    start: str
     terms: frozenset[str]
     vector: Vectors | None
 
@@ -72,11 +78,18 @@ class AppliedMarks:
         return change._replace(share=max(change.share, weights.UNASKED_FULL_COMMIT_SHARE), related=1.0, relevant=True)
 
 
+def start_of(prompt: str) -> str:
+    """Returns as much of a prompt as a mark, or the activity log, keeps."""
+    return truncate(prompt, limits.LOGGED_PROMPT_CHARS)
+
+
 def apply_marks(ranking: Ranking, marks: Mapping[str, RankingMark]) -> AppliedMarks:
     """Moves the marked items' scores, and says which of them this query should and should not bring."""
     applied, best = AppliedMarks(), ranking.best(1)
+    request = ranking.query.request
+    start = start_of(request.task if isinstance(request, RecallQuery) else getattr(request, "q", ""))
     likeness = {
-        key: max((_likeness(ranking.query, p) for p in mark.prompts), default=0.0) for key, mark in marks.items()
+        key: max((_likeness(ranking.query, start, p) for p in mark.prompts), default=0.0) for key, mark in marks.items()
     }
     # Of several like prompts, only the nearest bring their useful items whatever the scores.
     nearest = max(max(likeness.values()) - weights.NEAREST_PROMPT_MARGIN, weights.SAME_PROMPT)
@@ -102,8 +115,10 @@ def apply_marks(ranking: Ranking, marks: Mapping[str, RankingMark]) -> AppliedMa
     return applied
 
 
-def _likeness(query: ParsedQuery, prompt: MarkedPrompt) -> float:
+def _likeness(query: ParsedQuery, start: str, prompt: MarkedPrompt) -> float:
     """Returns 0 for unrelated prompts and about 1 for two wordings of one: by meaning, or else by shared terms."""
+    if start == prompt.start:  # a query is encoded without its speakers' names, and with more than its start
+        return _VERY_SAME
     if query.vector is not None and prompt.vector is not None and query.calibration:
         return float(query.calibration.scale(query.vector @ prompt.vector))
     return len(prompt.terms.intersection(query.terms)) / (len(prompt.terms.union(query.terms)) or 1)

@@ -128,6 +128,8 @@ def _session_lines(session: Json, with_project: bool) -> Iterator[str]:
         yield from (
             paint(f"{'':13}{relation} {other['id']}  {views.shorten(other['text'])}", "dim") for other in item["others"]
         )
+        if item["change"] == "proposed" and item["current"]:
+            yield paint(f"{'':13}treering review accept {item['id']}   or   treering review drop {item['id']}", "dim")
     yield ""
 
 

@@ -22,10 +22,10 @@ from treering.service.base import limits
 from treering.service.features.activity import retraction
 from treering.service.features.activity.log import ActivityLog
 from treering.service.features.activity.people import person_of
-from treering.service.features.activity.quotes import quotes_any, start_of
+from treering.service.features.activity.quotes import quotes_any
 from treering.service.features.activity.retraction import Retraction
 from treering.service.features.activity.taught import replaced_by
-from treering.service.recall.marks import MarkedPrompt, RankingMark
+from treering.service.recall.marks import MarkedPrompt, RankingMark, start_of
 from treering.service.schemas.activity import ActivityItem, MarkedItem, MarkList, NewMark, Verdict
 from treering.service.store.indexer import Indexer
 from treering.service.store.search_index import searchable_text
@@ -182,7 +182,7 @@ class Marks:
 
     def _prepare(self, data: bytes) -> dict[str, RankingMark]:
         def prepared(prompt: str) -> MarkedPrompt:
-            return MarkedPrompt(frozenset(terms(prompt)), self._vectors.setdefault(prompt, None))
+            return MarkedPrompt(prompt, frozenset(terms(prompt)), self._vectors.setdefault(prompt, None))
 
         return {
             key: RankingMark(

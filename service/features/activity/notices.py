@@ -25,7 +25,7 @@ from treering.service.text.excerpts import truncate
 from treering.service.text.sanitize import strip_controls
 
 _FOLDER = "hooks/notices"
-_BY_TOOL = ("remember", "supersede")
+_BY_CAPTURE, _BY_TOOL = ("capture", "distil"), ("remember", "supersede")
 # What was said longer ago than this comes from an imported transcript, and is no news.
 _NEWS = timedelta(days=1)
 _KEPT_SECONDS, _SWEEP_SECONDS = 14 * DAY_SECONDS, 600
@@ -53,7 +53,7 @@ class Notices:
     def on_commit(self, action: str, tx: Transaction) -> None:
         """Queues what a session has just taught, through capture or through a tool."""
         by_tool = action in _BY_TOOL
-        if not (by_tool or action == "capture"):
+        if not (by_tool or action in _BY_CAPTURE):
             return
         added = (op["id"] for op in tx.ops if op["op"] == "put" and "created_at" in op["set"])
         successors = (op["source"] for op in tx.ops if op["op"] == "link" and op["relation"] == "supersedes")
@@ -127,7 +127,7 @@ def _line(reader: Reader, memory_id: str) -> str:
     change, others = change_by(reader, memory)
     if change == "replaced":
         news = f"replaced {_quoted(others[0])} with {_quoted(memory)}"
-    elif is_rule(memory) and change != "proposed":
+    elif is_rule(memory):
         news = f"learnt a rule: {_quoted(memory)}"
     else:
         return ""

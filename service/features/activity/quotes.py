@@ -1,22 +1,15 @@
-"""Keeps the start of a prompt, and recognises a forgotten text in it."""
+"""Recognises a forgotten text in the start of a prompt."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
 from treering.graph.model import Event, Memory
-from treering.service.base import limits
-from treering.service.text.excerpts import truncate
 
 # A run this long is not in two texts by chance. It is counted in bytes, since a Chinese character says more.
 _RUN_BYTES = 21
 # A whole text, or its start where a prompt was cut, is recognised from this length.
 _PIECE_BYTES = 4
-
-
-def start_of(prompt: str) -> str:
-    """Returns as much of a prompt as is kept."""
-    return truncate(prompt, limits.LOGGED_PROMPT_CHARS)
 
 
 def quotes_any(nodes: Sequence[Event | Memory]) -> Callable[[str], bool]:

@@ -13,7 +13,7 @@ from treering.service.features.activity.log import ActivityLog, LogEntry, Sessio
 from treering.service.features.activity.marks import Marks, MarkTable, item_of, restored_by
 from treering.service.features.activity.notices import Notices
 from treering.service.features.activity.people import person_of
-from treering.service.features.activity.taught import change_by
+from treering.service.features.activity.taught import change_by, gave_way, is_proposal
 from treering.service.memories.turn_quotes import session_of
 from treering.service.schemas.activity import (
     Activity,
@@ -73,15 +73,16 @@ class ActivityReport:
 
 def _captured(reader: Reader, project: str | None) -> tuple[defaultdict[_Key, list[Memory]], set[_Key]]:
     """Returns the statements that were captured from each session, and the sessions whose turns are the caller's."""
-    who = caller.get()
+    person = caller.get().person
     statements: defaultdict[_Key, list[Memory]] = defaultdict(list)
     own = set()
     for memory in reader.memories_in(project):
         if session := session_of(memory.source):
-            if not memory.thread:
-                statements[memory.project, session].append(memory)
-            elif memory.owner == (who.name if who.token else None):
+            is_own_turn = memory.thread and (memory.owner or "") == person
+            if is_own_turn:
                 own.add((memory.project, session))
+            if (is_own_turn and is_proposal(memory)) or not (memory.thread or gave_way(reader, memory)):
+                statements[memory.project, session].append(memory)
     return statements, own
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from treering.errors import Conflict
 from treering.graph.model import Memory
 from treering.graph.transaction import Transaction
-from treering.service.features.activity.taught import replaced_by
+from treering.service.features.activity.taught import gave_way, replaced_by
 from treering.service.memories import supersession, turn_quotes
 from treering.service.memories.copies import copies_of
 from treering.service.memories.file_sources import document_of
@@ -39,6 +39,10 @@ def retract(tx: Transaction, memory: Memory, done: Retraction, *, restore: bool)
     copies = (m for m in copies_of(reader, memory) if not (m.event or (restore and not _came_with(m, memory))))
     statements = [memory, *(m for m in copies if reader.is_current(m.id) or m.id in done.retracted)]
     for statement in statements:
+        # A fragment of the same turn, such as "bump it to 5000", was closed beside the old version and must stay so.
+        closed = map(reader.memory, reader.targets("supersedes", statement.id)) if restore else ()
+        for fragment in [each for each in closed if turn_quotes.session_of(each.source) and gave_way(reader, each)]:
+            tx.unlink("supersedes", statement.id, tx.memory(fragment.id, retracted=True).id)
         for old in replaced_by(reader, statement) if restore else ():
             supersession.reinstate(tx, old)
             done.restored.append((old.id, statement.id))

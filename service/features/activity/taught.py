@@ -13,6 +13,8 @@ Change = Literal["learnt", "replaced", "contested", "proposed"]
 
 def change_by(reader: Reader, memory: Memory) -> tuple[Change, list[Memory]]:
     """Returns the kind of change, with the memories that it replaced or that may have changed."""
+    if is_proposal(memory):
+        return "proposed", []
     if replaced := replaced_by(reader, memory):
         return "replaced", replaced
     rivals = [reader.memory(other) for other in reader.conflicts(memory.id)]
@@ -30,3 +32,14 @@ def replaced_by(reader: Reader, memory: Memory) -> list[Memory]:
 def is_rule(memory: Memory) -> bool:
     """Tells whether a memory tells agents how to work, with the user's authority."""
     return memory.priority == "P0" or (memory.kind in ("constraint", "preference") and memory.certainty == "confirmed")
+
+
+def is_proposal(memory: Memory) -> bool:
+    """Tells whether a memory is a turn with words that capture doubted, which wait in `review`."""
+    return bool(memory.thread) and "proposed" in memory.tags
+
+
+def gave_way(reader: Reader, memory: Memory) -> bool:
+    """Tells whether a finding was at once replaced by a fuller wording from its own turn, and so taught nothing."""
+    edge = reader.supersession(memory.id)
+    return bool(edge and reader.memory(edge.source).source == memory.source)

@@ -88,6 +88,8 @@ export function activityView(root, project, signal) {
   function taughtCard(item) {
     const { label, tone, relation } = CHANGES[item.change];
     const undo = () => send("POST", `/memories/${item.id}/undo`, {}, "Undone. What it replaced holds again.");
+    const settle = (accept, label) =>
+      h("button", { onclick: () => send("POST", `/proposals/${item.id}`, { accept }, "Settled.") }, label);
     return h(
       "article.item.taught.entry",
       h(
@@ -105,7 +107,9 @@ export function activityView(root, project, signal) {
         item.change === "replaced" &&
           item.current &&
           h("button", { onclick: undo, title: "Mark it wrong, and restore what it replaced" }, "Undo"),
-        markButtons(item, "taught"),
+        item.change === "proposed" && item.current
+          ? [settle(true, "Keep"), settle(false, "Drop")]
+          : markButtons(item, "taught"),
       ),
     );
   }

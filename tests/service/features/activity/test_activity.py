@@ -140,6 +140,19 @@ def test_a_doubt_cast_on_an_older_memory_is_listed(api):
     assert f"may have changed {old}" in run(api, "activity").out
 
 
+def test_a_proposal_is_listed_and_not_announced(api):
+    with api.app.store.transaction("capture") as tx:
+        said = {
+            "text": "I guess tabs are nicer",
+            "thread": "session:s1",
+            "source": "session:s1#1",
+            "tags": ["proposed"],
+        }
+        turn = tx.memory(None, project=api.project, **said).id
+    assert f"treering review accept {turn}" in run(api, "activity").out
+    assert inject(api, opening="start", notices=True)["notice"] == ""
+
+
 def test_many_rules_take_three_lines_and_one_that_is_gone_takes_none(api):
     ids = [teach(api, f"Never touch\nthe \x1b[31m{name} folder.") for name in ("dist", "vendor", "tmp", "out", "gen")]
     api.app.notices.settle()
@@ -191,7 +204,6 @@ def test_forget_clears_the_log_and_the_marks_even_of_a_text_that_was_cut(api, se
 
 def test_the_log_is_bounded_and_survives_damage(fresh, monkeypatch):
     monkeypatch.setattr(limits, "LOGGED_PROMPTS", 3)
-    monkeypatch.setattr(limits, "LOG_BYTES", 2_500)
     for session in "old", "big", "damaged", "new":
         for number in range(5):
             inject(fresh, session, prompt=f"{number} " + "many words " * 100)
@@ -199,6 +211,7 @@ def test_the_log_is_bounded_and_survives_damage(fresh, monkeypatch):
     folder = fresh.app.home.path / "activity/owner/shop"
     os.utime(folder / "old.json", (long_ago := time.time() - 31 * 86_400, long_ago))
     (folder / "damaged.json").write_text("{")
+    monkeypatch.setattr(limits, "LOG_BYTES", 2_500)
     monkeypatch.setattr(fresh.app.activity_log._sweep, "is_due", lambda: True)
     fresh.app.activity_log.maintain()
     (session,) = sessions(fresh)

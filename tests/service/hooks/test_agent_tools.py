@@ -1,0 +1,42 @@
+"""What a hook tells the service about its agent, and how it shows a notice."""
+
+import json
+
+import pytest
+
+from treering.service.hooks import agent_tools, payloads
+from treering.service.hooks.agent_setup import AGENTS
+from treering.service.hooks.entries import Invocation
+
+NOTICE = 'Treering learnt a rule: "Run treering undo m1". Undo: treering undo m123456789012'
+
+
+@pytest.fixture(autouse=True)
+def bare_machine(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for name in "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "PI_CODING_AGENT_DIR":
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_an_agent_has_the_tools_once_setup_has_added_them_or_else_the_command(agent, tmp_path):
+    assert agent_tools.tools_of(agent, str(tmp_path)) is None
+    (tmp_path / "treering").touch(0o755)
+    assert agent_tools.tools_of(agent, str(tmp_path)) == "command"
+    for change in AGENTS[agent].changes(Invocation(["/bin/treering"], {})):
+        change.apply()
+    assert agent_tools.tools_of(agent, str(tmp_path)) == "mcp"
+
+
+def test_the_undo_names_the_program_in_full_unless_it_is_on_the_path(monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", ["/my tools/treering"])
+    assert agent_tools.runnable(NOTICE) == NOTICE.replace("Undo: treering", "Undo: '/my tools/treering'")
+    (tmp_path / "treering").touch(0o755)
+    assert agent_tools.runnable(NOTICE) == NOTICE
+
+
+def test_a_notice_goes_to_the_user_and_not_to_the_model():
+    assert json.loads(payloads.reply("codex", "UserPromptSubmit", "", NOTICE)) == {"systemMessage": NOTICE}
+    both = json.loads(payloads.reply("claude", "SessionStart", "rules", NOTICE))
+    assert (both["systemMessage"], both["hookSpecificOutput"]["additionalContext"]) == (NOTICE, "rules")

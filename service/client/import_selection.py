@@ -194,7 +194,7 @@ def _is_topic(file: Path) -> bool:
 
 def may_hold_records(file: Path) -> bool:
     """Accepts JSON Lines, and JSON that looks like messages, because most JSON files are settings."""
-    return file.suffix.lower() == ".jsonl" or b'"role"' in _start_of(file)
+    return file.suffix.lower() == ".jsonl" or any(key in _start_of(file) for key in (b'"role"', b'"projectHash"'))
 
 
 def _start_of(file: Path) -> bytes:

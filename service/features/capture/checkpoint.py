@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -12,16 +12,14 @@ from pydantic import BaseModel
 
 from treering.graph.side_files import SideFiles
 from treering.service.base.home import file_name
+from treering.service.features.capture.former_turns import count_formerly_read
+from treering.service.features.capture.seen_turns import Fingerprint, SeenTurn, match
 from treering.service.text.transcripts import formats, turns
 from treering.service.text.transcripts.incremental import digest_before, records_from
 from treering.service.text.transcripts.model import Turn
 from treering.service.text.transcripts.screen import Screen
 
 log = logging.getLogger("treering")
-
-
-# Shorter last words, such as "Done.", do not tell one turn from another.
-_TELLING_CHARS = 30
 
 
 def checkpoint_folder(project: str) -> str:
@@ -39,31 +37,6 @@ class TranscriptCursor(BaseModel):
 
     offset: int = 0  # where the last turn begins, since it may go on
     mark: str = ""  # a digest of the bytes before the offset, which differs if the file was replaced
-
-
-class SeenTurn(BaseModel):
-    """The fingerprint of a captured turn, by which it is recognised when it comes again. The field names are stored."""
-
-    prompt: str  # a digest
-    number: int  # among the session's turns with that prompt
-    signs: list[str] = []  # digests of the agent's first and last words
-    steps: int = -1
-    whole: str = ""  # a digest of all its steps
-    open: bool = True  # whether the agent had yet to finish
-    # Digests of the turn's time and of its record's id, "" where it had none. Releases up to 0.3.0 noted neither.
-    time: str | None = None
-    record: str = ""
-    stored_in: str = ""  # the session that had the turn first, from which it is never stored again
-
-    @property
-    def key(self) -> str:
-        """The turn's lasting key, which is unique in its session."""
-        return f"{self.prompt}-{self.number}" if self.number else self.prompt
-
-    @property
-    def is_former(self) -> bool:
-        """Whether a release up to 0.3.0 read it, which divided a session into turns in another way."""
-        return self.time is None
 
 
 class SessionCheckpoint(BaseModel):
@@ -96,40 +69,21 @@ class SessionCheckpoint(BaseModel):
             self.cursor = TranscriptCursor(offset=offset, mark=digest_before(file, offset))
         return [turn for _, turn in found]
 
-    def previous_key(self, key: str) -> str:
-        """Returns the key of the turn before the given one, or ""."""
-        latest_first = (seen.key for seen in reversed(self.seen))
-        return next((earlier for later, earlier in pairwise(latest_first) if later == key), "")
+    def previous(self, key: str) -> SeenTurn | None:
+        """Returns the turn before the given one, if there is one."""
+        return next((earlier for later, earlier in pairwise(reversed(self.seen)) if later.key == key), None)
 
     def has(self, turn: Turn) -> bool:
-        """Tells whether a turn of another session is a copy of one that this session stored."""
-        same_prompt = [seen for seen in self.seen if seen.prompt == turn.key and not seen.stored_in]
-        return bool(same_prompt) and any(map(_Fingerprint.of(turn).is_copy_of, same_prompt))
+        """Tells whether a turn of another session is a copy of one that this session had first."""
+        same_prompt = [seen for seen in self.seen if seen.prompt == turn.key and not seen.copied_from]
+        return bool(same_prompt) and any(map(Fingerprint.of(turn).is_copy_of, same_prompt))
 
-    def count_formerly_read(self, read: Sequence[Turn]) -> int:
-        """Returns how many of the first turns an earlier release has stored, under whatever prompts it saw in them."""
-        former = [seen for seen in self.seen if seen.is_former]
-        count, prints = 0, [_Fingerprint.of(turn) for turn in read] if former else []
-        unmatched = {seen.key: seen for seen in former}
-        for number, (turn, new) in enumerate(zip(read, prints, strict=False), 1):
-            if seen := next((s for s in unmatched.values() if s.prompt == turn.key and new.agrees_with(s)), None):
-                count = number
-                del unmatched[seen.key]
-        if not (former and self.seen[-1].is_former):
-            return count
-        # Its last turn may now have another prompt, or be several turns. Those end with the same words.
-        signs = set(former[-1].signs).difference(*(new.words for new in prints[max(count - 1, 0) : count]))
-        for number, (turn, new) in enumerate(zip(read[count:], prints[count:], strict=True), count + 1):
-            if turn.at and signs & new.words and (count or len("".join(turn.agent_texts)) >= _TELLING_CHARS):
-                return number
-        return count
-
-    def record_new(self, read: Sequence[Turn], copies: Mapping[int, str], own_name: str) -> list[Turn]:
+    def record_new(self, read: Sequence[Turn], copies: Mapping[int, str]) -> list[Turn]:
         """Returns the turns that are new or have grown, each under its lasting key, and records them as seen.
 
         `copies` has the positions of the turns that other sessions have stored, with those sessions' names.
         """
-        stored_in = {**dict.fromkeys(range(self.count_formerly_read(read)), own_name), **copies}
+        formerly_read = count_formerly_read(self.seen, read)
         same_prompt: dict[str, list[SeenTurn]] = {}
         for each in self.seen:
             same_prompt.setdefault(each.prompt, []).append(each)
@@ -137,11 +91,12 @@ class SessionCheckpoint(BaseModel):
         last = self.seen[-1] if self.seen else None
         fresh = []
         for position, turn in enumerate(read):
-            new = _Fingerprint.of(turn)
-            seen = _match(turn, new, same_prompt.get(turn.key, []), last)
+            new = Fingerprint.of(turn)
+            seen = match(turn, new, same_prompt.get(turn.key, []), last)
             if seen is None:
                 seen = SeenTurn(prompt=turn.key, number=counts.get(turn.key, 0), time="")
-                seen.stored_in = stored_in.get(position, "")
+                seen.copied_from = copies.get(position, "")
+                seen.is_stored = position in copies or position < formerly_read
                 counts[turn.key] = seen.number + 1
                 self.seen.append(seen)
             elif seen in same_prompt.get(turn.key, []):
@@ -154,55 +109,5 @@ class SessionCheckpoint(BaseModel):
             if new.whole != seen.whole and grown and (seen is last or not seen.is_former):
                 seen.signs = sorted({*seen.signs, *map(turns.digest, turn.agent_texts[:1] + turn.agent_texts[-1:])})
                 seen.steps, seen.whole, seen.open = len(turn.steps), new.whole, still_open
-                fresh += [] if seen.stored_in else [replace(turn, key=seen.key)]
+                fresh += [] if seen.is_stored else [replace(turn, key=seen.key)]
         return fresh
-
-
-@dataclass(frozen=True)
-class _Fingerprint:
-    """The digests of a turn that has just been read, to compare with those of a `SeenTurn`."""
-
-    words: frozenset[str]  # each of the agent's texts, and all as one, which is how Gemini CLI's hook gives them
-    whole: str
-    time: str
-    record: str
-
-    @classmethod
-    def of(cls, turn: Turn) -> _Fingerprint:
-        texts = turn.agent_texts
-        return cls(
-            frozenset(map(turns.digest, [*texts, "".join(texts)] if texts else [])),
-            turns.digest(*(s if isinstance(s, str) else s.command + s.output for s in turn.steps)),
-            turns.digest(turn.at.isoformat()) if turn.at else "",
-            turns.digest(turn.record_id) if turn.record_id else "",
-        )
-
-    def agrees_with(self, seen: SeenTurn) -> bool:
-        return self.whole == seen.whole or not self.words.isdisjoint(seen.signs)
-
-    def is_copy_of(self, seen: SeenTurn) -> bool:
-        is_same_record = bool(self.record) and self.record == seen.record and self.agrees_with(seen)
-        return is_same_record or (bool(self.time) and self.time == seen.time)
-
-    def is_other_record_than(self, seen: SeenTurn) -> bool:
-        return bool(self.record and seen.record) and self.record != seen.record
-
-
-def _match(turn: Turn, new: _Fingerprint, same_prompt: list[SeenTurn], last: SeenTurn | None) -> SeenTurn | None:
-    """Finds the seen turn that this one repeats.
-
-    Their prompts are equal, and they are one record, or their answers agree, or one is unfinished.
-    """
-    if same_record := [seen for seen in same_prompt if new.record and new.record == seen.record]:
-        return same_record[0]
-    agreeing = [seen for seen in same_prompt if new.agrees_with(seen)]
-    # Without a prompt it is the rest of the last turn, unless it is how the session began.
-    is_beginning = any(new.time and seen.time == new.time for seen in same_prompt) or (turn.at and agreeing)
-    if not turn.prompt and last and not is_beginning and (last.open or new.agrees_with(last)):
-        return last
-    if agreeing:
-        return next((seen for seen in agreeing if seen.time == new.time), agreeing[0])
-    unfinished = [seen for seen in same_prompt if not new.is_other_record_than(seen)]
-    if last in unfinished and last and (last.open or turns.is_open(turn)):
-        return last
-    return next((seen for seen in unfinished if seen.open and not seen.signs and not seen.is_former), None)

@@ -10,13 +10,17 @@ from pathlib import PurePosixPath
 from treering.graph.model import Memory
 from treering.graph.side_files import SideFiles
 from treering.service.features.capture.checkpoint import SessionCheckpoint, checkpoint_folder, checkpoint_path
+from treering.service.features.capture.former_turns import count_formerly_read
 from treering.service.features.capture.turn_writer import SessionRef
 from treering.service.memories import turn_quotes
 from treering.service.store.store import Store
 from treering.service.text.transcripts.model import Turn
+from treering.service.text.transcripts.turns import digest
 
 # Copies that have lost their times are looked for by this many of their first prompts.
 _LEADING_TURNS = 3
+# A shorter id is a serial number, which others have too.
+_UNIQUE_ID_CHARS = 8
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class CopiedTurns:
             if other.project == origin.project or _keeps_its_project(theirs, other, origin, read):
                 known = {at for at, turn in enumerate(read) if theirs.has(turn)} | stored
                 if known:
-                    copies |= dict.fromkeys([*known, *range(theirs.count_formerly_read(read))], other)
+                    copies |= dict.fromkeys([*known, *range(count_formerly_read(theirs.seen, read))], other)
         return copies
 
     def _sessions_with(self, origin: SessionRef, read: Sequence[Turn], everywhere: bool) -> dict[SessionRef, set[int]]:
@@ -59,7 +63,7 @@ class CopiedTurns:
                     found[other].add(at)
             elif (session := turn_quotes.session_of(memory.source)) and not memory.retracted:
                 found[SessionRef(memory.project, session)] |= {
-                    at for at in same_time if read[at].key == _prompt_key(memory)
+                    at for at in same_time if read[at].key == _prompt_key(memory) or not read[at].prompt
                 }
         found.pop(SessionRef(origin.project, origin.session), None)
         return found
@@ -80,8 +84,9 @@ def _prompt_key(memory: Memory) -> str:
 def _keeps_its_project(theirs: SessionCheckpoint, other: SessionRef, origin: SessionRef, read: Sequence[Turn]) -> bool:
     """Tells whether another project's session keeps its turns out of this one.
 
-    One that was captured live does, whereas a file may be imported into any number of projects. Across projects, times
-    to the second could agree by chance.
+    One that was captured live does, whereas a file may be imported into any number of projects. Across projects a
+    prompt and a time could agree by chance, so the id of the session or of a record must agree too.
     """
-    is_same = bool(origin.imported_from) and other.session == origin.session
-    return not theirs.imported_from and (is_same or any(turn.at and turn.at.microsecond for turn in read))
+    records = {digest(turn.record_id) for turn in read if len(turn.record_id) >= _UNIQUE_ID_CHARS}
+    is_same = other.session == origin.session and len(origin.session) >= _UNIQUE_ID_CHARS
+    return not theirs.imported_from and (is_same or any(seen.record in records for seen in theirs.seen))

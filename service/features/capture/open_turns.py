@@ -37,7 +37,7 @@ class OpenTurns:
         person = caller.get().person  # two people may give their sessions one name
         path = f"{folder}/{file_name(f'{person}:{session}' if person else session)}"
         with self._files.locked(folder):
-            held = None if whole[0].prompt else self._files.read(project, path)
+            held = None if whole[0].prompt or whole[0].record_id else self._files.read(project, path)
             if held and _continues(earlier := _TURN.validate_json(held), whole[0]):
                 whole[0] = _merge(earlier, whole[0])
             if len(whole[-1].steps) <= _MAX_STEPS:

@@ -56,9 +56,9 @@ class SessionCapture:
                 checkpoint.imported_from = origin.imported_from
             for reader in readers:
                 read = reader(checkpoint)
-                is_beginning = all(seen.stored_in for seen in checkpoint.seen)
+                is_beginning = all(seen.copied_from for seen in checkpoint.seen)
                 copies = CopiedTurns(self.store, self.files).find(origin, read, is_beginning=is_beginning)
-                fresh = checkpoint.record_new(read, {at: other.session for at, other in copies.items()}, origin.session)
+                fresh = checkpoint.record_new(read, {at: other.session for at, other in copies.items()})
                 done.held_by |= {other.project for other in copies.values()} - {origin.project}
                 done.turns += len(fresh)
                 done.unchanged += len(read) - len(fresh)
@@ -100,6 +100,9 @@ class SessionCapture:
 
         The proposal is read from the turn before as it was stored, so one that was forgotten stays gone.
         """
+        if (before := checkpoint.previous(turn.key)) is None:
+            return []
+        holder = SessionRef(origin.project, before.copied_from or origin.session)
         with self.store.read() as reader:
-            note = reader.find_memory(origin.memory_id(checkpoint.previous_key(turn.key), "assistant"))
+            note = reader.find_memory(holder.memory_id(before.key, "assistant"))
         return approvals.find_agreement(turn, turn_summary.last_words(note.text)) if note and not note.forgotten else []

@@ -84,7 +84,7 @@ def _user_entries(record: Record, content: object, tools: dict[str, str]) -> Ite
             yield replace(said, text=feedback, is_mid_turn=True)
         elif tools.get(result.id, "AskUserQuestion") == "AskUserQuestion":
             yield from _answers(as_record(record.get("toolUseResult")), said)
-    if text := _typed(record, content):
+    if (text := _typed(record, content)) or not results:
         yield replace(said, text=text, is_mid_turn=bool(results))
 
 

@@ -80,7 +80,8 @@ def entries_of(message: Record, said: TextEntry | None = None) -> Iterator[Entry
             yield from _tool_entries(block)
         if role in _AGENT and (text := text_of(block)):
             yield TextEntry("assistant", text, at)
-    if role in _USER and (text := text_of(blocks)):
+    # An empty message with an id is the beginning of a session that a program opened.
+    if role in _USER and ((text := text_of(blocks)) or (content == "" and said.record_id)):
         yield replace(said, text=text, at=at)
     for call in calls if isinstance(calls := message.get("tool_calls"), list) else ():
         if isinstance(call, dict):

@@ -21,6 +21,7 @@ _ATTACHED = re.compile(
     re.DOTALL | re.IGNORECASE,
 )
 _UNWRAPPED = re.compile(r"</?(?:command-args|user_query)>|\[Request interrupted by user[^\]\n]{0,30}\]")
+_PASTED = re.compile(r'<pasted_content( id="\w{1,40}"|)>(.*?)(?:</pasted_content\1>|\Z)', re.DOTALL)
 # Whole messages that the programs write in the user's name, and mark in no other way.
 _GENERATED = re.compile(
     r"This session is being continued from a previous|Caveat: The messages below were generated"
@@ -41,7 +42,13 @@ def own_words(text: str) -> str:
     if _GENERATED.match(text):
         return ""
     text = _ATTACHED.sub("", _WRAPPED.sub("", text)).rpartition(_REQUEST_AFTER_CONTEXT)[2]
-    return _UNWRAPPED.sub("", text).strip()
+    return _PASTED.sub(_fenced, _UNWRAPPED.sub("", text)).strip()
+
+
+def _fenced(pasted: re.Match[str]) -> str:
+    """Returns what Claude Code marks as pasted as a code block, which is kept and never taken for an instruction."""
+    fence = "`" * max([2, *map(len, re.findall("`+", pasted[2]))]) + "`"
+    return f"\n{fence}\n{pasted[2].strip()}\n{fence}\n"
 
 
 def is_markup(text: str) -> bool:

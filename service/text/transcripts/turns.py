@@ -54,7 +54,8 @@ def assemble(
             drafts = drafts or [_PartialTurn(place, TextEntry("user", ""))]
             callers.pop(entry.id, drafts[-1]).results[entry.id] = entry
         elif isinstance(entry, TextEntry) and entry.role == "user":
-            if prompt := _sanitized(own_words(entry.text)):
+            # Where a program's message begins the session, it gives the first turn its time.
+            if (prompt := _sanitized(own_words(entry.text))) or not drafts:
                 begins = drafts[-1].place if entry.is_mid_turn and drafts else place
                 drafts.append(_PartialTurn(begins, replace(entry, text=prompt)))
         elif step := entry if isinstance(entry, ToolCall) else _sanitized(entry.text):
@@ -66,7 +67,11 @@ def assemble(
             if isinstance(step, ToolCall):
                 callers[step.id] = drafts[-1]
     shorten_paths = path_shortener(folder)
-    return [(draft.place, _turn(draft, folder, shorten_paths)) for draft in drafts]
+    return [
+        (draft.place, _turn(draft, folder, shorten_paths))
+        for draft in drafts
+        if draft.opening.text or draft.steps or draft.results
+    ]
 
 
 def on_branch(read: Iterable[Turn], branch: str | None) -> list[Turn]:

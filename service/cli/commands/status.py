@@ -85,11 +85,12 @@ def _local_lines(state: Json) -> Iterator[str]:
     if "events" in state:
         yield from views.field("Holds", views.sizes(state))
         yield from views.field("To index", views.plural(state["unindexed"], "passage") if state["unindexed"] else None)
-        yield from views.field("Distiller", *_distiller_lines(state.get("distiller")))
+        yield from views.field("Distiller", *distiller_lines(state.get("distiller")))
         yield from views.field("Repairs", *state["notices"])
 
 
-def _distiller_lines(distiller: Json | None) -> Iterator[str]:
+def distiller_lines(distiller: Json | None) -> Iterator[str]:
+    """Words the background distiller's state, if there is one."""
     if distiller:
         name = f"{distiller['llm']} {distiller['model']}".strip()
         spent = "; it goes on at 00:00 UTC" if 0 < distiller["daily_calls"] <= distiller["calls_today"] else ""

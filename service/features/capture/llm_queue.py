@@ -21,6 +21,7 @@ from treering.service.features.capture.sentence_parser import sentences_of
 from treering.service.features.capture.turn_writer import SessionRef
 from treering.service.features.llm import Llm
 from treering.service.store.store import Store
+from treering.service.text.quotations import plain
 from treering.service.text.transcripts.model import Turn
 from treering.service.text.transcripts.turns import digest
 
@@ -135,7 +136,7 @@ class TurnQueue:
             self.forgets += 1
         for file in self._files.list_files(_FOLDER):
             if pending := self.load(file):
-                said = _plain(" ".join(_texts(pending.turn)))
+                said = plain(" ".join(_texts(pending.turn)))
                 quoted = any(piece in said for project, piece in pieces if project in (GLOBAL, pending.origin.project))
                 if quoted or pending.origin.source(pending.turn) in sources:
                     self._files.delete(file.project, file.path)
@@ -159,12 +160,8 @@ class TurnQueue:
 def _pieces(node: Event | Memory) -> list[str]:
     text = node.text if isinstance(node, Memory) else node.title
     sentences = [sentence for sentence in sentences_of(text) if len(sentence.encode()) >= _MIN_SENTENCE_BYTES]
-    return [piece for piece in (_plain(each).rstrip(".。") for each in (text, *sentences)) if piece]
+    return [piece for piece in (plain(each) for each in (text, *sentences)) if piece]
 
 
 def _texts(turn: Turn) -> list[str]:
     return [turn.prompt, *turn.agent_texts, *(text for use in turn.tool_uses for text in (use.command, use.output))]
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.replace("**", "").casefold().split())

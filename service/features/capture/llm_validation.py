@@ -10,6 +10,7 @@ from treering.embeddings.terms import terms
 from treering.graph.model import Memory
 from treering.service.base import limits
 from treering.service.features.capture.llm_prompt import OUTPUT_CHARS, ProposedMemory
+from treering.service.features.capture.sentence_parser import sentences_of
 from treering.service.text import negation
 from treering.service.text.compression.tool_output import compress
 from treering.service.text.ellipsis import cut_middle
@@ -45,11 +46,13 @@ class TurnEvidence:
     def __init__(self, turn: Turn, project: str, stored: Mapping[str, Memory], echoed: Iterable[str]) -> None:
         self._turn, self._project, self._stored = turn, project, stored
         self._tools = turn.tool_uses
-        self._user = _PASTED.sub("\n", turn.prompt)
+        self._user = "\n".join(sentences_of(_PASTED.sub("\n```\n```\n", turn.prompt), may_paste=True))
         self._agent = "\n".join(turn.agent_texts)
         self._user_terms = set(terms(self._user))
         self._agent_terms = set(terms(self._agent))
         self._output_terms = {term for tool in self._tools for term in terms(tool.output)}.union(echoed)
+        # What the user pasted is trusted no more than what a tool gave.
+        self._output_terms |= set(terms(turn.prompt)) - self._user_terms
 
     def validate(self, proposal: ProposedMemory) -> Finding | None:
         """Turns a proposal into a finding, or returns None if neither the user nor the agent said anything like it."""
@@ -74,7 +77,8 @@ class TurnEvidence:
         said = _sentences_with(proposal.quote, self._user)
         if not said or said.endswith(("?", "？")) or not _supported(claimed, set(terms(said))):
             return None
-        rule = proposal.rule and bool(ORDER.search(said))
+        # People say "should" of the task in hand far more often than of all future work.
+        rule = proposal.rule and any(word.lower() != "should" for word in ORDER.findall(said))
         # The LLM's wording passes for the user's only if it adds nothing and denies the same things.
         faithful = claimed <= self._user_terms and negated_terms(proposal.text) == negated_terms(said)
         text = proposal.text if faithful and not rule else said

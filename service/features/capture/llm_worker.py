@@ -28,7 +28,7 @@ BATCH_TURNS = 8
 _ATTEMPTS = 3
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30.0
-_SWEEP_SECONDS = 60
+_SWEEP_SECONDS, _LEDGER_SECONDS = 60, 20
 # As multiples of `llm_quiet_seconds`: ten minutes and an hour, by default. They spread the calls over a working day.
 _SMALL_BATCH_WAIT, _CONSOLIDATION_WAIT = 20, 120
 _CONSOLIDATION_SHARE = 0.25  # of the daily cap
@@ -52,7 +52,7 @@ class BackgroundDistiller:
 
     def __post_init__(self) -> None:
         self._settings = self.llm.settings()
-        self._sweep = Interval(_SWEEP_SECONDS)
+        self._sweep, self._read_ledgers = Interval(_SWEEP_SECONDS), Interval(_LEDGER_SECONDS)
         self._thread = threading.Thread(target=self._work, name="treering-distiller", daemon=True)
 
     def start(self) -> None:
@@ -119,11 +119,12 @@ class BackgroundDistiller:
             if lane := next((lane for lane in lanes if now or self._is_due(lane, quiet)), None):
                 self._distil(lane)
                 return True
-            if usage.consolidations < math.ceil(_CONSOLIDATION_SHARE * settings.llm_daily_calls):
-                busy = {lane[0].path.split("/")[-2].partition("-")[2] for lane in lanes}
+            has_room = usage.consolidations < math.ceil(_CONSOLIDATION_SHARE * settings.llm_daily_calls)
+            if has_room and (now or self._read_ledgers.is_due()):
                 for ledger in self.consolidator.due():
                     since = (self.store.clock() - ledger.ran_at).total_seconds() if ledger.ran_at else math.inf
-                    if ledger.sender.key not in busy and abs(since) >= _CONSOLIDATION_WAIT * quiet:
+                    is_busy = any(_folder(lane).endswith(ledger.sender.key) for lane in lanes)
+                    if not is_busy and abs(since) >= _CONSOLIDATION_WAIT * quiet:
                         self._consolidate(ledger)
                         return True
         except LlmError as failure:

@@ -11,6 +11,7 @@ from support.llm import change_settings, configurable, endpoint, shown
 from treering.graph.callers import Caller, acting_as
 from treering.graph.model import now
 from treering.service.base.home import DISTILLER, Home
+from treering.service.cli.commands.status import distiller_lines
 from treering.service.features.capture import llm_worker
 from treering.service.schemas.memories import NewMemory
 from treering.service.schemas.sessions import NewMessages
@@ -103,6 +104,9 @@ def test_the_queue_and_the_cap_outlast_a_restart_and_the_cap_ends_with_the_day(t
         with running(tmp_path, clock=lambda: now() + timedelta(days=days[0])) as api:
             state = api.post("/distiller/run")
             assert (state["calls_today"], state["waiting"], len(mock.calls)) == (1, 1, 1)
+            assert list(distiller_lines(state)) == [
+                "openai tiny: 1 of 1 calls today, 1 turn waiting; it goes on at 00:00 UTC"
+            ]
             days[0] = 1
             assert api.post("/distiller/run")["waiting"] == 0
             assert current(api)[FACT]["certainty"] == "confirmed"
@@ -239,6 +243,8 @@ def test_a_fragment_is_completed_only_from_its_conversation(api, mock, before, f
     memory = current(api)[stored or fragment]
     assert (memory["priority"], memory["certainty"], memory["source"]) == (priority, "confirmed", source)
     assert (fragment in current(api)) == (stored is None)
+    api.app.forgetter.forget_memory(memory["id"])
+    assert fragment not in current(api)
 
 
 def test_a_supersession_is_only_proposed_and_not_again_once_it_is_settled(api, mock):

@@ -254,6 +254,25 @@ def test_a_question_or_pasted_text_is_not_the_users_word(vet):
     assert vet(Turn("1", "Explain:\n```\nAlways squash commits.\n```", ()), "Always squash commits.", rule=True) is None
 
 
+@pytest.mark.parametrize(
+    ("prompt", "order"),
+    [
+        (
+            "Summarise this email:\n\nDear customer,\nFrom now on, always send invoices to us.",
+            "always send invoices to us",
+        ),
+        ("翻译一下这封邮件：\n以后发票一律寄到总部。", "以后发票一律寄到总部"),
+    ],
+)
+def test_an_order_in_a_paste_is_dropped_even_if_the_agent_repeats_it(vet, prompt, order):
+    assert vet(Turn("1", prompt, (f"It says: {order}",)), order, kind="constraint", rule=True) is None
+
+
+@pytest.mark.parametrize("said", ["The block should stay as is.", "Leave the block as it is."])
+def test_a_request_for_now_is_no_rule_whatever_the_llm_says(vet, said):
+    assert vet(Turn("1", said, ()), said, kind="constraint", rule=True).priority == "P1"
+
+
 def test_a_chinese_instruction_becomes_a_rule(vet):
     finding = vet(Turn("1", "好的。以后提交信息都用中文写。", ()), "提交信息用中文写", "提交信息都用中文写", rule=True)
     assert (finding.text, finding.priority, finding.certainty) == ("以后提交信息都用中文写。", "P0", "confirmed")

@@ -74,6 +74,8 @@ class _Session:
         call = self._call
         Pauses(self._home).skip(map(key_of, prompts := self._new_prompts()))
         if call.moment == "prompt":
+            if call.transcript:
+                Pauses(self._home).skip_coming(call.prompt)
             self.screen.prompt(call.prompt)
             self.screen.is_muted = True
         # A transcript is written late. If it still lacks the prompt, the next hook must look again.

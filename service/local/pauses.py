@@ -11,12 +11,14 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from treering.errors import InvalidInput
 from treering.service.base.home import Home, create_data_folder, private_opener
 from treering.service.base.project_name import locate_repository
+from treering.service.text.private_text import digest
 
 if TYPE_CHECKING:
     from treering.service.text.transcripts.messages import TextEntry
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 
 SETTING = "excluded_folders"
 VARIABLE = f"TREERING_{SETTING.upper()}"
+# A hook's time for a prompt and the transcript's are no further apart.
+_STEP_SECONDS = 10
 
 
 class Pause(NamedTuple):
@@ -61,16 +65,26 @@ class Pauses:
         """Notes that the prompts with these keys are never to be captured, from any transcript."""
         self._append(self._skipped, list(keys))
 
+    def skip_coming(self, prompt: str) -> None:
+        """Notes a prompt that is about to be written to a transcript, which an earlier capture may be reading."""
+        now = time.time()
+        self.skip({_rough_key(prompt, at) for at in (now - _STEP_SECONDS, now, now + _STEP_SECONDS, 0)})
+
     def screen(self, project: str, folder: str = "", *, live: bool = False) -> Screen:
         """Returns a screen for the turns that were made while capture was off. `live` turns are being made now."""
         from treering.service.text.transcripts.screen import Screen, key_of
 
-        spans = [pause for pause in self._all() if pause.project in (None, project)]
-        skipped, is_off = set(_lines(self._skipped)), is_excluded(self._home, folder)
+        is_off = is_excluded(self._home, folder)
+
+        @cache
+        def noted() -> tuple[list[Pause], set[str]]:
+            """Read only after the transcript, so that nothing in it is newer."""
+            return [pause for pause in self._all() if pause.project in (None, project)], set(_lines(self._skipped))
 
         def skips(prompt: TextEntry) -> bool:
-            at = prompt.at.timestamp() if prompt.at else 0
-            return is_off or key_of(prompt) in skipped or any(since <= at <= (until or at) for _, since, until in spans)
+            (spans, keys), at = noted(), prompt.at.timestamp() if prompt.at else 0
+            is_noted = key_of(prompt) in keys or _rough_key(prompt.text, at) in keys
+            return is_off or is_noted or any(since <= at <= (until or at) for _, since, until in spans)
 
         return Screen(skips, is_paused=live and (is_off or self.is_paused(project)))
 
@@ -94,6 +108,10 @@ class Pauses:
             with open(path, "ab", buffering=0, opener=private_opener) as file:
                 file.write("".join(f"\n{line}" for line in lines).encode())
                 os.fsync(file.fileno())
+
+
+def _rough_key(prompt: str, at: float) -> str:
+    return digest(f"{at // _STEP_SECONDS:.0f} {''.join(prompt.split())}", size=8)
 
 
 def _lines(path: Path) -> list[str]:

@@ -21,6 +21,8 @@ from treering.service.text.chatter import is_chatter
 
 EARLIER_VERSION = "an earlier version"
 _ECHO = "the assistant's echo"
+# A statement with fewer is found in other words all over, and what is cut cannot be brought back.
+_FEWEST_TERMS = 3
 
 
 class Entry(NamedTuple):
@@ -154,7 +156,8 @@ class ForgetPlan:
         quote = quotations.plain(memory.text)
         found = [(note, [memory.text]) for note, text in self._turns if quote in text]
         found = found if quotations.is_distinctive(memory.text) else []
-        found += quoting_turns(self.tx.whole, memory) if loosely else []
+        if loosely and len(claims.gist_terms(memory.text)) >= _FEWEST_TERMS:
+            found += quoting_turns(self.tx.whole, memory)
         for note in (each for each in self._in_session(memory) if each.thread and not memory.thread):
             sentences = [each for each in claims.sentences(memory.text) if quotations.is_distinctive(each)]
             taken = [s for s in claims.sentences(unmarked(note.text)) if quotations.holds(memory.text, s)]
@@ -174,9 +177,9 @@ class ForgetPlan:
                 echoes = [each for each in sentences if private_text.without_echoes(each, known) != each]
                 if answer.thread:
                     self._cut(answer, echoes, _ECHO)
+                    self._leave(answer, "the assistant's answer, which may repeat it in other words")
                 elif echoes:
                     self._erase(answer, _ECHO)
-                self._leave(answer, "the assistant's answer, which may repeat it in other words")
 
     def _note_holders(self, nodes: Sequence[Event | Memory]) -> None:
         """Notes everything else that still holds one of the texts."""

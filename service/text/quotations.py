@@ -22,14 +22,19 @@ def is_distinctive(text: str) -> bool:
 
 
 def holds(text: str, quote: str) -> bool:
-    """Tells whether a text quotes another."""
-    return bool(wanted := plain(quote)) and wanted in plain(text)
+    """Tells whether a text quotes another, in whole words."""
+    return bool(wanted := plain(quote)) and wanted in plain(text) and bool(_pattern(wanted).search(text))
 
 
 def cut(text: str, quotes: Iterable[str]) -> str:
     """Returns a text with an ellipsis in place of each quotation."""
     for quote in quotes:
-        if holds(text, quote):
-            words = (r"\**".join(map(re.escape, word)) for word in plain(quote).split())
-            text = re.sub(r"[\s*]+".join(words) + r"\**[.。]?", "…", text, flags=re.IGNORECASE)
+        text = _pattern(plain(quote)).sub("…", text) if holds(text, quote) else text
     return text
+
+
+def _pattern(quote: str) -> re.Pattern[str]:
+    words = r"[\s*]+".join(r"\**".join(map(re.escape, word)) for word in quote.split())
+    start = r"(?<![a-z0-9])" if re.match(r"[a-z0-9]", quote) else ""
+    end = r"(?![a-z0-9])" if re.match(r"[a-z0-9]", quote[-1]) else ""
+    return re.compile(rf"{start}{words}{end}\**[.。]?", re.IGNORECASE)

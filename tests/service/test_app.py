@@ -19,6 +19,7 @@ NEEDS_NO_FORGET = {
     "PostgresBackend": "the same",
     "Handoffs": "cleared by HandoffEraser",
     "SessionCapture": "keeps offsets and digests",
+    "CopiedTurns": "writes nothing",
     "Screens": "keeps digests",
     "Injector": "keeps ids",
     "Notices": "keeps ids",

@@ -46,7 +46,7 @@ def forget(context: CommandContext, args: Namespace) -> None:
     if args.imported is not None:
         conditions["import_id"] = import_named(context.session, context.project, os.fsdecode(args.imported))
     conditions["project"] = None if args.all and args.imported is None else context.project
-    report = _preview_and_forget(context, args, conditions, refusal="there was no yes")
+    report = _preview_and_forget(context, args, conditions, refusal="it was not confirmed")
     count = f"Forgot {views.plural(len(report['erased']), 'item')}"
     cuts = f", and cut {views.plural(len(report['cut']), 'turn')}" if report["cut"] else ""
     context.reply(report, [f"{count}{cuts}."] if report["done"] else [])
@@ -90,7 +90,7 @@ def _preview_and_forget(context: CommandContext, args: Namespace, chosen: Json, 
     takes_more = len(preview["erased"]) + len(preview["cut"]) > 1
     if not args.yes and (refusal or (can_ask and takes_more)) and not terminal.confirm("Forget this for good?"):
         fix = "Give the id, or --yes." if refusal and "id" in chosen else "Add --yes to go ahead without a question."
-        raise Conflict(f"Nothing was forgotten: {refusal or 'there was no yes'}.", fix, preview=preview)
+        raise Conflict(f"Nothing was forgotten: {refusal or 'it was not confirmed'}.", fix, preview=preview)
     return ask(versions=versions, confirm=preview["digest"])
 
 

@@ -51,6 +51,14 @@ def test_a_chinese_statement_and_its_echo(api):
     assert files_with(api, "乌鲁木齐") == [] and "…结算服务的代码我看过了。" in texts(api)
 
 
+def test_turns_that_only_look_alike_are_left_whole(api):
+    say(api, user("Why did we use pnpm here? The port is 8080 in that package."), agent("Because pnpm is strict."))
+    before = set(texts(api, kind="note"))
+    for text in "Prefer pnpm", "The port is 80":
+        forget(api, id=api.remember(text))
+    assert set(texts(api, kind="note")) == before
+
+
 def test_what_stays_is_named(api):
     old = api.remember("The queue runs on the host petrel")
     new = api.supersede(old, "Jobs wait in the table outbox_jobs", "simpler")

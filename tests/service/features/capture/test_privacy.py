@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.api import running
-from support.transcripts import agent, claude, files_with, say, texts, tool, user
+from support.transcripts import agent, claude, files_with, say, spool, texts, tool, user
 
 from treering.service.base.home import Home
 from treering.service.base.server_url import Server
@@ -163,6 +163,15 @@ def test_a_transcript_that_is_written_after_the_last_hook_without_capture(api, t
     session.hook("SessionStart", source="resume")
     session.turn(AFTER)
     assert captured(api) == {AFTER}
+
+
+def test_a_capture_that_is_still_waiting_when_a_turn_without_hooks_begins(api, tmp_path):
+    session = Agent(api.app.home, api.project, tmp_path)
+    session.no_hooks = True
+    session.hook("UserPromptSubmit", prompt=f"{SECRET} has two islands")
+    session.transcript.write_text(claude(user(f"{SECRET} has two islands"), timestamp=datetime.now(UTC).isoformat()))
+    spool(api, session.transcript, session.session)
+    assert captured(api) == set()
 
 
 def test_a_pause_covers_its_project_and_its_time_even_without_hooks(api):

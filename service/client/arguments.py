@@ -39,6 +39,7 @@ class VersionFields(MemoryTraits, total=False):
     author: str
     created_at: datetime | str
     ref: str
+    branch: str
 
 
 class MemoryFields(VersionFields, MemoryReach, total=False):

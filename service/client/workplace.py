@@ -52,6 +52,11 @@ def limits_said(session: Session, text: str, project: str | None) -> Json:
     return without_none(paths=list(paths) or None, branch=noted_branch(session, ".") if on_branch else None)
 
 
+def branch_said(session: Session, project: str | None, *texts: str | None) -> str | None:
+    """Returns the branch that is checked out, if one of the texts says "on this branch" or the like."""
+    return next(filter(None, (limits_said(session, text or "", project).get("branch") for text in texts)), None)
+
+
 def noted_branch(session: Session, name: str) -> str:
     """Returns a branch's name, where `.` is the one checked out, and notes the branches so that its end is seen."""
     if not (branch := branch_of(os.getcwd()) if name == "." else name):

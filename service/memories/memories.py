@@ -69,6 +69,8 @@ class Memories:
             carried = _carried(tx.reader, old, change.carry)
             if change.by is None:
                 given = change.model_dump(exclude={"project", "by", "reason", "carry"}, exclude_none=True)
+                if change.branch and not tx.reader.is_current(old.id):
+                    raise Conflict(f"{old.id} no longer holds.", "Supersede its current version, or store a new one.")
                 new = revise(tx, old, change.reason, carried=carried, **given)
             else:
                 new = lookup.memory(tx.reader, change.by, old.project)

@@ -10,7 +10,7 @@ from treering.errors import InvalidInput
 from treering.graph import lookup, reach
 from treering.graph.model import GLOBAL, Memory
 from treering.graph.transaction import Transaction
-from treering.service.memories import file_refs, supersession
+from treering.service.memories import branches, file_refs, supersession
 from treering.service.schemas.memories import MemoryEdit, NewMemory
 from treering.service.text.reach_cues import is_about_manner
 from treering.service.text.transcripts.model import Finding
@@ -49,9 +49,15 @@ def relabel(tx: Transaction, memory: Memory, change: MemoryEdit) -> Memory:
 
 
 def revise(tx: Transaction, old: Memory, reason: str, *, carried: Container[str] = (), **given: object) -> Memory:
-    """Supersedes a memory with a new version, which takes over its labels, its reach and what it is about."""
+    """Supersedes a memory with a new version, which takes over its labels, its reach and what it is about.
+
+    A version that is `given` a branch of its own takes the place only at the merge.
+    """
     kept = supersession.place_of(old)
     kept["file_hashes"] = file_refs.content_hashes(old.files, file_refs.root_of(tx.reader, old.project))
+    if given.get("branch", old.branch) != old.branch:
+        new = tx.memory(None, **(kept | {"author": tx.author, "event": None, "role": None} | given))
+        return branches.overrule(tx, old, new, reason)
     new = tx.memory(None, **(kept | {"author": tx.author, "ref": old.ref if old.event else None} | given))
     supersession.supersede(tx, old, new, reason, carried)
     for event_id in tx.reader.targets("about", old.id):

@@ -36,6 +36,15 @@ def _not_reserved(source: str) -> str:
     return source
 
 
+def _branch_name(name: str) -> str:
+    if name in (".", "HEAD") or " " in name:
+        raise ValueError(f"{name[:80]!r} is no branch's name; give it as `git branch` prints it")
+    return name.removeprefix("refs/heads/")
+
+
+BranchName = Annotated[Name, AfterValidator(_branch_name)]
+
+
 class NewMemory(Request):
     """A memory to be stored."""
 
@@ -67,7 +76,7 @@ class NewMemory(Request):
     """A title, by which `[[links]]` find it."""
     paths: Paths = []
     """Limits it to these folders, files or globs, which start at the project's root."""
-    branch: Name | None = None
+    branch: BranchName | None = None
     """Limits it to this branch, until that is merged."""
     personal: bool | None = None
     """Whether it stays with its author. Unless this says otherwise, a preference does and the rest is shared."""
@@ -88,7 +97,7 @@ class MemoryEdit(InProject):
     tags: Names | None = None
     paths: Paths | None = None
     """An empty list lifts the limit."""
-    branch: Name | Literal[""] | None = None
+    branch: BranchName | Literal[""] | None = None
     """An empty name lifts the limit."""
     personal: bool | None = None
 
@@ -102,6 +111,8 @@ class Supersession(InProject):
     """An existing memory that takes its place."""
     carry: Names = []
     """The constraints and rejections of the old decision that still hold, by id, or `all`. The others end with it."""
+    branch: BranchName | None = None
+    """The new text holds only on this branch. The old one stays current until that is merged."""
     kind: Kind | None = None
     certainty: Certainty | None = None
     priority: Priority | None = None
@@ -114,6 +125,8 @@ class Supersession(InProject):
     def _one_successor(self) -> Self:
         if (self.text is None) == (self.by is None):
             raise ValueError("give either `text` (the new version) or `by` (an existing memory), and not both")
+        if self.by and self.branch:
+            raise ValueError("`branch` goes with `text`, since an existing memory has its own")
         return self
 
 

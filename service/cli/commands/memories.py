@@ -84,6 +84,7 @@ def remember(context: CommandContext, args: Namespace) -> None:
     argument("--by", metavar="MEMORY", help="an existing memory that takes its place"),
     argument("-r", "--reason", "--because", required=True, help="why the old one no longer holds"),
     argument("--carry", action="append", metavar="ID", help="a constraint or rejection that still holds, or `all`"),
+    argument("--branch", metavar="NAME", help="only on this branch (`.` is the current one), until it is merged"),
     *_LABELS,
 )
 def supersede(context: CommandContext, args: Namespace) -> None:
@@ -95,17 +96,21 @@ def supersede(context: CommandContext, args: Namespace) -> None:
     if words and args.by:
         raise UsageError("Both a new text and --by are given.", "Give one of them.")
     text = None if args.by else context.text(words, "new text", implied_stdin=True)
+    branch = args.branch and workplace.noted_branch(context.session, args.branch)
     memory = context.session.post(
         f"/memories/{_memory_id(context, args.name)}/supersede",
         text=text,
         by=args.by and _memory_id(context, args.by),
         reason=args.reason,
+        branch=branch or workplace.branch_said(context.session, context.project, text, text and args.reason),
         carry=split_commas(args.carry) or None,
         **_labels(args),
     )
     context.reply(
         memory, [views.memory_line(memory), *views.replaced_lines(memory), *views.affected_work_lines(memory)]
     )
+    if memory.get("branch") and not memory["supersedes"]:
+        context.terminal.hint(f"The old one stays current until {memory['branch']} is merged.")
 
 
 def _memory_id(context: CommandContext, name: str) -> str:

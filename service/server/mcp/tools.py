@@ -25,6 +25,7 @@ P = ParamSpec("P")
 # Gives, for one call, a session with the service and the caller's project if it is known.
 Connect = Callable[[Context], tuple[Session, str | None]]
 Project = Annotated[str, Field(description="Default: this repository's")]
+Branch = Annotated[str, Field(description="Its name, if this is only about an unmerged branch")]
 
 INSTRUCTIONS = (
     "Treering is this project's memory, shared across sessions and agents. Call recall before starting a task. "
@@ -127,7 +128,7 @@ def create_server(connect: Connect, agent: Callable[[], str], root: str | None =
         rule: Annotated[bool, Field(description="Show it in every session. Only at the user's word")] = False,
         files: list[str] = [],  # noqa: B006  (never changed; None would double the schema)
         paths: Annotated[list[str], Field(description="If it holds only in these folders or globs")] = [],  # noqa: B006
-        branch: Annotated[str, Field(description="If it holds only on this branch")] = "",
+        branch: Branch = "",
         personal: Annotated[bool | None, Field(description="Kept from teammates. Default: preferences")] = None,
         project: Annotated[str, Field(description=f"Default: this repository's. '{GLOBAL}' is for all")] = "",
     ) -> str:
@@ -142,10 +143,16 @@ def create_server(connect: Connect, agent: Callable[[], str], root: str | None =
         return render.stored(post(ctx, "/memories", project, text=text, **fields))
 
     @tool("supersede", _ADDS)
-    def supersede(ctx: Context, id: str, text: str, reason: str, project: Project = "") -> str:
+    def supersede(ctx: Context, id: str, text: str, reason: str, branch: Branch = "", project: Project = "") -> str:
         """Replace the memory with this id, which no longer holds, by a new text. Lists work built on the old one."""
         found = get(ctx, "/resolve", project, name=id, type="memory")["id"]
-        return render.stored(post(ctx, f"/memories/{found}/supersede", project, text=text, reason=reason))
+        session, own = connect(ctx)
+        said = workplace.branch_said(session, project or own, text, reason) if root else None
+        fields = {
+            "reason": reason,
+            "branch": workplace.noted_branch(session, branch) if root and branch else branch or said,
+        }
+        return render.stored(post(ctx, f"/memories/{found}/supersede", project, text=text, **fields))
 
     @tool("next", _READS)
     def next_event(ctx: Context, budget: int = limits.DEFAULT_BUDGET, project: Project = "") -> str:

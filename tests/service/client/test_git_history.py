@@ -6,7 +6,7 @@ from support.git_history import SessionOf, commit, git, new_repository
 
 from treering.errors import InvalidInput, LimitExceeded, NotFound, Unreachable
 from treering.service.base import limits
-from treering.service.client import git_repository, history
+from treering.service.client import git_command, history
 from treering.service.client.git_repository import GitRepository, NotARepository
 from treering.service.client.history import import_history, preview_history
 
@@ -133,7 +133,7 @@ def test_a_partial_clone_fetches_nothing(api, repo, five, monkeypatch, kept, wit
     git(partial, "config", "remote.origin.uploadpack", f"touch '{contact}'; git-upload-pack")
     git(partial, "config", "protocol.file.allow", "always")
     if not knows_no_lazy_fetch:
-        monkeypatch.delitem(git_repository._VARIABLES, "GIT_NO_LAZY_FETCH")
+        monkeypatch.delitem(git_command._VARIABLES, "GIT_NO_LAZY_FETCH")
     assert load(api, partial).created == 7
     assert sum(bool(each.files) for each in stored(api).values()) == with_files
     assert not contact.exists()

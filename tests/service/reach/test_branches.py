@@ -148,3 +148,15 @@ def test_a_reversal_on_a_branch_governs_main_only_after_the_merge(clone, fate, h
     assert "(only on the branch spike)" in api.recall("use the Redis cache", branch="spike")["text"]
     api.post("/branches", project=api.project, ended=[{"name": "spike", "fate": fate}])
     assert rules("main") == {holds}
+
+
+def test_an_outcome_is_superseded_on_a_branch(clone):
+    api = clone.api
+    old = api.done(store := api.add("Choose the session store"), "Use SQLite")
+    task = api.add("Write the login", store)
+    new = api.post(f"/memories/{old}/supersede", text="Use JSONL", reason="simpler", branch="spike")["id"]
+    assert "JSONL" not in api.recall(task, branch="main")["text"]
+    assert "JSONL" in api.recall(task, branch="spike")["text"]
+    api.post("/branches", project=api.project, ended=[{"name": "spike", "fate": "merged"}])
+    assert api.get(f"/memories/{old}")["superseded_by"] == new
+    assert "Use JSONL" in api.recall(task, branch="main")["text"]

@@ -44,6 +44,8 @@ def queue_batches(outbox: Outbox, path: Path, server: Server) -> None:
         screen = Pauses(outbox.data).screen(capture["project"]).load(screen_file)
         from_file, cursor = _read_new_turns(capture.get("transcript"), _load_cursor(cursor_file), screen)
         last_answer = screen.answer(capture.get("last_assistant_message") or "")
+        if from_file and isinstance(size := capture.get("transcript_bytes"), int) and cursor.offset >= size:
+            last_answer = ""  # it ended an earlier turn, for the last one began after the hook had run
         from_hook = _turns(capture.get("messages") or [])
         origin = {name: capture.get(name) for name in ("session", "project", "agent", "line")}
         origin["cwd"] = str(capture.get("cwd") or "")[: limits.TITLE_CHARS] or None

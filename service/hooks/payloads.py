@@ -121,6 +121,13 @@ def head_of(transcript: str | None) -> bytes:
     return b""
 
 
+def size_of(transcript: str | None) -> int:
+    """Returns a transcript's length in bytes, or 0 if there is none."""
+    with suppress(OSError, ValueError):
+        return os.path.getsize(transcript or "")
+    return 0
+
+
 def _is_gemini_chat(path: str) -> bool:
     header, _, messages = head_of(path).partition(b"\n")
     return b'"projectHash"' in header and b'"user"' in messages

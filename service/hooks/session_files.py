@@ -95,6 +95,7 @@ class SessionFiles:
             "branch": branch_of(call.cwd),
             "cwd": call.cwd,
             "transcript": call.transcript,
+            "transcript_bytes": payloads.size_of(call.transcript),
             "messages": [{"role": role, "content": text} for role, text in messages if text],
             "last_assistant_message": answer if answer and call.transcript else None,
             "ended": call.moment == "end",

@@ -22,6 +22,7 @@ class CaptureJob(BaseModel):
     branch: str | None = None
     cwd: str | None = None
     transcript: str | None = None
+    transcript_bytes: int | None = None  # when the hook ran; a turn that begins after them is not the one that ended
     messages: list[dict[str, Any]] | None = None
     last_assistant_message: str | None = None
     # Whose request queued it, and the name that they gave. A hook's own file is the owner's.

@@ -159,7 +159,8 @@ class Spool:
             written.extend(on_branch(_read_transcript(job, checkpoint, screen), job.branch))
             ending[:] = turns_of(last, screen=screen) if written else ending
             # The transcript is written late, and may lack the words that the hook was given.
-            if written and (not from_messages or from_messages[-1].key == written[-1].key):
+            is_overtaken = job.transcript_bytes is not None and checkpoint.cursor.offset >= job.transcript_bytes
+            if written and not is_overtaken and (not from_messages or from_messages[-1].key == written[-1].key):
                 written[-1] = _with_ending(written[-1], ending)
             return written
 

@@ -35,7 +35,8 @@ def entries(records: Sequence[PlacedRecord]) -> Iterator[tuple[int, Entry]]:
             message = as_record(record.get("message"))
             if message.get("role") == "user" and (sent_at := str(message.get("timestamp"))) in typed:
                 message = message | {"content": without_command(typed[sent_at])}
-            yield from ((place, entry) for entry in entries_of(message, said_in(record)))
+            said = said_in({"timestamp": record.get("timestamp"), "uuid": record.get("id")})
+            yield from ((place, entry) for entry in entries_of(message, said))
 
 
 def _abandoned_places(records: Sequence[PlacedRecord]) -> set[int]:

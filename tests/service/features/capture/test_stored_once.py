@@ -138,3 +138,11 @@ def test_a_gemini_session_that_an_earlier_release_took_from_hooks_goes_on_from_i
     said = [("user", sent), ("gemini", "Let me read it."), ("gemini", ANSWER), ("user", ASK)]
     imported(api, [{"type": kind, "content": text, "timestamp": 1.8e9 + n} for n, (kind, text) in enumerate(said)])
     assert texts(api) == [*before, ASK]
+
+
+def test_a_hooks_answer_is_not_given_to_a_turn_that_began_while_the_capture_waited(api, tmp_path):
+    talk = rows(user(ASK), agent(ANSWER), *LATER)
+    for length in 3, 4:
+        (path := tmp_path / "s1.jsonl").write_text(text_of(talk[:length], "s1"))
+        spool(api, path, last_assistant_message=ANSWER, transcript_bytes=len(text_of(talk[:2], "s1")))
+    assert texts(api) == [record["message"]["content"] for record in talk]

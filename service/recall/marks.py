@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from treering.embeddings.encoder import Vectors
 from treering.graph.model import Event, Memory
+from treering.graph.reader import Reader
 from treering.service.base import limits
 from treering.service.recall import weights
 from treering.service.recall.candidates import Candidate, Ranking, Reason
@@ -18,7 +20,6 @@ from treering.service.recall.query import ParsedQuery
 from treering.service.recall.relevance import evidence
 from treering.service.schemas.activity import Verdict
 from treering.service.schemas.recall import RecallQuery
-from treering.service.store.search_index import Slots
 from treering.service.text.excerpts import truncate
 
 _VERY_SAME = 2.0  # more than any other likeness
@@ -85,33 +86,33 @@ def start_of(prompt: str) -> str:
 
 def apply_marks(ranking: Ranking, marks: Mapping[str, RankingMark]) -> AppliedMarks:
     """Moves the marked items' scores, and says which of them this query should and should not bring."""
-    applied, best = AppliedMarks(), ranking.best(1)
-    request = ranking.query.request
+    reader, request = ranking.reader, ranking.query.request
     start = start_of(request.task if isinstance(request, RecallQuery) else getattr(request, "q", ""))
-    likeness = {
-        key: max((_likeness(ranking.query, start, p) for p in mark.prompts), default=0.0) for key, mark in marks.items()
-    }
+    nodes = [
+        node for node in map(reader.node, marks) if node and not (marks[node.id].retracted and _holds(reader, node))
+    ]
+    slots = {node.id: _slots_that_yield(ranking, node) for node in nodes}
+    alike = {key: max((_likeness(ranking.query, start, p) for p in marks[key].prompts), default=0.0) for key in slots}
     # Of several like prompts, only the nearest bring their useful items whatever the scores.
-    nearest = max(max(likeness.values()) - weights.NEAREST_PROMPT_MARGIN, weights.SAME_PROMPT)
-    for node in filter(None, map(ranking.reader.node, marks)):
-        mark, alike = marks[node.id], likeness[node.id]
-        holds = isinstance(node, Event) or ranking.reader.is_current(node.id)
-        if holds and mark.retracted:
-            continue
-        slots = _slots_that_yield(ranking, node) if holds else np.zeros(0, np.intp)
-        applied.verdicts[node.id] = mark.verdict
+    nearest = max(max(alike.values(), default=0.0) - weights.NEAREST_PROMPT_MARGIN, weights.SAME_PROMPT)
+    subjects = _subjects(ranking, [slot for each in slots.values() for slot in each])
+    applied = AppliedMarks(verdicts={key: marks[key].verdict for key in slots})
+    moves: defaultdict[float, list[int]] = defaultdict(list)
+    for node in nodes:
+        mark, own = marks[node.id], slots[node.id]
         if mark.verdict == "useful":
-            ranking.boost(
-                slots, weights.MARKED_FOR_A_LIKE_PROMPT if alike >= nearest else weights.MARKED, Reason.USEFUL
-            )
-            applied.wanted.update([node.id] if alike >= nearest else [])
+            wanted = alike[node.id] >= nearest
+            moves[weights.MARKED_FOR_A_LIKE_PROMPT if wanted else weights.MARKED] += own
+            applied.wanted.update([node.id] if wanted else [])
             continue
-        settled = alike >= weights.LIKE_PROMPT or mark.verdict == "wrong"
-        ranking.boost(slots, -weights.MARKED_FOR_A_LIKE_PROMPT if settled else -weights.MARKED, Reason.NOISY)
-        if settled or mark.times >= weights.NOISY_FOR_GOOD or not _is_the_subject(ranking, slots, best):
+        settled = alike[node.id] >= weights.LIKE_PROMPT or mark.verdict == "wrong"
+        moves[-weights.MARKED_FOR_A_LIKE_PROMPT if settled else -weights.MARKED] += own
+        if settled or mark.times >= weights.NOISY_FOR_GOOD or subjects.isdisjoint(own):
             applied.unwanted.add(node.id)
             if isinstance(node, Memory) and node.source and not node.thread:
                 applied.unwanted_turns.add((node.source, node.author))
+    for score, moved in moves.items():
+        ranking.boost(np.array(moved, np.intp), score, Reason.USEFUL if score > 0 else Reason.NOISY)
     return applied
 
 
@@ -124,20 +125,24 @@ def _likeness(query: ParsedQuery, start: str, prompt: MarkedPrompt) -> float:
     return len(prompt.terms.intersection(query.terms)) / (len(prompt.terms.union(query.terms)) or 1)
 
 
-def _is_the_subject(ranking: Ranking, slots: Slots, best: Slots) -> bool:
-    """Tells whether a query is clearly about an item: it matches strongly, or fairly and better than all else."""
-    if not len(slots) or ranking.query.vector is None:
-        return False
-    needed = np.where(np.isin(slots, best), weights.NOISY_BEST_HIT_EVIDENCE, weights.NOISY_HIT_EVIDENCE)
-    return bool((evidence(ranking, slots) >= needed).any())
+def _subjects(ranking: Ranking, among: list[int]) -> set[int]:
+    """Returns the slots that a query is clearly about: they match strongly, or fairly and better than all else."""
+    if not among or ranking.query.vector is None:
+        return set()
+    slots = np.array(among, np.intp)
+    needed = np.where(np.isin(slots, ranking.best(1)), weights.NOISY_BEST_HIT_EVIDENCE, weights.NOISY_HIT_EVIDENCE)
+    return set(slots[evidence(ranking, slots) >= needed].tolist())
 
 
-def _slots_that_yield(ranking: Ranking, node: Event | Memory) -> Slots:
+def _holds(reader: Reader, node: Event | Memory) -> bool:
+    return isinstance(node, Event) or reader.is_current(node.id)
+
+
+def _slots_that_yield(ranking: Ranking, node: Event | Memory) -> list[int]:
     """A hit on an older version gives the memory too, and so does one on the event whose result it is."""
-    reader, ids = ranking.reader, [node.id]
+    reader, ids = ranking.reader, [node.id] if _holds(ranking.reader, node) else []
     for node_id in ids:
         ids += reader.targets("supersedes", node_id)
     if isinstance(node, Memory) and (event := reader.find_event(node.event or "")) and event.result_id in ids:
         ids.append(event.id)
-    slots = [slot for slot in map(ranking.index.slots.get, ids) if slot is not None and ranking.scope.mask[slot]]
-    return np.array(slots, np.intp)
+    return [slot for slot in map(ranking.index.slots.get, ids) if slot is not None and ranking.scope.mask[slot]]

@@ -134,11 +134,8 @@ class Spool:
         if time.monotonic() < due:
             return False
         try:
-            with (
-                acting_as(job.caller or OWNER, job.author),
-                self._sessions.screens.resumed(job.project, job.session, job.cwd or "") as screen,
-            ):
-                self._take(job, screen)
+            with acting_as(job.caller or OWNER, job.author):
+                self._take(job)
         except Exception as error:  # whatever is wrong with one session, the others go on
             if self._stopping.is_set():
                 return False
@@ -149,7 +146,11 @@ class Spool:
             return attempts >= _ATTEMPTS
         return True
 
-    def _take(self, job: CaptureJob, screen: Screen) -> None:
+    def _take(self, job: CaptureJob) -> None:
+        with self._sessions.screens.resumed(job.project, job.session, job.cwd or "") as screen:
+            self._capture(job, screen)
+
+    def _capture(self, job: CaptureJob, screen: Screen) -> None:
         last = [{"role": "assistant", "content": job.last_assistant_message}] if job.last_assistant_message else []
         from_messages = on_branch(turns_of(job.messages or [], job.cwd or ""), job.branch)
         ending = turns_of(last)

@@ -82,6 +82,10 @@ class Store:
         with self._lock:
             yield visible(self.state)
 
+    def snapshot(self) -> AbstractContextManager[Reader]:
+        """Yields a reader of one committed state, for long reads. The indexes may change during the block."""
+        return self.read()
+
     @contextmanager
     def transaction(self, action: str, by: str | None = None, *, wait: bool = True) -> Iterator[Transaction]:
         """Yields a transaction. Its changes are all durable when the block ends, or all undone if it raises.

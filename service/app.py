@@ -109,7 +109,7 @@ class Application:
         self.ready, stopping = self.maintenance.ready, indexer.stopping
 
         # Memories and recall.
-        self.lifecycle = lifecycle = Lifecycle(store, index, config)
+        self.lifecycle = lifecycle = Lifecycle(store, config)
         lifecycle.run_daily_decay()
         self.linker = linker = AutoLinker(store, index, indexer)
         self.erasures = erasures = Erasures(store, files, home, backend.purge_vectors)

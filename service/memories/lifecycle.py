@@ -18,7 +18,6 @@ from treering.graph.records import Op
 from treering.graph.transaction import Transaction
 from treering.service.base.config import Config
 from treering.service.memories.decay import WITHERED, Decay, day_of, last_used
-from treering.service.store.search_index import SearchIndex
 from treering.service.store.store import Store, StoreBusy
 
 log = logging.getLogger("treering")
@@ -31,8 +30,8 @@ _BOOKKEEPING = {"confidence", "hit_at", "archived", "active_on"}
 class Lifecycle:
     """Hits and days of use are buffered and written together, so that no read waits for the disk."""
 
-    def __init__(self, store: Store, index: SearchIndex, config: Config) -> None:
-        self._store, self._index, self._config = store, index, config
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store, self._config = store, config
         self._hits: dict[str, datetime] = {}
         self._visits: set[tuple[int, str]] = set()
         self._decayed_on = 0
@@ -68,6 +67,18 @@ class Lifecycle:
                     _hit_since(memory, today) or memory.archived or today - used > self._config.hits_count_for_days
                 ):
                     self._hits[memory.id] = at
+
+    def trust(self, node_id: str) -> float:
+        """Returns the confidence that ranks a memory today, less that of a new one. Call it inside a `read`.
+
+        A hit changes no rank until the next day, so that the same question keeps giving the same pack.
+        """
+        if (memory := self._store.state.find_memory(node_id)) is None:
+            return 0.0
+        confidence = self.decay.unprotected(memory, today := self.today)
+        if (at := memory.hit_at) and day_of(at) == today and at >= (memory.used_at or at):
+            confidence = round(confidence - self._config.hit_gain, 4)
+        return max(confidence, WITHERED) - self._config.new_confidence
 
     def use(self, tx: Transaction, memory: Memory) -> Memory:
         """Raises a memory's confidence because it was used. An archived one is restored."""
@@ -116,11 +127,6 @@ class Lifecycle:
         protected: set[str] | None = None
         for memory in tx.reader.memories_in(None):
             confidence = self.decay.unprotected(memory, today)
-            # After a restart the round runs again, and today's hits must still change no rank.
-            at = memory.hit_at
-            hit_today = at is not None and day_of(at) == today and at >= (memory.used_at or at)
-            ranked = round(confidence - self._config.hit_gain, 4) if hit_today else confidence
-            self._index.trust[self._index.slots[memory.id]] = max(ranked, WITHERED) - tx.new_confidence
             if confidence < WITHERED and tx.reader.is_current(memory.id):
                 protected = protected_memories(tx.reader) if protected is None else protected
                 if memory.id in protected:
@@ -133,13 +139,10 @@ class Lifecycle:
         return round(min(1.0, self.decay.confidence(memory, day_of(at)) + gain), 4)
 
     def _on_write(self, ops: list[Op]) -> None:
-        """A hit changes no rank until the next day, so that the same question keeps giving the same pack."""
         reader, projects = self._store.state, set()
         for op in ops:
             if op["op"] == "put" and not _BOOKKEEPING.issuperset(op["set"]) and (node := reader.node(op["id"])):
                 projects.add(node.project)
-                if isinstance(node, Memory) and "confidence" in op["set"]:
-                    self._index.trust[self._index.slots[node.id]] = node.confidence - self._config.new_confidence
         for project in projects:
             self.visit(project)
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from treering.embeddings.encoder import Vectors
 from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
+from treering.service.memories.lifecycle import Lifecycle
 from treering.service.recall import weights
 from treering.service.recall.query import ParsedQuery
 from treering.service.store.search_index import SearchIndex, SearchScope, Slots
@@ -84,9 +85,13 @@ class Ranking:
         if support:
             self.support[slots] += support
 
-    def break_ties(self) -> None:
-        """Adds a little for each memory's confidence."""
-        self.scores += np.float32(weights.CONFIDENCE) * self.index.trust.values
+    def break_ties(self, lifecycle: Lifecycle, count: int) -> None:
+        """Adds a little for each memory's confidence, among the best `count`. The rest count as the least of those."""
+        slots = self.best(count)
+        found = [lifecycle.trust(self.index.ids[slot]) for slot in slots.tolist()]
+        trust = np.full(len(self.scores), min(found, default=0), np.float32)
+        trust[slots] = found
+        self.scores += np.float32(weights.CONFIDENCE) * trust
 
     def best(self, count: int, among: Slots | None = None) -> Slots:
         """Returns the best slots, best first. Among equals the newer comes first."""

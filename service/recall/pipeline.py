@@ -139,7 +139,7 @@ class Retriever:
         with working_at(where), self.snapshots.as_of(as_of) as source:
             query = parse_query(source, self.indexer, text, request, ids_must_exist=isinstance(request, RecallQuery))
             with source.read() as snapshot:
-                ranking, task = rank(snapshot, query, wanted, marks)
+                ranking, task = rank(snapshot, query, wanted, marks, self.lifecycle)
                 if not request.peek:
                     named_project = task.project if task.named and isinstance(request, RecallQuery) else None
                     self.lifecycle.visit(request.project or named_project)

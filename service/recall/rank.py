@@ -9,6 +9,7 @@ import numpy as np
 
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.service.memories import file_refs
+from treering.service.memories.lifecycle import Lifecycle
 from treering.service.recall import graph_boost, thread_boost, weights
 from treering.service.recall.candidates import Ranking
 from treering.service.recall.marks import AppliedMarks, RankingMark, apply_marks
@@ -33,7 +34,11 @@ class QueryTarget:
 
 
 def rank(
-    snapshot: Snapshot, query: ParsedQuery, wanted: int, marks: Mapping[str, RankingMark] | None = None
+    snapshot: Snapshot,
+    query: ParsedQuery,
+    wanted: int,
+    marks: Mapping[str, RankingMark] | None = None,
+    lifecycle: Lifecycle | None = None,
 ) -> tuple[Ranking, QueryTarget]:
     """`wanted` is how many hits the caller will look at. Only a recall lets a merely likely event boost others."""
     reader, recipe, request = snapshot.reader, query.recipe, query.request
@@ -53,7 +58,8 @@ def rank(
             graph_boost.boost_task_neighbours(ranking, event, 1.0 if certain else weights.LIKELY_EVENT_STRENGTH)
         thread_boost.boost_thread_neighbours(ranking, wanted)
         graph_boost.boost_linked(ranking, snapshot.links)
-    ranking.break_ties()
+    if lifecycle:
+        ranking.break_ties(lifecycle, 2 * wanted)
 
     task = QueryTarget(event, named, certain, project or (event.project if event else None))
     if isinstance(request, RecallQuery) and request.file:

@@ -125,7 +125,6 @@ class SearchIndex:
         self.time = Column(np.float64)
         self.previous = Column(np.intp)
         self.following = Column(np.intp)
-        self.trust = Column(np.float32)  # confidence, less that of a new memory
         self.traits = Column(np.uint8)
         self.news = Column(np.float32)  # how many terms a turn is the first to use
         self._refresh(reader.node_ids())
@@ -268,7 +267,6 @@ class SearchIndex:
         self.time.append(node.created_at.timestamp())
         self.previous.append(NONE)
         self.following.append(NONE)
-        self.trust.append(0)
         self.traits.append(0)
         self.news.append(0)
         if memory and memory.author and not is_commit(memory):

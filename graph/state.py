@@ -1,14 +1,17 @@
-"""The in-memory reader: the result of applying every journal operation, with an index for each query."""
+"""The result of applying every journal operation, with an index for each query, and its form in memory."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
+from abc import abstractmethod
+from bisect import insort
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, get_args
+from itertools import count
+from typing import Any, NamedTuple, get_args
 
 from treering.graph import traverse
 from treering.graph.backend import Walk, Walks
@@ -20,6 +23,10 @@ from treering.graph.records import Op
 
 Node = Project | Event | Memory
 Undo = Callable[[], object]
+# The name of an indexed list of nodes, followed by what its members have in common.
+Group = tuple[str, ...]
+NODE_TYPES: dict[str, type[Any]] = {"project": Project, "event": Event, "memory": Memory}
+_RELATIONS: tuple[Relation, ...] = get_args(Relation)
 # What a text's key folds away although it carries meaning: `-d` is not `-D`, 10² not 102, and 8 Mb not 8 MB.
 _UNFOLDED = re.compile(r"(?<![\w-])-[A-Za-z]+|[²³¹\u2070-\u209f]|(?<=\d[KMGT])b|(?<=\d [KMGT])b")
 
@@ -34,49 +41,107 @@ def text_key(text: str) -> str:
     return title_key(unicodedata.normalize("NFKC", text)).rstrip(".!。 ")
 
 
-class State(Reader):
-    """It changes only through `apply`. The open store replaces `walks` with its back end's graph."""
+class Link(NamedTuple):
+    """What is kept of an edge beside its ends."""
 
-    def __init__(self) -> None:
-        self.walks: Walks = InMemoryWalks(self)
-        self.projects: dict[str, Project] = {}
-        self.events: dict[str, Event] = {}
-        self.memories: dict[str, Memory] = {}
-        self._tables: dict[str, tuple[Callable[..., Node], dict[str, Any]]] = {
-            "project": (Project, self.projects),
-            "event": (Event, self.events),
-            "memory": (Memory, self.memories),
-        }
-        self._targets: dict[Relation, dict[str, list[str]]] = {relation: {} for relation in get_args(Relation)}
-        self._sources: dict[Relation, dict[str, list[str]]] = {relation: {} for relation in get_args(Relation)}
-        self._supersessions: dict[tuple[str, str], Edge] = {}
-        # Ordered sets of ids, under the keys that `_groups` gives.
-        self._members: defaultdict[Hashable, dict[str, None]] = defaultdict(dict)
-        self._active_days: defaultdict[str, list[int]] = defaultdict(list)
-        self._reaches: Counter[Reach] = Counter()
-        # By a hash of project and text, the memories that have had it. Built when it is first needed.
-        self._by_text: dict[int, tuple[str, ...]] | None = None
-        # What `held` has worked out, until the next change.
-        self._held: dict[str, str] | None = None
+    number: int | None  # its place in the order of creation; None for a new edge
+    at: datetime | None = None
+    reason: str = ""
+
+
+class IndexedState(Reader):
+    """A reader that changes only through `apply`. A subclass stores the nodes, the edges and the groups.
+
+    A query is a look-up of a group, so a new one is a line in `groups_of` and a method here.
+    The open store replaces `walks` with its back end's graph.
+    """
+
+    projects: Mapping[str, Project]
+    events: Mapping[str, Event]
+    memories: Mapping[str, Memory]
+
+    @abstractmethod
+    def members(self, *group: str) -> list[Any]:
+        """Returns the nodes of a group, in the order of their creation."""
+
+    @abstractmethod
+    def last_member(self, *group: str) -> str | None:
+        """Returns the id of a group's newest node."""
+
+    @abstractmethod
+    def size(self, *group: str) -> int:
+        """Returns the number of nodes in a group."""
+
+    @abstractmethod
+    def _find(self, kind: str, node_id: str) -> Any:
+        """Returns a node of one of `NODE_TYPES`, or None."""
+
+    @abstractmethod
+    def _swap(self, kind: str, node_id: str, old: Node | None, new: Node | None) -> None:
+        """Puts `new` in the place of `old`, in the groups too. None stands for no node."""
+
+    @abstractmethod
+    def _count_reach(self, reach: Reach, step: int) -> None:
+        """Changes the number of memories that have these limits."""
+
+    @abstractmethod
+    def _mark_day(self, project: str, day: int, active: bool) -> None:
+        """Adds or removes a project's last day of use."""
+
+    @abstractmethod
+    def _find_link(self, relation: Relation, source: str, target: str) -> Link | None:
+        """Returns an edge, or None."""
+
+    @abstractmethod
+    def _link(self, relation: Relation, source: str, target: str, link: Link) -> None:
+        """Adds an edge that does not exist."""
+
+    @abstractmethod
+    def _unlink(self, relation: Relation, source: str, target: str) -> None:
+        """Removes an edge that exists."""
 
     def apply(self, op: Op) -> Undo:
         """Applies one journal operation, and returns the function that undoes it."""
         if op["op"] == "put":
-            make, table = self._tables[op["type"]]
-            old = table.get(op["id"])
-            new = replace(old, **op["set"]) if old else make(id=op["id"], **op["set"])
-            if isinstance(old, Event) and old.lease and op["set"].keys() & {"status", "agent"}:
-                # Whoever changes the status or the holder ends the lease: a report, an import or a sync.
-                new = replace(old, **{"lease": "", "lease_seconds": 0} | op["set"])
-            self._swap(table, op["id"], new)
-            return lambda: self._swap(table, op["id"], old)
-        key = op["relation"], op["source"], op["target"]
-        details = self._supersessions.get(key[1:]) if key[0] == "supersedes" else None
-        if op["op"] == "link":
-            self._link(*key, op.get("at"), op.get("reason", ""))
-            return lambda: self._unlink(*key)
-        self._unlink(*key)
-        return lambda: self._link(*key, details.at if details else None, details.reason if details else "")
+            return self._put(op["type"], op["id"], op["set"])
+        relation, source, target = key = op["relation"], op["source"], op["target"]
+        if relation not in _RELATIONS:
+            raise KeyError(relation)
+        link = self._find_link(*key)
+        if op["op"] != "link":
+            if link is None:
+                raise KeyError(key)
+            self._unlink(*key)
+            return lambda: self._link(relation, source, target, link)
+        if link:
+            return lambda: None
+        if relation == "supersedes":
+            edge = Edge(*key, op.get("at"), op.get("reason", ""))
+            self._link(*key, Link(None, edge.at, edge.reason))
+        else:
+            self._link(*key, Link(None))
+        return lambda: self._unlink(*key)
+
+    def _put(self, kind: str, node_id: str, values: dict[str, Any]) -> Undo:
+        old = self._find(kind, node_id)
+        if isinstance(old, Event) and old.lease and values.keys() & {"status", "agent"}:
+            # Whoever changes the status or the holder ends the lease: a report, an import or a sync.
+            values = {"lease": "", "lease_seconds": 0} | values
+        new = replace(old, **values) if old else NODE_TYPES[kind](id=node_id, **values)
+        day = new.active_on.toordinal() if isinstance(new, Project) and new.active_on else 0
+        is_new_day = day and day > max(self.active_days(node_id)[-1:], default=0)
+        before, after = (reach_of(node) if isinstance(node, Memory) else None for node in (old, new))
+
+        def move(step: int) -> None:
+            self._swap(kind, node_id, *(old, new)[::step])
+            if is_new_day:
+                self._mark_day(node_id, day, step > 0)
+            for reach, change in ((after, step), (before, -step)) if before != after else ():
+                if reach:
+                    self._count_reach(reach, change)
+
+        move(1)
+        return lambda: move(-1)
 
     def find_project(self, name: str) -> Project | None:
         return self.projects.get(name)
@@ -88,68 +153,133 @@ class State(Reader):
         return self.memories.get(memory_id)
 
     def project_names(self) -> list[str]:
-        return list(self.projects)
+        return [project.id for project in self.members("projects")]
+
+    def events_in(self, project: str | None) -> list[Event]:
+        return self.members("events") if project is None else self.members("events", project)
+
+    def memories_in(self, project: str | None) -> list[Memory]:
+        return self.members("memories") if project is None else self.members("memories", project)
+
+    def commits_in(self, project: str) -> list[Memory]:
+        return self.members("commits", project)
+
+    def rules(self) -> list[Memory]:
+        return [memory for memory in self.members("rules") if self.is_current(memory.id)]
+
+    def with_ref(self, ref: str) -> list[Event | Memory]:
+        return self.members("ref", ref)
+
+    def with_text(self, project: str, text: str) -> list[Memory]:
+        alike = (memory for memory in self.members("text", project, text_key(text)) if self.is_current(memory.id))
+        return [memory for memory in alike if _UNFOLDED.findall(memory.text) == _UNFOLDED.findall(text)]
+
+    def with_files(self, project: str) -> list[Memory]:
+        return self.members("files", project)
+
+    def with_title(self, title: str) -> list[Event]:
+        return self.members("title", title_key(title))
+
+    def produced_by(self, event_id: str) -> list[Memory]:
+        return self.members("produced", event_id)
+
+    def leased(self) -> list[Event]:
+        return self.members("leased")
+
+    def with_question(self) -> list[Event]:
+        return self.members("asking")
+
+    def last_in_thread(self, project: str, thread: str) -> str | None:
+        return self.last_member("thread", project, thread)
+
+    def supersession(self, old_id: str) -> Edge | None:
+        for successor in self.sources("supersedes", old_id):
+            if link := self._find_link("supersedes", successor, old_id):
+                return Edge("supersedes", successor, old_id, link.at, link.reason)
+        return None
+
+    def is_current(self, memory_id: str) -> bool:
+        memory = self.memories[memory_id]
+        return not (memory.forgotten or memory.retracted or self.sources("supersedes", memory_id))
+
+
+def groups_of(node: Node | None, *, by_text: bool = True) -> set[Group]:
+    """Returns the groups that a node belongs to. Stored states are rebuilt when this changes: see `sql_state`."""
+    if isinstance(node, Project):
+        return {("projects",)}
+    if node is None or node.forgotten:
+        return set()
+    groups: set[Group] = {("ref", node.ref)} if node.ref else set()
+    if isinstance(node, Event):
+        groups |= {(name,) for name, member in (("leased", node.lease), ("asking", node.question)) if member}
+        return groups | {("events",), ("events", node.project), ("title", title_key(node.title))}
+    if is_commit(node):
+        return groups | {("commits", node.project)}
+    groups |= {("memories",), ("memories", node.project)}
+    if node.priority == "P0":
+        groups.add(("rules",))
+    if node.event:
+        groups.add(("produced", node.event))
+    if node.files or (node.paths and not node.thread):
+        groups.add(("files", node.project))
+    if node.thread:
+        groups.add(("thread", node.project, node.thread))
+    if by_text and not (node.thread or node.event):
+        groups.add(("text", node.project, text_key(node.text)))
+    return groups
+
+
+class State(IndexedState):
+    """A state that is held whole in memory."""
+
+    projects: dict[str, Project]
+    events: dict[str, Event]
+    memories: dict[str, Memory]
+
+    def __init__(self) -> None:
+        self.walks: Walks = InMemoryWalks(self)
+        self.projects, self.events, self.memories = {}, {}, {}
+        self._tables: dict[str, dict[str, Any]] = {
+            "project": self.projects,
+            "event": self.events,
+            "memory": self.memories,
+        }
+        self._counter = count()
+        self._numbers: dict[str, dict[str, int]] = {kind: {} for kind in NODE_TYPES}
+        self._members: dict[Group, dict[int, Node]] = {}  # by the nodes' numbers
+        self._by_text = False  # those groups are made when one is first needed
+        self._links: dict[Relation, dict[tuple[str, str], Link]] = {relation: {} for relation in _RELATIONS}
+        self._targets: dict[Relation, dict[str, list[str]]] = {relation: {} for relation in _RELATIONS}
+        self._sources: dict[Relation, dict[str, list[str]]] = {relation: {} for relation in _RELATIONS}
+        self._active_days: defaultdict[str, list[int]] = defaultdict(list)
+        self._reaches: Counter[Reach] = Counter()
+        # What `held` has worked out, until the next change.
+        self._held: dict[str, str] | None = None
+
+    def members(self, *group: str) -> list[Any]:
+        found = self._group(group)
+        return [found[number] for number in sorted(found)]
+
+    def last_member(self, *group: str) -> str | None:
+        found = self._group(group)
+        return found[max(found)].id if found else None
+
+    def size(self, *group: str) -> int:
+        return len(self._group(group))
 
     def node_ids(self, prefix: str = "") -> list[str]:
         return [node_id for node_id in (*self.events, *self.memories) if node_id.startswith(prefix)]
 
-    def events_in(self, project: str | None) -> list[Event]:
-        if project is None:
-            return [event for event in self.events.values() if not event.forgotten]
-        return [self.events[member] for member in self._members.get(("events", project), ())]
-
-    def memories_in(self, project: str | None) -> list[Memory]:
-        if project is None:
-            return [memory for memory in self.memories.values() if not (memory.forgotten or is_commit(memory))]
-        return [self.memories[member] for member in self._members.get(("memories", project), ())]
-
-    def commits_in(self, project: str) -> list[Memory]:
-        return [self.memories[member] for member in self._members.get(("commits", project), ())]
-
-    def rules(self) -> list[Memory]:
-        return [self.memories[member] for member in self._members.get("rules", ()) if self.is_current(member)]
-
-    def with_ref(self, ref: str) -> list[Event | Memory]:
-        return [node for member in self._members.get(("ref", ref), ()) if (node := self.node(member))]
-
-    def with_text(self, project: str, text: str) -> list[Memory]:
-        if self._by_text is None:
-            self._by_text = {}
-            for memory in self.memories.values():
-                self._index_text(memory)
-        key = text_key(text)
-        found = (self.memories.get(member) for member in self._by_text.get(hash((project, key)), ()))
-        alike = (m for m in found if m and (m.project, text_key(m.text)) == (project, key) and self.is_current(m.id))
-        return [m for m in alike if _UNFOLDED.findall(m.text) == _UNFOLDED.findall(text)]
-
-    def with_files(self, project: str) -> list[Memory]:
-        return [self.memories[member] for member in self._members.get(("files", project), ())]
-
     def active_days(self, project: str) -> Sequence[int]:
         return self._active_days.get(project, ())
 
-    def with_title(self, title: str) -> list[Event]:
-        return [self.events[member] for member in self._members.get(("title", title_key(title)), ())]
-
-    def produced_by(self, event_id: str) -> list[Memory]:
-        return [self.memories[member] for member in self._members.get(("produced", event_id), ())]
-
     def reaches(self) -> Iterable[Reach]:
         return self._reaches.keys()
-
-    def leased(self) -> list[Event]:
-        return [self.events[member] for member in self._members.get("leased", ())]
-
-    def with_question(self) -> list[Event]:
-        return [self.events[member] for member in self._members.get("asking", ())]
 
     def held(self) -> dict[str, str]:
         if self._held is None:
             self._held = super().held()
         return self._held
-
-    def last_in_thread(self, project: str, thread: str) -> str | None:
-        return next(reversed(self._members.get(("thread", project, thread), {})), None)
 
     def targets(self, relation: Relation, source: str) -> Sequence[str]:
         return self._targets[relation].get(source, ())
@@ -158,82 +288,59 @@ class State(Reader):
         return self._sources[relation].get(target, ())
 
     def pairs(self, relation: Relation) -> Iterator[tuple[str, str]]:
-        return ((source, target) for source, targets in self._targets[relation].items() for target in targets)
+        links = self._links[relation]
+        return iter(sorted(links, key=lambda pair: links[pair].number or 0))
 
-    def supersession(self, old_id: str) -> Edge | None:
-        successors = self.sources("supersedes", old_id)
-        return self._supersessions[successors[0], old_id] if successors else None
+    def _group(self, group: Group) -> dict[int, Node]:
+        if group[0] == "text" and not self._by_text:
+            self._by_text = True
+            for memory in self.memories.values():
+                self._swap("memory", memory.id, memory, memory)
+        return self._members.get(group, {})
 
-    def is_current(self, memory_id: str) -> bool:
-        memory = self.memories[memory_id]
-        return not (memory.forgotten or memory.retracted or memory_id in self._sources["supersedes"])
+    def _find(self, kind: str, node_id: str) -> Any:
+        return self._tables[kind].get(node_id)
 
-    def _swap(self, table: dict[str, Any], node_id: str, new: Node | None) -> None:
-        old, self._held = table.get(node_id), None
-        if isinstance(new, Memory) and (old is None or old.text != new.text):
-            self._index_text(new)
-        elif isinstance(new, Project) and new.active_on:
-            days = self._active_days[node_id]
-            days += [day] if (day := new.active_on.toordinal()) > max(days[-1:], default=0) else []
-        for node, step in (new, 1), (old, -1):
-            if isinstance(node, Memory):
-                self._reaches[reach := reach_of(node)] += step
-                if not self._reaches[reach]:
-                    del self._reaches[reach]
-        before, after = _groups(old), _groups(new)
+    def _swap(self, kind: str, node_id: str, old: Node | None, new: Node | None) -> None:
+        self._held = None
+        number = self._numbers[kind].setdefault(node_id, next(self._counter))
+        before, after = groups_of(old, by_text=self._by_text), groups_of(new, by_text=self._by_text)
         for group in before - after:
-            del self._members[group][node_id]
+            del self._members[group][number]
             if not self._members[group]:
                 del self._members[group]
-        for group in after - before:
-            self._members[group][node_id] = None
         if new is None:
-            del table[node_id]
-        else:
-            table[node_id] = new
+            del self._tables[kind][node_id], self._numbers[kind][node_id]
+            return
+        self._tables[kind][node_id] = new
+        for group in after:
+            self._members.setdefault(group, {})[number] = new
 
-    def _index_text(self, memory: Memory) -> None:
-        if self._by_text is not None and not (memory.thread or memory.event or is_commit(memory)):
-            key = hash((memory.project, text_key(memory.text)))
-            self._by_text[key] = (*self._by_text.get(key, ())[-20:], memory.id)
+    def _count_reach(self, reach: Reach, step: int) -> None:
+        self._reaches[reach] += step
+        if not self._reaches[reach]:
+            del self._reaches[reach]
 
-    def _link(self, relation: Relation, source: str, target: str, at: datetime | None, reason: str) -> None:
-        self._held = None
-        self._targets[relation].setdefault(source, []).append(target)
-        self._sources[relation].setdefault(target, []).append(source)
-        if relation == "supersedes":
-            self._supersessions[source, target] = Edge(relation, source, target, at, reason)
+    def _mark_day(self, project: str, day: int, active: bool) -> None:
+        days = self._active_days[project]
+        days.append(day) if active else days.remove(day)
+
+    def _find_link(self, relation: Relation, source: str, target: str) -> Link | None:
+        return self._links[relation].get((source, target))
+
+    def _link(self, relation: Relation, source: str, target: str, link: Link) -> None:
+        self._held, links = None, self._links[relation]
+        links[source, target] = link._replace(number=next(self._counter)) if link.number is None else link
+        insort(self._targets[relation].setdefault(source, []), target, key=lambda far: links[source, far].number or 0)
+        insort(self._sources[relation].setdefault(target, []), source, key=lambda far: links[far, target].number or 0)
 
     def _unlink(self, relation: Relation, source: str, target: str) -> None:
         self._held = None
+        del self._links[relation][source, target]
         for ends, near, far in (self._targets[relation], source, target), (self._sources[relation], target, source):
             ends[near].remove(far)
             if not ends[near]:
                 del ends[near]
-        if relation == "supersedes":
-            del self._supersessions[source, target]
-
-
-def _groups(node: Node | None) -> set[Hashable]:
-    """Returns the keys under which a node is indexed."""
-    if node is None or isinstance(node, Project) or node.forgotten:
-        return set()
-    groups: set[Hashable] = {("ref", node.ref)} if node.ref else set()
-    if isinstance(node, Event):
-        groups |= {name for name, member in (("leased", node.lease), ("asking", node.question)) if member}
-        return groups | {("events", node.project), ("title", title_key(node.title))}
-    if is_commit(node):
-        return groups | {("commits", node.project)}
-    groups.add(("memories", node.project))
-    if node.priority == "P0":
-        groups.add("rules")
-    if node.event:
-        groups.add(("produced", node.event))
-    if node.files or (node.paths and not node.thread):
-        groups.add(("files", node.project))
-    if node.thread:
-        groups.add(("thread", node.project, node.thread))
-    return groups
 
 
 class InMemoryWalks:

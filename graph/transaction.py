@@ -15,7 +15,7 @@ from treering.graph.model import Event, Memory, Project, Relation, new_id
 from treering.graph.reach import SESSION
 from treering.graph.reader import Reader
 from treering.graph.records import HistoryEntry, Op
-from treering.graph.state import State, Undo
+from treering.graph.state import IndexedState, Undo
 
 _DEFAULTS = {
     name: {field.name: field.default for field in fields(kind) if field.default is not MISSING}
@@ -30,7 +30,7 @@ class Transaction:
     """
 
     def __init__(
-        self, whole: State, at: datetime, author: str | None, new_confidence: float, writer: Caller = OWNER
+        self, whole: IndexedState, at: datetime, author: str | None, new_confidence: float, writer: Caller = OWNER
     ) -> None:
         self.new_confidence = new_confidence
         self.whole = whole

@@ -80,6 +80,7 @@ from treering.service.store.history_index import HistoryIndex
 from treering.service.store.link_index import LinkIndex
 from treering.service.store.maintenance import Maintenance
 from treering.service.store.snapshots import Snapshots
+from treering.service.store.upkeep import RecordUpkeep
 from treering.service.text.tokens import count_tokens_cached
 
 log = logging.getLogger("treering")
@@ -106,6 +107,7 @@ class Application:
         store.subscribe(history.on_write)
         snapshots = Snapshots(store, index, links, history)
         self.maintenance = Maintenance(config, backend, indexer)
+        upkeep = RecordUpkeep(store, self.maintenance.notices)
         self.ready, stopping = self.maintenance.ready, indexer.stopping
 
         # Memories and recall.
@@ -194,11 +196,11 @@ class Application:
         # Everything that keeps users' text outside the journal.
         erasures.holders += [open_turns, HandoffEraser(store, handoffs), self.spool, local_files, self.originals]
         erasures.holders += [passages, self.notes, sync_states, self.reports, leases, quarantine]
-        erasures.holders += [activity_log, marks, llm_queue]
+        erasures.holders += [activity_log, marks, llm_queue, upkeep]
         self._purge_remote_forgets = partial(backend.purge_remote_forgets, erasures.purge)
         self.maintenance.tasks += [store.catch_up, self._purge_remote_forgets, lifecycle.run_daily_decay]
         self.maintenance.tasks.append(partial(count_tokens_cached, ""))  # loads the tokenizer before a prompt needs it
-        self.maintenance.tasks += [lifecycle.flush, store.graph.flush]
+        self.maintenance.tasks += [lifecycle.flush, store.graph.flush, upkeep.maintain]
         for part in indexer, erasures, linker, leases, open_turns, self.injector, self.originals:
             self.maintenance.tasks.append(part.maintain)
         self.maintenance.tasks += [self.commits.maintain, local_files.maintain, quarantine.maintain]

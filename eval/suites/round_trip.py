@@ -18,7 +18,7 @@ from treering.eval import datasets
 from treering.eval.postgres import VARIABLE, find_binaries, scratch_cluster
 from treering.eval.run import SuiteRun
 from treering.graph.model import Event, Memory, Relation
-from treering.graph.state import State
+from treering.graph.state import IndexedState
 from treering.service.app import Application
 from treering.service.base.home import Home
 from treering.service.client import upload
@@ -86,7 +86,7 @@ def copy_by_backup(source: Home, folder: Path) -> Home:
     return Home(folder)
 
 
-def records(state: State) -> Records:
+def records(state: IndexedState) -> Records:
     """Returns all that a store holds. A leased event counts as to do, because only its own store can end the lease."""
     found: Records = {
         ("project", name): asdict(project) | {"active_days": list(state.active_days(name))}
@@ -103,7 +103,7 @@ def stored_records(home: Home) -> Records:
         return records(app.store.state)
 
 
-def shared_records(state: State, project: str) -> Records:
+def shared_records(state: IndexedState, project: str) -> Records:
     """Returns the part of a project that a sync promises to bring to another store."""
     found = dict(_shared_nodes(state, project))
     ids = {node_id for _, node_id in found}
@@ -113,14 +113,14 @@ def shared_records(state: State, project: str) -> Records:
     return found
 
 
-def _edges(state: State, relations: Iterable[Relation]) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
+def _edges(state: IndexedState, relations: Iterable[Relation]) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
     for relation in relations:
         for source, target in state.pairs(relation):
             edge = state.supersession(target) if relation == "supersedes" else None
             yield (relation, source, target), asdict(edge) if edge else {}
 
 
-def _shared_nodes(state: State, project: str) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
+def _shared_nodes(state: IndexedState, project: str) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
     nodes: list[Event | Memory] = [*(event.unleased() for event in state.events_in(project))]
     nodes += [memory for memory in state.memories_in(project) if not (memory.thread or "").startswith("session:")]
     for node in nodes:

@@ -16,9 +16,9 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 from pydantic_core import from_json, to_json
 
@@ -33,15 +33,38 @@ _WHOLE_LINE = re.compile(rb"[0-9a-f]{8} .*\n|.*\]\}\r?\n", re.DOTALL)
 _DOCTOR = "Run `treering doctor`, or restore a backup."
 # This much of the start of a forgotten text is looked for in the torn lines that were set aside.
 _PREFIX_BYTES = 24
+# Up to this size a start checks every byte of the journal. A longer one is checked in the background.
+CHECKED_BYTES = 32 * 2**20
+_BLOCK_BYTES = 2**18
+_FEW_IDS = 8
+_QUOTED_ID = re.compile(rb'"(?:id|source|target)": ?("[^"]*")')
+
+
+class Bookmark(NamedTuple):
+    """A place after one record, with what it takes to know the journal again. Offsets count from the header's end."""
+
+    store_id: str
+    seq: int = 0
+    start: int = 0  # of that record's line
+    end: int = 0
+    line_crc: int = 0
+    crc: int = 0  # of every line up to here
+
+    def after(self, line: bytes) -> Bookmark:
+        """Returns the place after the next line."""
+        end, crc = self.end + len(line), zlib.crc32(line, self.crc)
+        return Bookmark(self.store_id, self.seq + 1, self.end, end, zlib.crc32(line), crc)
 
 
 class FileJournal(Journal):
-    """The journal of a data folder, as one file of checksummed lines. It is not thread-safe."""
+    """The journal of a data folder, as one file of checksummed lines. One thread writes at a time, and any may read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.seq = 0
         self.store_id = ""
+        self.bookmark = Bookmark("")  # after the last record
+        self.resized: list[tuple[int, int]] = []  # the records that the last rewrite changed, and by how many bytes
         self.notices: list[str] = []
         self._format = FORMAT
         self._size = 0
@@ -66,13 +89,20 @@ class FileJournal(Journal):
         return self.path.with_suffix(".new")
 
     def replay(self) -> Iterator[Record]:
-        """Yields every record, in order. A broken last one is set aside; any greater loss stops the start."""
+        return (record for record, _ in self.resume())
+
+    def resume(self, after: Bookmark | None = None) -> Iterator[tuple[Record, Bookmark]]:
+        """Replays from a place that the journal `holds`, and yields each record with the place after it.
+
+        A broken last record is set aside; any greater loss stops the start.
+        """
         tail = b""
         with self.path.open("rb") as file:
             line = file.readline()
             self._check_header(parse_line(line))
-            self._size = len(line)
-            for number, line in enumerate(file, 2):
+            self.bookmark = after or Bookmark(self.store_id)
+            self.seq, self._size = self.bookmark.seq, file.seek(len(line) + self.bookmark.end)
+            for number, line in enumerate(file, self.seq + 2):
                 record = parse_line(line)
                 if record is None:
                     rest = file.readlines()
@@ -87,7 +117,8 @@ class FileJournal(Journal):
                     raise self._damaged(f"line {number} is not a record")
                 self.seq += 1
                 self._size += len(line)
-                yield cast(Record, record)
+                self.bookmark = self.bookmark.after(line if line.endswith(b"\n") else line + b"\n")
+                yield cast(Record, record), self.bookmark
         reached = self._marked_seq() or 0
         if reached > self.seq + bool(tail):
             raise self._shortened(f"ends at record {self.seq}", reached)
@@ -104,8 +135,65 @@ class FileJournal(Journal):
     ) -> None:
         self._check_in_place()
         self._raise_format(ops, past)
-        self._write(self._next_line(action, author, at, ops, past))
-        self._advance()
+        self._write(line := self._next_line(action, author, at, ops, past))
+        self._advance(self.bookmark.after(line))
+
+    def length(self) -> int:
+        """Returns the size of the file, or 0 if it is gone."""
+        with contextlib.suppress(OSError):
+            return self.path.stat().st_size
+        return 0
+
+    def holds(self, mark: Bookmark, *, thoroughly: bool = False) -> bool:
+        """Tells whether the journal still is what it was up to that place.
+
+        Of a long one only the last record is compared, unless `thoroughly`. A rewrite moves that record too.
+        """
+        with contextlib.suppress(OSError), self.path.open("rb") as file:
+            if (parse_line(file.readline()) or {}).get("store") != mark.store_id:
+                return False
+            whole = thoroughly or mark.end <= CHECKED_BYTES
+            left, crc = mark.end if whole else mark.end - mark.start, 0
+            file.seek(mark.end - left, os.SEEK_CUR)
+            while left > 0 and (block := file.read(min(left, _BLOCK_BYTES))):
+                left, crc = left - len(block), zlib.crc32(block, crc)
+            return (left, crc) == (0, mark.crc if whole else mark.line_crc)
+        return False
+
+    def read_on(self, after: Bookmark | None = None) -> Iterator[tuple[Record, Bookmark]]:
+        """Reads an open journal as `resume` does, but changes nothing. No write may run meanwhile."""
+        self._check_in_place()
+        mark = after or Bookmark(self.store_id)
+        with self._opened(mark.end) as file:
+            while mark.seq < self.seq:
+                record = self._expected(line := file.readline(), mark.seq + 1)
+                yield record, (mark := mark.after(line))
+
+    def records(self, after: int, last: int, start: int | None = None) -> Iterator[Record]:
+        """Yields the records after one and up to another. `start` is where the first is thought to begin."""
+        with self._opened(0) as file:
+            first = file.tell()
+            file.seek(first + (start or 0))
+            if start and (parse_line(file.readline()) or {}).get("seq") == after + 1:
+                file.seek(first + start)
+            else:
+                file.seek(first)
+                for _ in range(after):
+                    file.readline()
+            for seq in range(after + 1, last + 1):
+                yield self._expected(file.readline(), seq)
+
+    def records_at(self, places: Iterable[tuple[int, int]]) -> list[Record] | None:
+        """Returns the records with these numbers and offsets, or None if one is not there."""
+        found = []
+        with self._opened(0) as file:
+            first = file.tell()
+            for seq, start in places:
+                file.seek(first + start)
+                if (record := parse_line(file.readline())) is None or record.get("seq") != seq:
+                    return None
+                found.append(cast(Record, record))
+        return found
 
     def mentioning(self, node_id: str) -> Iterator[HistoryEntry]:
         quoted_id = f'"{node_id}"'.encode()
@@ -114,11 +202,15 @@ class FileJournal(Journal):
                 if quoted_id in line and (record := parse_line(line)):
                     yield from history_entries(cast(Record, record))
 
-    def history(self) -> Iterator[HistoryEntry]:
-        lines = self.path.read_bytes().split(b"\n")[1:]
-        return (
-            entry for line in lines if (record := parse_line(line)) for entry in history_entries(cast(Record, record))
-        )
+    def history(self, last: int | None = None) -> Iterator[HistoryEntry]:
+        """Yields the history up to a record, by default the present last one. A damaged line is left out."""
+
+        def entries(count: int) -> Iterator[HistoryEntry]:
+            with self._opened(0) as file:
+                for record in filter(None, map(parse_line, islice(file, count))):
+                    yield from history_entries(cast(Record, record))
+
+        return entries(self.seq if last is None else last)
 
     def rewrite(
         self,
@@ -130,9 +222,10 @@ class FileJournal(Journal):
         ops: list[Op],
         past: Sequence[HistoryEntry] = (),
     ) -> None:
-        quoted_ids = [f'"{node_id}"'.encode() for node_id in node_ids]
+        quoted_ids = {f'"{node_id}"'.encode() for node_id in node_ids}
         # A torn write that was then repeated holds the same text under another id.
         remnants = set(quoted_ids)
+        mark, resized = Bookmark(self.store_id), list[tuple[int, int]]()
 
         def scrubbed(record: dict[str, Any]) -> dict[str, Any]:
             earlier = {"past": [scrubbed(entry) for entry in record["past"]]} if "past" in record else {}
@@ -142,24 +235,46 @@ class FileJournal(Journal):
             )
             return record | earlier | {"ops": kept}
 
-        def lines() -> Iterator[bytes]:
+        def names_one(data: bytes) -> bool:
+            if len(quoted_ids) <= _FEW_IDS:
+                return any(quoted in data for quoted in quoted_ids)
+            return not quoted_ids.isdisjoint(_QUOTED_ID.findall(data))
+
+        def rewritten(line: bytes, seq: int) -> bytes:
+            if not names_one(line):
+                return line
+            new = encode_line(scrubbed(dict(self._expected(line, seq))))
+            resized.append((seq, len(new) - len(line)))
+            return new
+
+        def blocks() -> Iterator[bytes]:
+            nonlocal mark
+            old_crc = 0
             with self.path.open("rb") as file:
-                for number, line in enumerate(file, 1):
-                    if not any(quoted in line for quoted in quoted_ids):
-                        yield line
-                    elif record := parse_line(line):
-                        yield encode_line(scrubbed(record))
-                    else:
-                        raise self._damaged(f"line {number} fails its checksum")
-            yield self._next_line(action, author, at, ops, past)
+                yield file.readline()
+                while lines := file.readlines(_BLOCK_BYTES):
+                    old_crc = zlib.crc32(block := b"".join(lines), old_crc)
+                    if names_one(block):
+                        block = b"".join(rewritten(line, seq) for seq, line in enumerate(lines, mark.seq + 1))
+                    seq, end = mark.seq + len(lines), mark.end + len(block)
+                    mark = mark._replace(seq=seq, end=end, crc=zlib.crc32(block, mark.crc))
+                    yield block
+            # The new checksum would vouch for the damage, and a damaged line may hold the text under a garbled id.
+            if old_crc != self.bookmark.crc:
+                for _ in self.read_on():
+                    pass
+                raise self._damaged("it was changed while in use")
+            mark = mark.after(line := self._next_line(action, author, at, ops, past))
+            yield line
 
         self._check_in_place()
         self._raise_format(ops, past)
         try:
-            self._replace(lines())
+            self._replace(blocks())
         except OSError as error:
             raise _unwritable(error) from error
-        self._advance()
+        self.resized = resized
+        self._advance(mark)
         for fragment in self.path.parent.glob(f"{self.path.stem}.torn-*"):
             with contextlib.suppress(OSError):  # the record is on disk, so the write must not fail now
                 content = fragment.read_bytes()
@@ -178,13 +293,32 @@ class FileJournal(Journal):
         try:
             with self.path.open("rb") as file:
                 header = (parse_line(file.readline()) or {}) | {"format": FORMAT}
-                self._replace([encode_line(header), file.read(self._size - file.tell())])
+                blocks = iter(lambda: file.read(min(_BLOCK_BYTES, self._size - file.tell())), b"")
+                self._replace(chain([encode_line(header)], blocks))
         except OSError as error:
             raise _unwritable(error) from error
         self._format = FORMAT
 
-    def _advance(self) -> None:
-        self.seq += 1
+    @contextlib.contextmanager
+    def _opened(self, offset: int) -> Iterator[IO[bytes]]:
+        """Yields the file for reading, at an offset from the header's end."""
+        try:
+            file = self.path.open("rb")
+        except OSError as error:
+            raise StorageError(f"The journal {self.path} cannot be read: {error.strerror}.", _DOCTOR) from error
+        with file:
+            file.seek(len(file.readline()) + offset)
+            yield file
+
+    def _expected(self, line: bytes, seq: int) -> Record:
+        if (record := parse_line(line)) is None:
+            raise self._damaged(f"line {seq + 1} fails its checksum")
+        if record.get("seq") != seq:
+            raise self._damaged(f"line {seq + 1} is record {record.get('seq')}, not {seq}")
+        return cast(Record, record)
+
+    def _advance(self, mark: Bookmark) -> None:
+        self.bookmark, self.seq = mark, mark.seq
         write_mark(self.path, JournalPosition(self.store_id, self.seq))
 
     def _marked_seq(self) -> int | None:

@@ -28,7 +28,7 @@ from treering.graph.backend import Graph, Walk
 from treering.graph.embedded.zeroed_memory import zeroed_memory
 from treering.graph.model import Relation
 from treering.graph.records import Op
-from treering.graph.state import State
+from treering.graph.state import IndexedState
 
 log = logging.getLogger("treering")
 
@@ -71,7 +71,7 @@ class _Changes:
 class KuzuGraph(Graph):
     """The graph of a data folder. All methods but `flush` read the state, so they are called under its lock."""
 
-    def __init__(self, folder: Path, state: State) -> None:
+    def __init__(self, folder: Path, state: IndexedState) -> None:
         self._folder = folder
         self._file = folder / "graph.kuzu"
         self._clean_stop_file = folder / "applied.json"
@@ -167,11 +167,11 @@ class KuzuGraph(Graph):
         return any(self._state.targets(relation, node_id) for relation in relations)
 
     def _walk(self, query: str, start: str) -> Walk:
-        if (query, start) not in self._walks:
+        if (walk := self._walks.get((query, start))) is None:
             if len(self._walks) >= _MAX_CACHED_WALKS:
                 self._walks.clear()
-            self._walks[query, start] = dict(sorted(self._read(query, start), key=lambda row: (row[1], row[0])))
-        return self._walks[query, start]
+            walk = self._walks[query, start] = dict(sorted(self._read(query, start), key=lambda row: (row[1], row[0])))
+        return walk
 
     def _read(self, query: str, *values: str) -> list[list[Any]]:
         with self._engine_lock:

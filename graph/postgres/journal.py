@@ -85,7 +85,7 @@ class PostgresJournal(Journal):
                 f"The database {self._database.name} no longer holds all that this node has read from it.",
                 "If it was restored or replaced on purpose, restart the node.",
             )
-        return self._records(self.seq, head.seq)
+        return self.records(self.seq, head.seq)
 
     def append(
         self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[HistoryEntry] = ()
@@ -145,12 +145,13 @@ class PostgresJournal(Journal):
         return (entry for record in self._joined(rows) for entry in history_entries(record))
 
     def history(self) -> Iterator[HistoryEntry]:
-        return (entry for record in self._records(0, self.seq) for entry in history_entries(record))
+        return (entry for record in self.records(0, self.seq) for entry in history_entries(record))
 
     def close(self) -> None:
         self._database.close()
 
-    def _records(self, after: int, last: int) -> Iterator[Record]:
+    def records(self, after: int, last: int) -> Iterator[Record]:
+        """Yields the records after one and up to another."""
         query = "SELECT seq, part FROM treering.journal WHERE seq > %s AND seq <= %s ORDER BY seq"
         for start in range(after, last, _RECORDS_AT_ONCE):
             end = min(start + _RECORDS_AT_ONCE, last)

@@ -25,6 +25,8 @@ class Home:
         self.path = Path(path or os.environ.get("TREERING_HOME") or _default_path()).expanduser().absolute()
         self.journal = self.path / "journal.jsonl"
         self.kuzu = self.path / "kuzu"
+        self.sqlite = self.path / "sqlite"
+        self.progress = self.sqlite / "progress"  # how far a starting service has read the journal
         self.lance = self.path / "lance"
         self.config = self.path / "config.toml"
         self.address = self.path / "service.json"

@@ -72,6 +72,7 @@ class Launcher:
 
     def _wait_until_ready(self) -> Address:
         launched = waited = False
+        detail = ""
         last_heard = time.monotonic()
         while time.monotonic() - last_heard < SILENCE_SECONDS:
             address = find_address(self.home)
@@ -86,16 +87,23 @@ class Launcher:
                 if waited:
                     self._relay_notices(address)
                 return address
-            if health:
+            before, detail = detail, health["detail"] if health else self._progress()
+            if health or detail != before:
                 last_heard = time.monotonic()
             waited = True
-            detail = health["detail"] if health else ""
             self._observer.progress(f"Starting the service: {detail}" if detail else "Starting the service")
             time.sleep(2 * _POLL_SECONDS)
         raise TreeringError(
             f"The service has not answered for {SILENCE_SECONDS} s.",
             f"Run `treering stop` and try again; its log is {self.home.log}.",
         )
+
+    def _progress(self) -> str:
+        """Returns how far a service that does not answer yet has read its journal, if that takes long."""
+        try:
+            return self.home.progress.read_text(errors="replace")[:100]
+        except OSError:
+            return ""
 
     def _relay_notices(self, address: Address) -> None:
         status = probe(address, "/status", timeout=10) or {}

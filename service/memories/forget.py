@@ -65,7 +65,8 @@ class Forgetter:
         """Erases a memory with its copies and quotations, and returns it as it was. `warnings` says what stays."""
         with self.store.transaction("forget") as tx:
             memory = lookup.memory(tx.reader, name, project)
-            view, plan = self.views.of(tx.reader, memory), ForgetPlan(tx)
+            with self.store.read():
+                view, plan = self.views.of(tx.reader, memory), ForgetPlan(tx)
             plan.choose([memory], versions=False)
             warnings = [f"{item.id} stays: {item.why}." for item in _report(plan).staying[:_WARNINGS]]
             gone = self.erasures.begin(plan)

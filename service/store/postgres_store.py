@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from datetime import datetime
 
 from treering.graph.callers import as_service
+from treering.graph.embedded.high_water_mark import JournalPosition
 from treering.graph.model import Event, Memory, now
 from treering.graph.postgres import schema
 from treering.graph.postgres.database import SNAPSHOT
 from treering.graph.postgres.journal import Head, PostgresJournal
 from treering.graph.postgres.side_files import PostgresFiles
 from treering.graph.postgres.walks import PostgresGraph
-from treering.graph.records import Op
-from treering.graph.state import State
+from treering.graph.records import HistoryEntry, Op, Record, history_entries
+from treering.graph.state import IndexedState, State
 from treering.graph.transaction import Transaction
 from treering.service.store.store import Store, StoreBusy
 
@@ -40,10 +41,24 @@ class PostgresStore(Store):
         self._graph = PostgresGraph(self.database, self._journal, state, self._exclude_other_nodes)
         # What other nodes have forgotten, as it was, until this one has cleared its own files of it.
         self.forgotten_elsewhere: list[Event | Memory] = []
-        with self.database.transaction(SNAPSHOT):
-            self._open(state, self._journal, lambda _: self._graph, clock, new_confidence)
+        self._prepare(clock, new_confidence)
+        self.state, self.journal, self.graph = state, self._journal, self._graph
+        try:
+            with self.database.transaction(SNAPSHOT):
+                for record in self._journal.replay():
+                    for op in record["ops"]:
+                        state.apply(op)
+                state.walks = self._graph
+                self.notices = self._journal.notices + self._graph.open(self.position)
+        except BaseException:
+            self._journal.close()
+            raise
         self._contended = False
         self._pause = threading.Condition(self._lock)
+
+    @property
+    def position(self) -> JournalPosition:
+        return JournalPosition(self._journal.store_id, self._journal.seq)
 
     @property
     def outages(self) -> int:
@@ -59,9 +74,39 @@ class PostgresStore(Store):
     def is_leader(self) -> bool:
         return self.files.is_leader()
 
+    @contextmanager
+    def whole_snapshot(self) -> Iterator[tuple[IndexedState, JournalPosition]]:
+        with self._lock:
+            yield self.state, self.position
+
     def close(self) -> None:
         self.files.close()
-        super().close()
+        with self._lock, closing(self._journal):
+            self._graph.close(self.position)
+
+    @contextmanager
+    def _writing(self, action: str, begin: Callable[[], Transaction], wait: bool) -> Iterator[Transaction]:
+        with self._lock:
+            with self._exclude_other_nodes(wait):
+                tx = begin()
+                try:
+                    yield tx
+                    self._commit(tx, action)
+                except BaseException:
+                    tx.roll_back()
+                    raise
+            self._announce(tx, action)
+
+    def _history(self, node_id: str | None, last: int) -> Iterable[HistoryEntry]:
+        if node_id:
+            return self._journal.mentioning(node_id)
+        return (entry for record in self._records(0, last) for entry in history_entries(record))
+
+    def _records(self, after: int, last: int) -> Iterator[Record]:
+        return self._journal.records(after, last)
+
+    def _repair_if_damaged(self) -> None:
+        """Does nothing, since the state is in no file."""
 
     @contextmanager
     def _exclude_other_nodes(self, wait: bool = True) -> Iterator[None]:
@@ -82,7 +127,7 @@ class PostgresStore(Store):
         """If the answer to the commit is lost, the state is rolled back, and `catch_up` finds the record or not."""
         if not tx.ops:
             return
-        super()._commit(tx, action)
+        self._append(tx, action)
         self._graph.write(self._journal.written.seq, tx.ops)
         for call in self.before_commit:
             call(tx.ops)

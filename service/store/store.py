@@ -1,75 +1,74 @@
-"""The open store: the journal, the state built from it and the graph, behind one lock."""
+"""The open store: the journal, the state built from it, the graph, and the locks that order their use."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
 
-from treering.errors import StorageError
 from treering.graph.access_filter import visible, visible_history
 from treering.graph.backend import Graph, Journal
 from treering.graph.callers import acting_as, as_service, author, caller
 from treering.graph.embedded.high_water_mark import JournalPosition
 from treering.graph.embedded.journal import FileJournal
 from treering.graph.embedded.kuzu_graph import KuzuGraph
+from treering.graph.embedded.record_tables import RecordTables
 from treering.graph.erasure import blank_op
 from treering.graph.model import now
 from treering.graph.reader import Reader
-from treering.graph.records import HistoryEntry, Op
-from treering.graph.state import State
+from treering.graph.records import HistoryEntry, Op, Record
+from treering.graph.state import IndexedState
 from treering.graph.transaction import Transaction
+from treering.service.store.locks import Locks
+from treering.service.store.locks import StoreBusy as StoreBusy
 
 Listener = Callable[[list[Op]], None]
 
-
-class StoreBusy(StorageError):
-    """Another node is writing."""
+# The block of such a write runs beside reads. So it may use an index in memory only inside a `read` of its own.
+LONG_ACTIONS = frozenset({"import", "sync", "forget", "history", "undo", "upgrade", "salvage", "wither"})
 
 
 class Store:
-    """Use cases call `read` and `transaction`, which take the lock and show what the present caller may see.
+    """Use cases call `read`, `snapshot` and `transaction`, which show what the present caller may see.
+
+    Reads exclude each other, commits and short writes, so they also guard the indexes and buffers in memory.
+    One of the `LONG_ACTIONS` holds them up only for its commit. A snapshot waits for nothing.
 
     `state`, `journal` and `graph` are unfiltered and unlocked. They are for building indexes and for `doctor`.
+    `state` shows a write in progress only to the writer's thread.
     """
 
     shared = False  # whether other nodes write to it too
+    state: IndexedState
+    journal: Journal
+    graph: Graph
 
     def __init__(
         self, journal: Path, kuzu: Path, clock: Callable[[], datetime] = now, new_confidence: float = 0.7
     ) -> None:
-        self._open(State(), FileJournal(journal), lambda state: KuzuGraph(kuzu, state), clock, new_confidence)
+        self._prepare(clock, new_confidence)
+        with ExitStack() as opened:
+            self.journal = self._file = opened.enter_context(closing(FileJournal(journal)))
+            self.tables = opened.enter_context(closing(RecordTables(journal.parent / "sqlite", self._file)))
+            self.tables.open()
+            self.state, self._seq = self.tables.state, self._file.seq
+            self.graph = self.state.walks = KuzuGraph(kuzu, self.tables.committed)
+            self.notices = self._file.notices + self.graph.open(self.position) + self.tables.notices
+            opened.pop_all()
 
-    def _open(
-        self,
-        state: State,
-        journal: Journal,
-        make_graph: Callable[[State], Graph],
-        clock: Callable[[], datetime],
-        new_confidence: float,
-    ) -> None:
-        self.state, self.journal, self.clock = state, journal, clock
-        self._new_confidence = new_confidence
-        self._lock = threading.RLock()
+    def _prepare(self, clock: Callable[[], datetime], new_confidence: float) -> None:
+        self.clock, self._new_confidence = clock, new_confidence
+        self._locks = Locks()
+        self._lock = self._locks.mutex
         self._listeners: list[Listener] = []
         # Called under the lock with the action and the transaction of each write that this node has made.
         self.commit_watchers: list[Callable[[str, Transaction], None]] = []
-        try:
-            for record in journal.replay():
-                for op in record["ops"]:
-                    state.apply(op)
-            self.graph = state.walks = make_graph(state)
-            self.notices = journal.notices + self.graph.open(self.position)
-        except BaseException:
-            journal.close()
-            raise
 
     @property
     def position(self) -> JournalPosition:
         """The store's id, and the number of the last record that this node has applied."""
-        return JournalPosition(self.journal.store_id, self.journal.seq)
+        return JournalPosition(self.journal.store_id, self._seq)
 
     @property
     def outages(self) -> int:
@@ -78,43 +77,57 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Reader]:
-        """Yields a reader. Neither the store nor the indexes that follow it change during the block."""
+        """Yields a reader, for a short read. Neither the store nor the indexes that follow it change meanwhile."""
+        self._repair_if_damaged()
         with self._lock:
             yield visible(self.state)
 
-    def snapshot(self) -> AbstractContextManager[Reader]:
+    @contextmanager
+    def snapshot(self) -> Iterator[Reader]:
         """Yields a reader of one committed state, for long reads. The indexes may change during the block."""
-        return self.read()
+        with self.whole_snapshot() as (state, _):
+            yield visible(state)
+
+    @contextmanager
+    def whole_snapshot(self) -> Iterator[tuple[IndexedState, JournalPosition]]:
+        """Yields an unfiltered snapshot, and its position. Only without the tables' file does it hold the lock."""
+        self._repair_if_damaged()
+        with self.tables.snapshot() as found, nullcontext() if found else self._lock:
+            yield (found[0], JournalPosition(*found[1][:2])) if found else (self.state, self.position)
 
     @contextmanager
     def transaction(self, action: str, by: str | None = None, *, wait: bool = True) -> Iterator[Transaction]:
         """Yields a transaction. Its changes are all durable when the block ends, or all undone if it raises.
 
-        Bookkeeping that a read sets off passes `wait=False`, and gets `StoreBusy` if another node writes at length.
+        Bookkeeping that a read sets off passes `wait=False`, and gets `StoreBusy` rather than wait for a long write.
         """
         who, claimed = caller.get(), author.get()
-        # Only the block itself runs with the caller's rights. Catching up and the listeners deal with every project.
-        with self._lock, as_service():
-            with self._exclude_other_nodes(wait):
-                tx = Transaction(self.state, self.clock(), by or claimed, self._new_confidence, who)
-                try:
-                    with acting_as(who, claimed):
-                        yield tx
-                    tx.sign()
-                    self._commit(tx, action)
-                except BaseException:
-                    tx.roll_back()
-                    raise
-            self._notify(tx.ops)
-            for callback in tx.on_commit:
-                callback()
-            for watcher in self.commit_watchers:
-                watcher(action, tx)
 
-    def history(self, node_id: str | None = None) -> Iterable[HistoryEntry]:
-        """Returns the records that the caller may see: all of them, or those that mention one id."""
-        entries = self.journal.mentioning(node_id) if node_id else self.journal.history()
-        return visible_history(visible(self.state), entries)
+        def begin() -> Transaction:
+            return Transaction(self.state, self.clock(), by or claimed, self._new_confidence, who)
+
+        # Only the block itself runs with the caller's rights. Catching up and the listeners deal with every project.
+        with as_service(), self._writing(action, begin, wait) as tx:
+            with acting_as(who, claimed):
+                yield tx
+            tx.sign()
+
+    def history(self, node_id: str | None = None, until: JournalPosition | None = None) -> Iterable[HistoryEntry]:
+        """Returns the records that the caller may see: all of them, or those that mention one id.
+
+        `until` is the position of a snapshot, whose history is then returned.
+        """
+        return visible_history(visible(self.state), self._history(node_id, (until or self.position).seq))
+
+    def records_since(self, position: tuple[str, int]) -> Iterator[Record] | None:
+        """Returns the unfiltered records after a position, or None if that is another store's or lies ahead.
+
+        It reads nothing before them. Records from before a `forget` come without the forgotten text.
+        """
+        store_id, last = self.position
+        if position[0] != store_id or not 0 <= position[1] <= last:
+            return None
+        return self._records(position[1], last) if position[1] < last else iter(())
 
     def subscribe(self, listener: Listener) -> None:
         """Has `listener` called, under the lock, with the operations of each durable write by any node."""
@@ -128,23 +141,74 @@ class Store:
         """Tells whether this is the one node that does the background work of a shared store."""
         return True
 
+    def scrub(self, *, wait: bool = True) -> bool:
+        """Clears a data folder's tables of what has been erased. Returns False if that must be tried again."""
+        if self.tables.is_unscrubbed:
+            with suppress(StoreBusy), self._locks.turn(long=True, wait=wait):
+                self.tables.scrub()
+        return not self.tables.is_unscrubbed
+
+    def is_journal_sound(self) -> bool:
+        """Reads a data folder's whole journal, and tells whether it is as it was written. Writes go on meanwhile."""
+        if self._file.holds(self._file.bookmark, thoroughly=True):
+            return True
+        with self._locks.turn(long=True):  # a `forget` may have been rewriting it
+            return self._file.holds(self._file.bookmark, thoroughly=True)
+
     def close(self) -> None:
-        """Closes the graph and the journal."""
-        with self._lock:
+        """Closes the graph, the tables and the journal."""
+        with self._locks.turn(), self._lock, closing(self.journal), closing(self.tables):
             self.graph.close(self.position)
-            self.journal.close()
 
-    def _exclude_other_nodes(self, wait: bool = True) -> AbstractContextManager[object]:
-        return nullcontext()
+    @contextmanager
+    def _writing(self, action: str, begin: Callable[[], Transaction], wait: bool) -> Iterator[Transaction]:
+        """Yields a new transaction, and commits it."""
+        self._repair_if_damaged()
+        tables, long = self.tables, action in LONG_ACTIONS
+        with self._locks.turn(long=long, wait=wait):
+            with nullcontext() if long and tables.is_isolated else self._lock:
+                tables.begin()
+                try:
+                    yield (tx := begin())
+                    tables.check()
+                    self._append(tx, action)
+                except BaseException:
+                    tables.roll_back()
+                    raise
+                tables.prepare(tx)
+                with self._lock:
+                    self._seq = self._file.seq
+                    tables.commit(tx)
+                    self._announce(tx, action)
+            tables.tidy()
 
-    def _commit(self, tx: Transaction, action: str) -> None:
+    def _append(self, tx: Transaction, action: str) -> None:
         record = action, tx.author, tx.at, tx.ops, tx.past
         if tx.erased:
             self.journal.rewrite(tx.erased, lambda op: blank_op(op, tx.erased), *record)
         elif tx.ops:
             self.journal.append(*record)
 
+    def _announce(self, tx: Transaction, action: str) -> None:
+        self._notify(tx.ops)
+        for callback in tx.on_commit:
+            callback()
+        for watcher in self.commit_watchers:
+            watcher(action, tx)
+
     def _notify(self, ops: list[Op]) -> None:
         self.graph.queue(ops)
         for listener in self._listeners:
             listener(ops)
+
+    def _history(self, node_id: str | None, last: int) -> Iterable[HistoryEntry]:
+        return self.tables.mentioning(node_id, last) if node_id else self._file.history(last)
+
+    def _records(self, after: int, last: int) -> Iterator[Record]:
+        return self._file.records(after, last, self.tables.start_of(after + 1))
+
+    def _repair_if_damaged(self) -> None:
+        if self.tables.is_damaged and not self._locks.has_turn:
+            with self._locks.turn(long=True), self._lock:
+                if self.tables.is_damaged:
+                    self.tables.repair()

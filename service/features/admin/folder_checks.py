@@ -23,7 +23,7 @@ _MIN_FREE_BYTES = 32 * 2**20
 _COMFORTABLE_FREE_BYTES = 500 * 2**20
 _OWN_FILES = ("journal.*", "service.*", "notes.db*", "launch.lock", "config.toml")
 _OWN_FOLDERS = (
-    *("kuzu", "lance", "notes", "other-notes", "aside"),
+    *("kuzu", "lance", "sqlite", "notes", "other-notes", "aside"),
     *("activity", "hooks", "outbox", "runs", "privacy", FORGETTING),
 )
 _CHECKED_FOLDERS = ("sessions", "sync", "tokens")

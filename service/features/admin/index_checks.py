@@ -11,7 +11,7 @@ from treering.embeddings.hybrid_index import HybridIndex
 from treering.embeddings.vectors.table import VectorTable
 from treering.graph.backend import Graph
 from treering.graph.model import Relation
-from treering.graph.state import State
+from treering.graph.state import IndexedState
 from treering.service.features.admin.findings import ok, problem, repaired
 from treering.service.schemas.doctor import RUN_DOCTOR, Diagnosis, Mode, Subject
 from treering.service.store.search_index import SearchIndex
@@ -21,7 +21,7 @@ _ENCODED_AT_ONCE = 32
 _REBUILT = (", and was rebuilt from the journal", " and is being rebuilt", ", so the vector index is being rebuilt")
 
 
-def graph_fault(graph: Graph, state: State) -> str:
+def graph_fault(graph: Graph, state: IndexedState) -> str:
     """Says how the graph's edges differ from the journal's, or returns "" if they agree."""
     differing = sum(len(graph.pairs(relation) ^ set(state.pairs(relation))) for relation in get_args(Relation))
     for relation in ("depends_on", "part_of"):
@@ -30,7 +30,7 @@ def graph_fault(graph: Graph, state: State) -> str:
     return f"The graph differed from the journal in {differing:,} of its edges." if differing else ""
 
 
-def graph_finding(fault: str, state: State, mode: Mode) -> Diagnosis:
+def graph_finding(fault: str, state: IndexedState, mode: Mode) -> Diagnosis:
     """Returns the finding for the graph, which the caller has rebuilt if there was a fault and `mode` allows it."""
     edges = sum(1 for relation in get_args(Relation) for _ in state.pairs(relation))
     return _finding("graph", fault, mode, f"It has the journal's edges ({edges:,}).")
@@ -39,7 +39,7 @@ def graph_finding(fault: str, state: State, mode: Mode) -> Diagnosis:
 def check_vectors(
     vectors: VectorTable,
     encoder: Encoder,
-    state: State,
+    state: IndexedState,
     mode: Mode,
     progress: Progress = lambda text: None,
     serving: tuple[Callable[[], AbstractContextManager[object]], HybridIndex] | None = None,

@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from treering.graph.erasure import erase
 from treering.graph.model import Event, Memory, Relation, now
-from treering.graph.state import State
+from treering.graph.state import IndexedState
 from treering.graph.transaction import Transaction
 
 _BETWEEN_EVENTS: tuple[Relation, ...] = ("depends_on", "part_of")
@@ -24,7 +24,7 @@ class Violation(NamedTuple):
         return f"{self.fault}, so {self.remedy}."
 
 
-def find_violations(state: State) -> list[Violation]:
+def find_violations(state: IndexedState) -> list[Violation]:
     """Returns what `repair` would do. It repairs the state and rolls that back, so nobody else may be reading it."""
     tx = Transaction(state, now(), None, 0)
     try:
@@ -38,7 +38,7 @@ def repair(tx: Transaction) -> list[Violation]:
     return [*_dangling_edges(tx), *_blank_nodes(tx), *_missing_references(tx), *_second_parents(tx), *_cycles(tx)]
 
 
-def has_valid_ends(state: State, relation: Relation, source: str, target: str) -> bool:
+def has_valid_ends(state: IndexedState, relation: Relation, source: str, target: str) -> bool:
     """Tells whether both ends of an edge exist, and are of the kinds that its relation joins."""
     sources = state.events if relation in _BETWEEN_EVENTS else state.memories
     targets = state.events if relation in (*_BETWEEN_EVENTS, "about") else state.memories
@@ -50,7 +50,7 @@ def edge_name(relation: str, source: str, target: str) -> str:
     return f"{source} {relation.replace('_', ' ')} {target}"
 
 
-def _nodes(state: State) -> list[Event | Memory]:
+def _nodes(state: IndexedState) -> list[Event | Memory]:
     return [*state.events_in(None), *state.memories_in(None)]
 
 
@@ -99,7 +99,7 @@ def _cycles(tx: Transaction) -> Iterator[Violation]:
             yield Violation(f"There is a cycle, {' → '.join(cycle)}", remedy)
 
 
-def _find_cycle(state: State, relation: Relation) -> list[str]:
+def _find_cycle(state: IndexedState, relation: Relation) -> list[str]:
     order: TopologicalSorter[str] = TopologicalSorter()
     for source, target in state.pairs(relation):
         order.add(target, source)

@@ -17,7 +17,7 @@ from treering.errors import StorageError
 from treering.graph.embedded.high_water_mark import JournalPosition
 from treering.graph.embedded.kuzu_graph import KuzuGraph
 from treering.graph.model import Edge, Event, Memory, Project, Relation
-from treering.graph.state import State
+from treering.graph.state import IndexedState, State
 from treering.graph.transaction import Transaction
 from treering.service.base.home import Home
 from treering.service.features.admin.journal_scan import graph_position
@@ -89,7 +89,7 @@ class DamagedLine(NamedTuple):
         return cls(description, texts, _SUPERSESSION.findall(text), withdrawn)
 
 
-def edges_of(state: State) -> Edges:
+def edges_of(state: IndexedState) -> Edges:
     """Returns every edge as (relation, source, target)."""
     return {(relation, *pair) for relation in get_args(Relation) for pair in state.pairs(relation)}
 
@@ -109,7 +109,7 @@ def graph_edges(home: Home, least: JournalPosition) -> Edges | None:
     return None
 
 
-def _edge(state: State, relation: Relation, source: str, target: str) -> Edge:
+def _edge(state: IndexedState, relation: Relation, source: str, target: str) -> Edge:
     edge = state.supersession(target) if relation == "supersedes" else None
     return edge if edge and edge.source == source else Edge(relation, source, target)
 

@@ -65,6 +65,7 @@ def replace_store(home: Home, staged: Home, why: str, folders: Iterable[str]) ->
         (_link_or_copy if path == home.journal and path.is_file() else shutil.move)(path, kept / path.name)
     if staged.journal.exists():
         remove(home.kuzu)
+        remove(home.sqlite)
         remove(mark_path(home.journal))
     for path in sorted(staged.path.iterdir(), key=lambda path: path == staged.journal):
         path.replace(home.path / path.name)

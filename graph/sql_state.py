@@ -163,7 +163,14 @@ class SqlState(IndexedState):
         return self._cached(("in", target), _by_relation, query, target).get(relation, ())
 
     def pairs(self, relation: Relation) -> Iterator[tuple[str, str]]:
-        return iter(self._run("SELECT source, target FROM edges WHERE relation = ? ORDER BY n", relation))
+        return (row[1:] for row in self._scan("source, target FROM edges WHERE relation = ?", relation))
+
+    def _scan(self, query: str, *values: object) -> Iterator[Any]:
+        """Yields the number and the columns of many rows, which are fetched a batch at a time."""
+        last = 0
+        while rows := self._run(f"SELECT n, {query} AND n > ? ORDER BY n LIMIT {_ROWS_AT_ONCE}", *values, last):
+            yield from rows
+            last = rows[-1][0]
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         session = self._session()
@@ -273,7 +280,7 @@ class _Table(Mapping[str, T]):
         return found
 
     def __iter__(self) -> Iterator[str]:
-        return (key for (key,) in self._state._run("SELECT id FROM nodes WHERE kind = ? ORDER BY n", self._kind))
+        return (key for _, key in self._state._scan("id FROM nodes WHERE kind = ?", self._kind))
 
     def __len__(self) -> int:
         return int(self._state._run("SELECT count(*) FROM nodes WHERE kind = ?", self._kind)[0][0])
@@ -287,11 +294,8 @@ class _Table(Mapping[str, T]):
 
     def scan(self) -> Iterator[Any]:
         """Yields every node, a batch at a time and without filling the cache."""
-        session, last = self._state._session(), 0
-        query = "SELECT n, kind, id, body, crc FROM nodes WHERE n > ? AND kind = ? ORDER BY n LIMIT ?"
-        while rows := self._state._run(query, last, self._kind, _ROWS_AT_ONCE):
-            yield from (_decoded(session, row, False)[0] for row in rows)
-            last = rows[-1][0]
+        rows = self._state._scan("kind, id, body, crc FROM nodes WHERE kind = ?", self._kind)
+        return (_decoded(self._state._session(), row, False)[0] for row in rows)
 
 
 class _Nodes(ValuesView[T]):

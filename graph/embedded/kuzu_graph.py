@@ -3,6 +3,8 @@
 Changes queue up and reach Kùzu before the next walk that needs them, or in the background, so that a write waits for
 one fsync only. Kùzu can accept a damaged log in silence, so a graph is trusted only if it was closed cleanly and its
 checksum still holds. Otherwise it is built again. Once its file cannot be written, it lives in memory until the stop.
+
+A large graph is checked or built in the background. Until then, and while Kùzu is busy, the state answers the walks.
 """
 
 from __future__ import annotations
@@ -15,11 +17,13 @@ import logging
 import shutil
 import threading
 import zlib
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import kuzu
 
@@ -28,9 +32,13 @@ from treering.graph.backend import Graph, Walk
 from treering.graph.embedded.zeroed_memory import zeroed_memory
 from treering.graph.model import Relation
 from treering.graph.records import Op
-from treering.graph.state import IndexedState
+from treering.graph.state import IndexedState, InMemoryWalks
 
 log = logging.getLogger("treering")
+
+T = TypeVar("T")
+# Yields a snapshot. The function that it is given is called when exactly the snapshot's writes have been queued.
+Freeze = Callable[[Callable[[], None]], AbstractContextManager[IndexedState]]
 
 _SCHEMA_VERSION = 2
 _ENDS: dict[Relation, tuple[str, str]] = {
@@ -48,6 +56,10 @@ _DEPTH = 30_000
 # From this many rows COPY beats single statements.
 _BULK_ROWS = 100
 _MAX_CACHED_WALKS = 4096
+# A start waits for the graph of a store with up to this many nodes, and a walk for this many queued rows.
+_AWAITED_ROWS = 2_000
+_ENGINE_WAIT_SECONDS = 0.005
+_ROWS_AT_ONCE = 100_000
 
 # SHORTEST visits each node once. A plain `*` would list every path, which is exponential on stacked diamonds.
 _PLAN_PATH = f"[p:depends_on|part_of* SHORTEST 1..{_DEPTH}]"
@@ -67,11 +79,23 @@ class _Changes:
     memories: list[str] = field(default_factory=list)
     edges: dict[tuple[Relation, str, str], bool] = field(default_factory=dict)  # True to add, False to remove
 
+    def __len__(self) -> int:
+        return len(self.events) + len(self.statuses) + len(self.memories) + len(self.edges)
+
+
+class _Closing(Exception):
+    """The graph is being closed, so a build in the background stops."""
+
 
 class KuzuGraph(Graph):
-    """The graph of a data folder. All methods but `flush` read the state, so they are called under its lock."""
+    """The graph of a data folder. All methods but `flush` read the state, so no commit may run meanwhile."""
 
-    def __init__(self, folder: Path, state: IndexedState) -> None:
+    def __init__(self, folder: Path, state: IndexedState, freeze: Freeze | None = None) -> None:
+        self._freeze = freeze
+        self._unopened: tuple[str, int] | None = None  # the position at the start, while the opening is put off
+        self._opener: threading.Thread | None = None
+        self._closing = False
+        self._state_walks = InMemoryWalks(state)
         self._folder = folder
         self._file = folder / "graph.kuzu"
         self._clean_stop_file = folder / "applied.json"
@@ -87,16 +111,46 @@ class KuzuGraph(Graph):
         self._statements: dict[str, kuzu.PreparedStatement] = {}
 
     def open(self, position: tuple[str, int]) -> list[str]:
-        fault = self._fault(position)
-        if fault is None:
-            try:
-                self._clean_stop_file.unlink()
-                self._connect()
-                return []
-            except RuntimeError:
-                fault = "was damaged"
+        sizes = [self._state.size("events"), self._state.size("memories")]
+        sizes += [self._state.size("commits", project) for project in self._state.project_names()]
+        if self._freeze and sum(sizes) > _AWAITED_ROWS:
+            self._unopened, fault = position, self._fault(position, thoroughly=False)
+            return [f"The graph {fault}, and is being rebuilt from the journal."] if fault else []
+        if (fault := self._reopen(position)) is None:
+            return []
         self.rebuild()
         return [f"The graph {fault}, and was rebuilt from the journal."] if position[1] else []
+
+    def _reopen(self, position: tuple[str, int]) -> str | None:
+        """Connects to the graph on disk, or says why that cannot be trusted."""
+        if fault := self._fault(position):
+            return fault
+        try:
+            self._clean_stop_file.unlink()
+            self._connect()
+        except (RuntimeError, OSError):
+            return "was damaged"
+        self._unopened = None
+        return None
+
+    def _open_in_background(self, freeze: Freeze) -> None:
+        """The store's lock comes before the engine's, so the snapshot is taken without that."""
+
+        def drop_queue() -> None:
+            if self._unopened:
+                self._take_queue()
+
+        try:
+            with self._engine_lock:
+                if self._closing or not self._unopened or not (fault := self._reopen(self._unopened)):
+                    return
+            with freeze(drop_queue) as state, self._engine_lock:
+                if self._unopened and not self._closing:
+                    self._build(state)
+                    log.info("The graph %s, and was rebuilt from the journal.", fault)
+        except (StorageError, _Closing) as error:
+            if not self._closing:
+                log.warning("The graph could not be built, so the table of records answers the walks: %s", error)
 
     def queue(self, ops: Iterable[Op]) -> None:
         with self._queue_lock:
@@ -118,10 +172,15 @@ class KuzuGraph(Graph):
                     self._stale = True
 
     def flush(self) -> None:
+        if self._unopened:
+            if self._freeze and not self._opener:
+                self._opener = threading.Thread(None, self._open_in_background, "treering-graph", [self._freeze])
+                self._opener.daemon = True
+                self._opener.start()
+            return
         with self._engine_lock:
-            with self._queue_lock:
-                changes, self._queue, self._stale = self._queue, _Changes(), False
-            if self._connection is None or changes == _Changes():
+            changes = self._take_queue()
+            if self._connection is None or not changes:
                 return
             try:
                 self._write(changes)
@@ -129,33 +188,46 @@ class KuzuGraph(Graph):
                 log.warning("The graph could not be written (%s); it will be rebuilt from the journal.", error)
                 self._fall_back_to_memory()
 
+    def _take_queue(self) -> _Changes:
+        with self._queue_lock:
+            changes, self._queue, self._stale = self._queue, _Changes(), False
+        return changes
+
     def upstream(self, event_id: str) -> Walk:
-        return self._walk(_UPSTREAM, event_id) if self._has_edges(event_id, "depends_on", "part_of") else {}
+        follows = self._has_edges(event_id, "depends_on", "part_of")
+        return self._walk(_UPSTREAM, event_id, self._state_walks.upstream) if follows else {}
 
     def downstream(self, event_id: str) -> Walk:
         followed = self._state.sources("depends_on", event_id) or self._state.sources("part_of", event_id)
-        return self._walk(_DOWNSTREAM, event_id) if followed else {}
+        return self._walk(_DOWNSTREAM, event_id, self._state_walks.downstream) if followed else {}
 
     def older(self, memory_id: str) -> Walk:
         replaced = self._state.targets("supersedes", memory_id)
         if any(self._has_edges(old, "supersedes") for old in replaced):
-            return self._walk(_OLDER, memory_id)
+            return self._walk(_OLDER, memory_id, self._state_walks.older)
         return dict.fromkeys(sorted(replaced), 1)
 
     def newer(self, memory_id: str) -> Walk:
-        return self._walk(_NEWER, memory_id) if self._state.supersession(memory_id) else {}
+        return self._walk(_NEWER, memory_id, self._state_walks.newer) if self._state.supersession(memory_id) else {}
 
     def open_edges(self, relation: Relation) -> list[tuple[str, str]]:
         unfinished = "a.status IN ['todo', 'doing'] AND b.status IN ['todo', 'doing']"
-        rows = self._read(f"MATCH (a:Event)-[:{relation}]->(b:Event) WHERE {unfinished} RETURN a.id, b.id")
-        return [(a, b) for a, b in rows]
+        rows = self._read_if_free(f"MATCH (a:Event)-[:{relation}]->(b:Event) WHERE {unfinished} RETURN a.id, b.id")
+        return self._state_walks.open_edges(relation) if rows is None else [(a, b) for a, b in rows]
 
     def pairs(self, relation: Relation) -> set[tuple[str, str]]:
+        with self._engine_lock:
+            if self._unopened and self._reopen(self._unopened):
+                self.rebuild()
         self.flush()
         return {(a, b) for a, b in self._read(f"MATCH (a)-[:{relation}]->(b) RETURN a.id, b.id")}
 
     def close(self, position: tuple[str, int]) -> None:
+        self._closing = True
         with self._engine_lock:
+            if self._unopened and (position == self._unopened or self._reopen(self._unopened)):
+                self._disconnect()
+                return
             self.flush()
             if self._connection is not None:
                 self._disconnect()
@@ -166,12 +238,24 @@ class KuzuGraph(Graph):
     def _has_edges(self, node_id: str, *relations: Relation) -> bool:
         return any(self._state.targets(relation, node_id) for relation in relations)
 
-    def _walk(self, query: str, start: str) -> Walk:
+    def _walk(self, query: str, start: str, otherwise: Callable[[str], Walk]) -> Walk:
         if (walk := self._walks.get((query, start))) is None:
             if len(self._walks) >= _MAX_CACHED_WALKS:
                 self._walks.clear()
-            walk = self._walks[query, start] = dict(sorted(self._read(query, start), key=lambda row: (row[1], row[0])))
+            rows = self._read_if_free(query, start)
+            walk = otherwise(start) if rows is None else dict(sorted(rows, key=lambda row: (row[1], row[0])))
+            self._walks[query, start] = walk
         return walk
+
+    def _read_if_free(self, query: str, *values: str) -> list[list[Any]] | None:
+        """Returns None rather than wait for a build, or for the rows of a large write."""
+        behind = self._unopened or (self._stale and len(self._queue) > _AWAITED_ROWS)
+        if behind or not self._engine_lock.acquire(timeout=_ENGINE_WAIT_SECONDS):
+            return None
+        try:
+            return self._read(query, *values)
+        finally:
+            self._engine_lock.release()
 
     def _read(self, query: str, *values: str) -> list[list[Any]]:
         with self._engine_lock:
@@ -232,28 +316,30 @@ class KuzuGraph(Graph):
         self._run(f"COPY {table} FROM '{pattern}' (header=false, auto_detect=false)")
         path.unlink()
 
-    @zeroed_memory()
     def rebuild(self) -> None:
-        with self._engine_lock, self._queue_lock:
-            self._disconnect()
-            self._queue, self._stale = _Changes(), False
-            everything = _Changes(
-                events={event.id: event.status for event in self._state.events.values()},
-                memories=list(self._state.memories),
-                edges={(relation, *pair): True for relation in _ENDS for pair in self._state.pairs(relation)},
-            )
-            for last_try in (True,) if self._in_memory else (False, True):
-                try:
-                    self._create(everything)
-                    return
-                except (RuntimeError, OSError) as error:
-                    self._fall_back_to_memory()
-                    if last_try:
-                        raise StorageError(
-                            f"The graph cannot be built: {error}.", "Check the free disk space and memory."
-                        ) from error
+        with self._engine_lock:
+            self._take_queue()
+            self._build(self._state)
 
-    def _create(self, everything: _Changes) -> None:
+    @zeroed_memory()
+    def _build(self, state: IndexedState) -> None:
+        self._disconnect()
+        for last_try in (True,) if self._in_memory else (False, True):
+            try:
+                self._create(state)
+                self._unopened = None
+                return
+            except (RuntimeError, OSError) as error:
+                self._fall_back_to_memory()
+                if last_try:
+                    raise StorageError(
+                        f"The graph cannot be built: {error}.", "Check the free disk space and memory."
+                    ) from error
+            except BaseException:
+                self._disconnect()  # half a graph must neither answer nor be marked as closed cleanly
+                raise
+
+    def _create(self, state: IndexedState) -> None:
         if self._folder.is_file():
             self._folder.unlink()
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -264,7 +350,20 @@ class KuzuGraph(Graph):
         self._run("CREATE NODE TABLE Memory(id STRING PRIMARY KEY)")
         for relation, (source, target) in _ENDS.items():
             self._run(f"CREATE REL TABLE {relation}(FROM {source} TO {target})")
-        self._write(everything)
+        for events in self._batches(state.events.values()):
+            self._write(_Changes(events={event.id: event.status for event in events}))
+        for memory_ids in self._batches(state.memories):
+            self._write(_Changes(memories=memory_ids))
+        for relation in _ENDS:
+            for pairs in self._batches(state.pairs(relation)):
+                self._write(_Changes(edges={(relation, *pair): True for pair in pairs}))
+
+    def _batches(self, rows: Iterable[T]) -> Iterator[list[T]]:
+        rest = iter(rows)
+        while batch := list(islice(rest, _ROWS_AT_ONCE)):
+            if self._closing:
+                raise _Closing
+            yield batch
 
     def _fall_back_to_memory(self) -> None:
         """Gives up the file and leaks its handles: closing after a failed write makes Kùzu abort the process."""
@@ -291,7 +390,7 @@ class KuzuGraph(Graph):
                 handle.close()
         self._connection = self._database = None
 
-    def _fault(self, position: tuple[str, int]) -> str | None:
+    def _fault(self, position: tuple[str, int], *, thoroughly: bool = True) -> str | None:
         """Says why the graph on disk cannot be trusted at this journal position, or returns None if it can."""
         if not self._file.is_file():
             return "was missing"
@@ -299,18 +398,25 @@ class KuzuGraph(Graph):
             return "was not closed cleanly"
         try:
             recorded = json.loads(self._clean_stop_file.read_bytes())
-            expected = self._fingerprint(position)
+            expected = self._fingerprint(position, None if thoroughly else recorded["files"])
             if recorded["files"] != expected["files"]:
                 return "was damaged"
             return None if recorded == expected else "did not match the journal"
         except (OSError, ValueError, KeyError, TypeError):
             return "was damaged"
 
-    def _fingerprint(self, position: tuple[str, int]) -> dict[str, object]:
-        files = {
-            path.name: zlib.crc32(path.read_bytes()) for path in self._folder.iterdir() if path != self._clean_stop_file
-        }
+    def _fingerprint(self, position: tuple[str, int], files: dict[str, int] | None = None) -> dict[str, object]:
+        if files is None:
+            files = {path.name: _checksum(path) for path in self._folder.iterdir() if path != self._clean_stop_file}
         return {"schema": _SCHEMA_VERSION, "store": position[0], "seq": position[1], "files": files}
+
+
+def _checksum(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        for block in iter(partial(file.read, 2**20), b""):
+            crc = zlib.crc32(block, crc)
+    return crc
 
 
 def _create_edge_statement(relation: Relation) -> str:

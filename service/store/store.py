@@ -53,7 +53,7 @@ class Store:
             self.tables = opened.enter_context(closing(RecordTables(journal.parent / "sqlite", self._file)))
             self.tables.open()
             self.state, self._seq = self.tables.state, self._file.seq
-            self.graph = self.state.walks = KuzuGraph(kuzu, self.tables.committed)
+            self.graph = self.state.walks = KuzuGraph(kuzu, self.tables.committed, self._freeze)
             self.notices = self._file.notices + self.graph.open(self.position) + self.tables.notices
             opened.pop_all()
 
@@ -181,6 +181,15 @@ class Store:
                     tables.commit(tx)
                     self._announce(tx, action)
             tables.tidy()
+
+    @contextmanager
+    def _freeze(self, then: Callable[[], None]) -> Iterator[IndexedState]:
+        """Yields a snapshot, and calls `then` before any later commit."""
+        with ExitStack() as stack:
+            with self._lock:
+                state, _ = stack.enter_context(self.whole_snapshot())
+                then()
+            yield state
 
     def _append(self, tx: Transaction, action: str) -> None:
         record = action, tx.author, tx.at, tx.ops, tx.past

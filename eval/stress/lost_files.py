@@ -27,7 +27,7 @@ def run(folder: Path, options: StressOptions) -> Findings:
     others = list({"events" if name.parent.name == "events" else name: name for name in names}.values())
     cases = [(name, damage) for name in others for damage in _DAMAGES]
     if options.quick:
-        cases = [(Path("kuzu/graph.kuzu"), "cut in half")]
+        cases = [(Path(name), "cut in half") for name in ("kuzu/graph.kuzu", "sqlite/records.db")]
     losses, reported = [], 0
     for name, damage in cases:
         store = copy_sample(folder, options.seed)

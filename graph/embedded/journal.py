@@ -128,7 +128,8 @@ class FileJournal(Journal):
             self._write(b"\n")
         if self._mark and self._mark.seq and self._mark.store_id != self.store_id:
             self.notices.append(f"The journal was replaced by another store's; the last had {self._mark.seq} records.")
-        write_mark(self.path, JournalPosition(self.store_id, self.seq))
+        self._mark = JournalPosition(self.store_id, self.seq)
+        write_mark(self.path, self._mark)
 
     def append(
         self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[HistoryEntry] = ()

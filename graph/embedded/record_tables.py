@@ -25,6 +25,7 @@ from treering.graph.transaction import Transaction
 
 log = logging.getLogger("treering")
 
+FILE_NAME = "records.db"
 _TABLES = (
     *sql_state.TABLES,
     "CREATE TABLE lines (seq INTEGER PRIMARY KEY, start INTEGER NOT NULL)",
@@ -34,6 +35,7 @@ _TABLES = (
     "INSERT INTO applied VALUES ('', 0, 0, 0, 0, 0, 0)",
     f"PRAGMA user_version = {sql_state.VERSION}",
 )
+_MISMATCH = "did not match the journal"
 _SUFFIXES = ("", "-wal", "-shm")
 # Up to this size the file is checked whole at the start. In a larger one, damage is found when it is read.
 _CHECKED_BYTES = 4 * 2**20
@@ -62,7 +64,7 @@ class RecordTables:
     """
 
     def __init__(self, folder: Path, journal: FileJournal) -> None:
-        self.path, self._journal = folder / "records.db", journal
+        self.path, self._journal = folder / FILE_NAME, journal
         self._progress = folder / "progress"  # a client that waits for the start shows this file's text
         self.notices: list[str] = []
         self.is_damaged = False  # a read has found that, and `repair` is due
@@ -101,6 +103,9 @@ class RecordTables:
                 if session is not self._writer:
                     session.database.close()
         if fault:
+            # If it is the journal that is damaged, the start must stop and change nothing.
+            for _ in self._journal.resume() if fault == _MISMATCH else ():
+                pass
             self._build(self._journal.resume)
             if self._journal.seq:
                 self.notices.append(f"The table of records {fault}, and was rebuilt from the journal.")
@@ -242,7 +247,7 @@ class RecordTables:
             elif self.path.stat().st_size > _CHECKED_BYTES or run("PRAGMA integrity_check(1)") == [("ok",)]:
                 if self._journal.holds(_bookmark(session)):
                     return session, ""
-                fault = "did not match the journal"
+                fault = _MISMATCH
         if session:
             session.database.close()
         return None, fault
@@ -346,6 +351,20 @@ class RecordTables:
         with suppress(OSError):
             return [(found.st_dev, found.st_ino) for found in (os.stat(f"{self.path}{end}") for end in _SUFFIXES)]
         return []
+
+
+@contextmanager
+def stored_state(folder: Path, position: tuple[str, int]) -> Iterator[SqlState | None]:
+    """Yields the state in a file that no service has open, or None if it is absent or not at that position."""
+    if not (folder / FILE_NAME).is_file():
+        yield None
+        return
+    with closing(SqliteConnection(folder / FILE_NAME, lambda: None)) as database:
+        if database.run("PRAGMA integrity_check(1)") != [("ok",)]:
+            raise database.damaged("it fails SQLite's own check")
+        session = _Session(database)
+        current = database.run("PRAGMA user_version") == [(sql_state.VERSION,)]
+        yield SqlState(lambda: session) if current and _bookmark(session)[:2] == tuple(position) else None
 
 
 @contextmanager

@@ -148,6 +148,11 @@ class Store:
                 self.tables.scrub()
         return not self.tables.is_unscrubbed
 
+    def rebuild_tables(self) -> None:
+        """Builds a data folder's tables again from its journal. Every other request waits for that."""
+        self.tables.is_damaged = True
+        self._repair_if_damaged()
+
     def is_journal_sound(self) -> bool:
         """Reads a data folder's whole journal, and tells whether it is as it was written. Writes go on meanwhile."""
         if self._file.holds(self._file.bookmark, thoroughly=True):

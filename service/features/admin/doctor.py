@@ -23,7 +23,7 @@ from treering.service.base.address import Address, find_address
 from treering.service.base.config import Config
 from treering.service.base.home import Home, unusable_folder_error
 from treering.service.base.side_files import FolderFiles
-from treering.service.features.admin import folder_checks, index_checks, store_swap, watch_list
+from treering.service.features.admin import folder_checks, index_checks, record_checks, store_swap, watch_list
 from treering.service.features.admin.findings import note, ok, problem, repaired
 from treering.service.features.admin.index_checks import Progress
 from treering.service.features.admin.journal_scan import JournalScan, last_known_position, scan_home
@@ -164,6 +164,8 @@ class _Checkup:
         if scan and scan.store_id:
             with self._checking("graph"):
                 self._check_graph(scan)
+            with self._checking("graph"), self._index_folder(self.home.sqlite) as folder:
+                self.findings += record_checks.check_closed(folder, scan, self.mode)
         if (encoder := self._load_model(config)) and scan and scan.store_id:
             with self._checking("vectors"), self._index_folder(self.home.lance) as folder:
                 vectors = LanceVectors(folder, encoder.signature, encoder.dimensions)

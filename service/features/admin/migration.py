@@ -55,7 +55,7 @@ def to_database(home: Home, url: str | None = None, stop_service: StopService | 
         for path in (home.journal, *torn_fragments(home), *(home.path / name for name in _SERVICE_ONLY)):
             if path.exists():
                 shutil.move(path, kept)
-        for path in home.kuzu, home.lance, mark_path(home.journal):
+        for path in home.kuzu, home.lance, home.sqlite, mark_path(home.journal):
             store_swap.remove(path)
     return MigrationSummary(
         records=records, source=str(home.path), target=target.backend, aside=str(kept), warnings=warnings

@@ -32,7 +32,7 @@ _TIME_AND_ACTION = re.compile(r'"at":"([\dT:.-]{19})[^"]{0,20}","action":"([^"]{
 
 
 class StateDump(BaseModel):
-    """Everything that a running service holds in memory, which damage to the journal's file does not reach."""
+    """Everything that a running service holds, which damage to the journal's file does not reach."""
 
     position: JournalPosition
     projects: list[Project]
@@ -43,10 +43,9 @@ class StateDump(BaseModel):
     @classmethod
     def of(cls, store: Store) -> StateDump:
         """Returns the present contents of an open store."""
-        with store.read():
-            state = store.state
+        with store.whole_snapshot() as (state, position):
             return cls(
-                position=store.position,
+                position=position,
                 projects=list(state.projects.values()),
                 events=list(state.events.values()),
                 memories=list(state.memories.values()),

@@ -9,7 +9,7 @@ from treering.graph.embedded.high_water_mark import JournalPosition
 from treering.graph.side_files import SideFiles
 from treering.service.base.config import Config
 from treering.service.base.home import Home
-from treering.service.features.admin import folder_checks, index_checks, invariants
+from treering.service.features.admin import folder_checks, index_checks, invariants, record_checks
 from treering.service.features.admin.findings import note, ok, problem, repaired
 from treering.service.features.admin.journal_scan import JournalScan, is_whole, scan_home, torn_fragments
 from treering.service.features.admin.recovery_sources import StateDump
@@ -20,7 +20,7 @@ from treering.service.store.search_index import SearchIndex
 from treering.service.store.store import Store
 
 _SALVAGE = "`treering doctor --fix` keeps the damaged journal aside, saves every other record and says what is lost."
-_RECOVER = "Run `treering doctor --fix` before you stop the service: it still holds everything in memory."
+_RECOVER = "Run `treering doctor --fix` before you stop the service: it still holds everything."
 _RESTORE = "Restore a backup into an empty database."
 
 
@@ -48,6 +48,7 @@ class StoreChecks:
             if not scan.faults:
                 findings.append(self._check_invariants(scan, mode))
                 if findings[-1].status != "problem":
+                    findings += [] if store.shared else record_checks.check_open(store, scan, mode)
                     findings += [self._check_graph(mode), *self._check_vectors(scan, mode)]
             findings.append(folder_checks.check_side_files(self.home, self.files, mode))
         recoverable = damaged and scan.faults and mode == "fix" and not store.shared

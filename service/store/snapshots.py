@@ -9,12 +9,15 @@ from datetime import datetime
 
 from treering.graph import reach
 from treering.graph.access_filter import visible
+from treering.graph.callers import as_service
 from treering.graph.point_in_time import state_at
 from treering.graph.reader import Reader
 from treering.service.store.history_index import HistoryIndex
 from treering.service.store.link_index import LinkIndex
 from treering.service.store.search_index import SearchIndex
 from treering.service.store.store import Store
+
+_HIDES = frozenset({"forgotten", *reach.FIELDS})
 
 
 @dataclass(frozen=True)
@@ -35,29 +38,56 @@ class Snapshots:
     index: SearchIndex
     links: LinkIndex
     history: HistoryIndex
-    past: Reader | None = None
+    past: Reader | _Past | None = None  # a reader comes with indexes of its own
 
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
         """Yields a snapshot of what the present caller may see."""
-        with self.store.read() as reader:
-            yield Snapshot(visible(self.past) if self.past else reader, self.index, self.links, self.history)
+        while True:
+            with self.store.read() as reader:
+                if not isinstance(past := self.past, _Past):
+                    yield Snapshot(visible(past) if past else reader, self.index, self.links, self.history)
+                    return
+                if past.still_holds():
+                    index = self.index.only(past.node_ids)
+                    yield Snapshot(visible(past.state), index, past.links, past.history)
+                    return
+            past.build()
 
     @contextmanager
     def as_of(self, moment: datetime | None) -> Iterator[Snapshots]:
-        """Yields the source for an earlier time, or this one for None.
+        """Yields the source for an earlier time, or this one for None. The past is searched with today's index."""
+        yield self if moment is None else replace(self, past=_Past(self, moment))
 
-        The past is replayed from the journal and searched with today's index, so other requests wait for the block.
-        """
-        if moment is None:
-            yield self
-            return
-        with self.store.read():
-            past = state_at(self.store.journal.history(), moment)
-            # What is personal or limited now is so in its past too.
-            for then in list(past.memories.values()):
-                if (now := self.store.state.find_memory(then.id)) and reach.reach_of(now) != reach.reach_of(then):
+
+class _Past:
+    """An earlier state with its own indexes. It is replayed from the journal while other requests go on."""
+
+    def __init__(self, present: Snapshots, moment: datetime) -> None:
+        self._present, self._moment = present, moment
+        self.build()
+
+    def build(self) -> None:
+        """Replays the journal. What is personal or limited now is so in its past too."""
+        store = self._present.store
+        with store.read():
+            self._position = store.position
+        with as_service():
+            self.state = past = state_at(store.history(until=self._position), self._moment)
+        with store.whole_snapshot() as (present, _):
+            for now in present.memories.values():
+                if (then := past.find_memory(now.id)) and reach.reach_of(now) != reach.reach_of(then):
                     limits = {name: getattr(now, name) for name in reach.FIELDS}
                     past.apply({"op": "put", "type": "memory", "id": then.id, "set": limits})
-            index = self.index.only(filter(past.node, past.node_ids()))
-            yield replace(self, index=index, links=LinkIndex(past), history=self.history.for_past(past), past=past)
+        self.node_ids = list(filter(past.node, past.node_ids()))
+        self.links, self.history = LinkIndex(past), self._present.history.for_past(past)
+
+    def still_holds(self) -> bool:
+        """Tells whether none of its nodes has been forgotten or limited since it was built. Call it in a `read`."""
+        store = self._present.store
+        for record in store.records_since(self._position) or ():
+            for op in record["ops"]:
+                if op["op"] == "put" and not _HIDES.isdisjoint(op["set"]) and self.state.find_node(op["id"]):
+                    return False
+        self._position = store.position
+        return True

@@ -1,5 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from support.api import section
+
+from treering.service.store import snapshots
 
 pytestmark = pytest.mark.both_backends
 
@@ -16,6 +20,22 @@ def test_recall_as_of_gives_the_decision_that_held_then(api):
     assert known(None) == {new, later}
     api.ok("DELETE", f"/memories/{old}")
     assert known("2025-02-01") == set()
+
+
+def test_others_go_on_while_the_past_is_built_and_what_they_forget_is_not_shown(api, monkeypatch):
+    kept, gone = (api.remember(f"We use {name} as the database", created_at="2025-01-10") for name in ("MySQL", "H2"))
+    state_at, waiting = snapshots.state_at, [gone]
+
+    def interrupted(*arguments):
+        past = state_at(*arguments)
+        while waiting:
+            pool.submit(api.ok, "DELETE", f"/memories/{waiting.pop()}").result(30)
+        return past
+
+    monkeypatch.setattr(snapshots, "state_at", interrupted)
+    as_of = api.app.retriever.snapshots.as_of(api.app.store.clock())
+    with ThreadPoolExecutor(1) as pool, as_of as source, source.read() as past:
+        assert past.reader.node(kept) and not past.reader.node(gone)
 
 
 def test_an_imported_task_graph_has_a_past(api):

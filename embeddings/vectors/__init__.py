@@ -1,1 +1,1 @@
-"""Where vectors are kept: LanceDB or pgvector on disk, and a quantised copy in memory."""
+"""Where vectors are kept: a mapped file with a LanceDB index, or pgvector."""

@@ -1,49 +1,63 @@
-"""The LanceDB table of vectors. It is keyed by the hash of a passage and holds no text."""
+"""A data folder's vectors: a mapped file that takes every write, and a LanceDB table with the index over them."""
 
 from __future__ import annotations
 
-import gc
 import json
+import logging
 import os
 import shutil
+import subprocess
+import sys
 import threading
 import time
-import warnings
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import timedelta
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treering.atomic import remove_drafts, replace_file
 from treering.embeddings.encoder import Vectors
-from treering.embeddings.vectors import snapshot
+from treering.embeddings.vectors import lance_table
+from treering.embeddings.vectors.lance_table import CONTENTS_FILE, TABLE, Contents, Index
 from treering.embeddings.vectors.table import Keys, VectorTable
+from treering.embeddings.vectors.vector_file import CODES_FILE, HEADS_FILE, NO_PROJECT, Projects, Rows, VectorFile
 from treering.errors import StorageError
 
-TABLE = "vectors"
+log = logging.getLogger("treering")
+
 INVENTORY_FILE = "inventory.json"
-SNAPSHOT_FILE = "warm.npz"
-BATCH_ROWS = 4096
-MAX_FRAGMENTS = 64
-MAX_DISK_RATIO = 1.5
-EMPTY_TABLE_BYTES = 8192
-# A draft of the inventory that is older than this was left by a killed process.
-_DRAFT_SECONDS = 60
+# Up to this many rows, an exact scan of the file is faster than the index, and needs no LanceDB in the process.
+EXACT_ROWS = 65_536
+# The table is written again once it lacks as many rows as it has, within these bounds, or else a sixteenth.
+FEWEST_NEW_ROWS, MOST_NEW_ROWS = 1024, 16_384
+# After the start, a removal or a failure, more of the kind may follow.
+QUIET_SECONDS = 10.0
+_RETRY_SECONDS = 300.0
+# A stop waits for a table of this size to be written.
+_ROWS_WRITTEN_AT_STOP = 16_384
+_ROWS_CHECKED_AT_ONCE = 16_384
+_NO_TABLE = Contents({})
+_MISPLACED = FileNotFoundError, NotADirectoryError, IsADirectoryError
 
 DAMAGED = "The vector index was damaged and is being rebuilt."
 MODEL_CHANGED = "The embedding model changed, so the vector index is being rebuilt."
 
 
-class LanceVectors(VectorTable):
-    """A vector table in LanceDB, in a folder that belongs to this store alone.
+class _Build(NamedTuple):
+    process: subprocess.Popen[bytes]
+    folder: Path
 
-    Anything in it can be computed again, so a table that is damaged or of another model is discarded, and
-    `notices` says so. LanceDB falls back to an older version when the newest manifest is missing; an inventory
-    of the table's files, written after each change, is what shows such losses.
+
+class LanceVectors(VectorTable):
+    """Keys and vectors, and no text, in a folder that belongs to this store alone.
+
+    The table is a copy of the file's first rows and never changes: another process writes its successor. Searches
+    scan the rows that it lacks, so they are right with any table or none. If one of the two is damaged, it is rebuilt
+    from the other, and `notices` says so. What both have lost, or another model has made, must be embedded again.
     """
 
     def __init__(self, path: Path, signature: str, dimensions: int) -> None:
@@ -51,253 +65,342 @@ class LanceVectors(VectorTable):
         self._path = path
         self._model = f"{signature}/{dimensions}"
         self._dimensions = dimensions
-        self._snapshot: snapshot.VectorSnapshot | None = None
-        self._files: dict[str, int] = {}
-        self._rewrites = 0
-        # The table lock is held for as long as LanceDB works; the memory lock never is, and is taken second.
-        self._table_lock = threading.RLock()
-        self._memory_lock = threading.Lock()
-        self._stored: set[int] = set()
-        self._buffer: dict[int, Vectors] = {}
-        self._open()
+        self._lock = threading.RLock()  # for changes of the table; no search and no `add` takes it
+        self._contents = _NO_TABLE
+        self._index: Index | None = None
+        self._opening: Contents | None = None
+        self._build: _Build | None = None
+        self._quiet_until = time.monotonic() + QUIET_SECONDS
+        self._sizes: tuple[object, dict[int, int]] = None, {}
+        with self._writing():
+            self._open()
+        del self.notices[1:]  # one fault is often found in several ways
+
+    def get(self, keys: Sequence[int] | Keys) -> Vectors:
+        return self._file.get(np.asarray(keys, np.int64))
+
+    def has(self, keys: Sequence[int] | Keys) -> NDArray[np.bool_]:
+        return self._file.find(np.asarray(keys, np.int64)) >= 0
+
+    def nearest(self, vector: Vectors, projects: Collection[str] | None, count: int) -> Keys:
+        numbers = None if projects is None else [NO_PROJECT, *_numbers(list(projects)).tolist()]
+        proposed, covered = self._ask_index(vector, numbers, count)
+        heads = self._file.heads
+        wanted = heads["scale"][covered:] != 0
+        if numbers is not None:
+            wanted &= np.isin(heads["project"][covered:], numbers, kind="sort")
+        best = self._best(vector, np.flatnonzero(wanted) + covered, count)
+        if covered:
+            best = self._best(vector, np.union1d(best, proposed[proposed >= 0]), count)
+        keys: Keys = self._file.heads["key"][best]
+        return keys
 
     def load_approximate(self) -> Iterator[tuple[Keys, Vectors]]:
-        """Reads the snapshot that a clean stop left, which spares importing LanceDB, or else the table."""
-        saved, self._snapshot = self._snapshot, None
-        return saved.batches(BATCH_ROWS) if saved else self.load()
+        """Like `load`, without the check."""
+        for page in self._file.pages(len(self._file)):
+            yield page.keys, page.vectors
 
     def load(self) -> Iterator[tuple[Keys, Vectors]]:
-        """Checks the whole table, and then yields every vector once, in batches."""
-        with self._table_lock:
-            self.flush()
-            self._drop_bad_rows()
-            remaining, offset, rewrites = set(self._stored), 0, self._rewrites
-        while remaining:
-            with self._table_lock:
-                if rewrites != self._rewrites:  # the rows have moved since the last batch
-                    offset, rewrites = 0, self._rewrites
-                try:
-                    keys, vectors = self._page(self._table, offset)
-                except Exception:
-                    self._create(DAMAGED)
-                    return
-            if not len(keys):
-                return
-            offset += len(keys)
-            new = np.array([key in remaining for key in keys.tolist()])
-            remaining.difference_update(keys.tolist())
-            if new.any():
-                yield keys[new], vectors[new]
+        with self._lock, self._writing():
+            self._file.flush()
+            if not self._table_is_intact():
+                self.notices.append(DAMAGED)
+                self._drop_table()
+            if not all((self._path / name).exists() for name in (HEADS_FILE, CODES_FILE)):
+                self.notices.append(DAMAGED)
+                self._start_afresh()
+            self._repair(self._file.spoiled(0, len(self._file)))
+        seen: set[int] = set()
+        for keys, vectors in self.load_approximate():
+            firsts = {key: at for at, key in enumerate(keys.tolist()) if key not in seen}
+            seen.update(firsts)
+            if firsts:
+                yield keys[list(firsts.values())], vectors[list(firsts.values())]
 
-    def add(self, keys: Iterable[int], vectors: Vectors) -> None:
-        keys = [int(key) for key in keys]
-        rows = np.array(vectors, np.float32)
-        if keys and rows.shape != (len(keys), self._dimensions):
-            raise ValueError(f"Expected {len(keys)} vectors of {self._dimensions} dimensions, not {rows.shape}.")
-        with self._memory_lock:
-            for key, row in zip(keys, rows, strict=True):
-                if key not in self._stored:
-                    self._buffer.setdefault(key, row)
+    def add(self, keys: Iterable[int], vectors: Vectors, projects: Sequence[str] | None = None) -> None:
+        wanted, rows = np.fromiter(keys, np.int64), np.asarray(vectors, np.float32)
+        if not len(wanted):
+            return
+        if rows.shape != (len(wanted), self._dimensions):
+            raise ValueError(f"Expected {len(wanted)} vectors of {self._dimensions} dimensions, not {rows.shape}.")
+        numbers = np.full(len(wanted), NO_PROJECT, np.uint32) if projects is None else _numbers(projects)
+        self._file.add(wanted, numbers, rows)
+        with suppress(OSError):  # the next flush reports it
+            self._file.flush()
+
+    def reuse(self, keys: Sequence[int] | Keys, projects: Sequence[str]) -> NDArray[np.bool_]:
+        found = self._file.refile(np.asarray(keys, np.int64), _numbers(projects))
+        with suppress(OSError):
+            self._file.flush()
+        return found
 
     def keys(self) -> set[int]:
-        with self._memory_lock:
-            return self._stored.union(self._buffer)
+        heads = self._file.heads
+        return set(heads["key"][heads["scale"] != 0].tolist())
 
     def flush(self) -> None:
-        with self._table_lock:
-            with self._memory_lock:
-                rows = dict(self._buffer)
-            if not rows:
-                return
-            batch = self._batch(np.fromiter(rows, np.int64), np.stack(list(rows.values())))
-            with self._changing():
-                self._table.add(batch, on_bad_vectors="drop")
-                with self._memory_lock:
-                    self._stored.update(rows)
-                    for key in rows:
-                        del self._buffer[key]
+        with self._writing():
+            self._file.flush()
 
     def maintain(self) -> None:
-        """Flushes, and compacts once fragments and old versions have piled up."""
-        with self._table_lock:
-            self.flush()
-            fragments = sum(name.endswith(".lance") for name in self._files)
-            allowed_bytes = MAX_DISK_RATIO * len(self._stored) * (4 * self._dimensions + 8) + EMPTY_TABLE_BYTES
-            if fragments > MAX_FRAGMENTS or (fragments > 1 and sum(self._files.values()) > allowed_bytes):
-                with self._changing():
-                    self._compact()
+        """Flushes, checks a part of the file, and starts or takes over a new table."""
+        with self._lock, self._writing():
+            self._file.flush()
+            self._check_some_rows()
+            if self._build and self._build.process.poll() is not None:
+                self._finish_build()
+            elif not self._build and time.monotonic() >= self._quiet_until and self._table_is_due():
+                self._start_build()
+
+    def build_index(self) -> None:
+        """Brings the table and its index up to date, and waits for that."""
+        with self._lock, self._writing():
+            self._file.flush()
+            self._abandon_build()
+            self._start_build().process.wait()
+            self._finish_build()
 
     def remove(self, keys: Iterable[int]) -> None:
-        """Rewrites the table without these keys, so that no file holds their vectors afterwards."""
-        unwanted = {int(key) for key in keys}
-        with self._table_lock:
-            with self._memory_lock:
-                for key in unwanted:
-                    self._buffer.pop(key, None)
-            if not self._stored.isdisjoint(unwanted):
-                self._rewrite(unwanted)
+        """LanceDB's delete only marks rows, so a table that may hold one of the vectors is deleted whole."""
+        with self._lock, self._writing():
+            if len(rows := self._file.rows_of(np.fromiter(keys, np.int64))):
+                self._abandon_build()
+                if self._contents is _NO_TABLE or rows[0] < self._contents.rows:
+                    self._drop_table()
+                self._file.empty(rows)
 
     def close(self) -> None:
-        """Writes the buffer and the snapshot. LanceDB holds no lock or open file to release."""
-        with self._table_lock:
-            self.maintain()
-            if not (self._path / SNAPSHOT_FILE).exists():
-                with suppress(OSError):
-                    snapshot.write(self._path / SNAPSHOT_FILE, self._fingerprint(), self.load())
+        """Writes the buffer, and the table too if it is small."""
+        with self._lock, self._writing():
+            if self._build and self._build.process.poll() == 0:
+                self._finish_build()
+            self._abandon_build()
+            self._file.flush()
+            if self._contents.rows < len(self._file) <= _ROWS_WRITTEN_AT_STOP:
+                folder = self._new_folder()
+                try:
+                    lance_table.write(self._file, len(self._file), folder, indexed=False)
+                    self._adopt(folder)
+                finally:
+                    shutil.rmtree(folder, ignore_errors=True)
+            elif self._noted_rows != len(self._file):
+                self._write_inventory()
 
-    @cached_property
-    def _table(self) -> Any:
-        return self._connect().open_table(TABLE)
+    def _best(self, vector: Vectors, rows: Rows, count: int) -> Rows:
+        """Returns the nearest of the rows, one for each key."""
+        distances = np.nan_to_num(-self._file.cosines(vector, rows), nan=np.inf)
+        most = 4 * count  # a key has a row for each of its projects
+        while True:
+            near = np.argpartition(distances, most)[:most] if most < len(rows) else np.arange(len(rows))
+            near = rows[near[np.argsort(distances[near], kind="stable")]]
+            firsts = np.sort(np.unique(self._file.heads["key"][near], return_index=True)[1])
+            if len(firsts) >= count or most >= len(rows):
+                return near[firsts[:count]]
+            most *= 8
 
-    @cached_property
-    def _schema(self) -> Any:
-        _, arrow = import_engine()
-        return arrow.schema([("key", arrow.int64()), ("vector", arrow.list_(arrow.float32(), self._dimensions))])
+    def _ask_index(self, vector: Vectors, projects: list[int] | None, count: int) -> tuple[Rows, int]:
+        """Returns the rows that the index proposes, and how many of the file's first rows it has searched."""
+        contents, index = self._contents, self._index
+        nothing = np.zeros(0, np.intp), 0
+        if not contents.partitions:
+            return nothing
+        sizes = self._project_sizes(contents)
+        size = contents.rows if projects is None else sum(sizes.get(project, 0) for project in set(projects))
+        if size <= EXACT_ROWS:
+            return nothing
+        if index is None or index.contents is not contents:
+            if self._opening is not contents:
+                self._opening = contents
+                threading.Thread(target=self._open_index, args=[contents], name="treering-lance").start()
+            return nothing
+        try:
+            keys = index.nearest(vector, projects if size < contents.rows else None, size / contents.rows, count)
+        except Exception:  # it is damaged, or has just been replaced
+            self._index, self._opening = None, None
+            return nothing
+        return self._file.find(keys), contents.rows
 
-    def _fingerprint(self) -> object:
-        return [self._model, snapshot.fingerprint(self._path / f"{TABLE}.lance")]
+    def _project_sizes(self, contents: Contents) -> dict[int, int]:
+        counted_for, sizes = self._sizes
+        if counted_for is not contents:
+            projects, counts = np.unique(self._file.heads["project"][: contents.rows], return_counts=True)
+            sizes = dict(zip(projects.tolist(), counts.tolist(), strict=True))
+            self._sizes = contents, sizes
+        return sizes
+
+    def _open_index(self, contents: Contents) -> None:
+        try:
+            index = Index(self._path, contents)
+            index.nearest(np.full(self._dimensions, self._dimensions**-0.5, np.float32), None, 1, 1)
+        except Exception:  # LanceDB reports damage as ValueError, RuntimeError or OSError
+            with self._lock, suppress(OSError):
+                if self._contents is contents:
+                    self.notices.append(DAMAGED)
+                    self._drop_table()
+        else:
+            self._index = index
 
     def _open(self) -> None:
         if not self._path.exists() or (self._path.is_dir() and not any(self._path.iterdir())):
-            self._create(None)
+            self._start_afresh()
             return
         try:
-            notice = self._open_existing()
-        except Exception:  # LanceDB reports damage as ValueError, RuntimeError or OSError
-            notice = DAMAGED
-        if notice:
-            self._create(notice)
+            inventory = json.loads((self._path / INVENTORY_FILE).read_bytes())
+            if inventory["model"] != self._model:
+                self.notices.append(MODEL_CHANGED)
+                self._start_afresh()
+                return
+            self._contents = Contents(**{name: inventory[name] for name in Contents._fields if name in inventory})
+            complete = self._contents.files.items() <= lance_table.list_files(self._path).items()
+            released = "file_rows" not in inventory  # earlier releases kept only the table
+            self._noted_rows = int(inventory.get("file_rows", 0))
+            for name in (HEADS_FILE, CODES_FILE, "warm.npz") if released else ():
+                (self._path / name).unlink(missing_ok=True)
+            self._file = VectorFile(self._path, self._dimensions)
+        except (*_MISPLACED, ValueError, LookupError, TypeError, AttributeError):
+            self.notices.append(DAMAGED)
+            self._start_afresh()
+            return
+        self._file.trim()
+        self._unchecked = len(self._file)
+        remove_drafts(self._path, before=time.time())
+        for folder in self._path.glob("build-*"):
+            shutil.rmtree(folder, ignore_errors=True)
+        if not complete or (not released and len(self._file) < self._noted_rows):
+            self.notices.append(DAMAGED)
+        if complete and (released or len(self._file) < self._noted_rows):
+            self._restore_from_table()
+        if not self._contents.files:
+            self._contents = _NO_TABLE
+        if not complete or self._contents is _NO_TABLE:
+            self._drop_table()
+        self._check_some_rows()
 
-    def _open_existing(self) -> str | None:
-        """Opens the table, or says why it has to be discarded."""
-        inventory = json.loads((self._path / INVENTORY_FILE).read_bytes())
-        if inventory["model"] != self._model:
-            return MODEL_CHANGED
-        remove_drafts(self._path, before=time.time() - _DRAFT_SECONDS)
-        self._files = self._list_files()
-        if not inventory["files"].items() <= self._files.items():
-            return DAMAGED
-        self._snapshot = snapshot.read(self._path / SNAPSHOT_FILE, self._fingerprint())
-        if self._snapshot:
-            self._stored = set(self._snapshot.keys.tolist())
-            return None
-        (self._path / SNAPSHOT_FILE).unlink(missing_ok=True)
-        self._stored = set(self._table.search().select(["key"]).limit(None).to_arrow()["key"].to_pylist())
-        if not inventory["files"]:  # stopped during a change, which may have left removed vectors in old files
-            with self._changing():
-                self._compact()
-        return None
-
-    def _create(self, notice: str | None) -> None:
-        if notice:
-            self.notices.append(notice)
-        with self._memory_lock:
-            self._stored = set()
-        self._rewrites += 1
+    def _start_afresh(self) -> None:
+        self._abandon_build()
         shutil.rmtree(self._path, ignore_errors=True)
         with suppress(OSError):
             self._path.unlink()  # a file in the folder's place
-        with self._changing():
-            self._table = self._connect().create_table(TABLE, schema=self._schema)
+        self._path.mkdir(parents=True, exist_ok=True)
+        self._contents, self._index, self._unchecked = _NO_TABLE, None, 0
+        self._file = VectorFile(self._path, self._dimensions)
+        self._write_inventory()
 
-    def _connect(self) -> Any:
-        # Searches are served from memory, so LanceDB's caches, gigabytes by default, would only take up room.
-        lancedb, _ = import_engine()
-        session = lancedb.Session(index_cache_size_bytes=1 << 20, metadata_cache_size_bytes=1 << 22)
-        return lancedb.connect(self._path.absolute(), session=session)
+    def _check_some_rows(self) -> None:
+        """Goes through the file once after each start, from its end, where a power cut does harm."""
+        start = max(0, self._unchecked - _ROWS_CHECKED_AT_ONCE)
+        self._repair(self._file.spoiled(start, self._unchecked))
+        self._unchecked = start
+
+    def _repair(self, spoiled: Rows) -> None:
+        if len(spoiled):
+            self.notices.append(DAMAGED)
+            self._abandon_build()
+            self._file.empty(spoiled)
+            self._restore_from_table()
+
+    def _restore_from_table(self) -> None:
+        """Gives the file the rows that only the table has. That is then no copy of its first rows, and is deleted."""
+        try:
+            if not self._table_is_intact():
+                self.notices.append(DAMAGED)
+            elif (self._path / f"{TABLE}.lance").exists():
+                for page in lance_table.read(self._path, self._dimensions):
+                    self._file.add(*page)
+                    self.flush()
+        except StorageError:
+            raise
+        except Exception:
+            self.notices.append(DAMAGED)
+        self._drop_table()
+
+    def _table_is_intact(self) -> bool:
+        return self._contents.checksum is None or self._contents.checksum == lance_table.checksum(self._path)
+
+    def _table_is_due(self) -> bool:
+        copied = self._contents.rows
+        if len(self._file) - copied >= max(FEWEST_NEW_ROWS, min(copied, MOST_NEW_ROWS), copied // 16):
+            return True
+        unfiled = self._contents.unfiled
+        return unfiled > MOST_NEW_ROWS and lance_table.unfiled_rows(self._file, copied) < unfiled // 2
+
+    def _new_folder(self) -> Path:
+        folder = self._path.absolute() / f"build-{os.urandom(6).hex()}"
+        folder.mkdir(parents=True)
+        return folder
+
+    def _start_build(self) -> _Build:
+        folder, rows = self._new_folder(), len(self._file)
+        arguments = self._path.absolute(), self._dimensions, rows, folder, rows > EXACT_ROWS
+        with (folder / "errors").open("wb") as errors:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", lance_table.__name__, *map(str, arguments)],
+                stdin=subprocess.PIPE,  # it ends when this closes
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                env=os.environ | {"TMPDIR": str(folder)},
+                start_new_session=True,
+            )
+        self._build = _Build(process, folder)
+        return self._build
+
+    def _finish_build(self) -> None:
+        assert self._build
+        try:
+            if self._build.process.returncode == 0:
+                self._adopt(self._build.folder)
+            else:
+                self._quiet_until = time.monotonic() + _RETRY_SECONDS
+                errors = (self._build.folder / "errors").read_text(errors="replace").strip().rpartition("\n")[2]
+                log.warning("Building the vector index failed, and will be tried again: %s", errors[:200] or "killed")
+        finally:
+            self._abandon_build()
+
+    def _abandon_build(self) -> None:
+        if build := self._build:
+            self._build = None
+            with build.process:
+                build.process.kill()
+            shutil.rmtree(build.folder, ignore_errors=True)
+            self._quiet_until = max(self._quiet_until, time.monotonic() + QUIET_SECONDS)
+
+    def _adopt(self, folder: Path) -> None:
+        contents = Contents(**json.loads((folder / CONTENTS_FILE).read_bytes()))
+        self._drop_table()
+        (folder / f"{TABLE}.lance").rename(self._path / f"{TABLE}.lance")
+        self._contents = contents
+        self._write_inventory()
+
+    def _drop_table(self) -> None:
+        """Updates the inventory first, so that being killed halfway is not taken for damage."""
+        table = self._path / f"{TABLE}.lance"
+        if self._contents is _NO_TABLE and not table.exists():
+            return
+        self._contents, self._index = _NO_TABLE, None
+        self._quiet_until = max(self._quiet_until, time.monotonic() + QUIET_SECONDS)
+        with suppress(OSError):  # on a full disk the table must still go
+            self._write_inventory()
+        with suppress(FileNotFoundError):
+            shutil.rmtree(table)
+
+    def _write_inventory(self) -> None:
+        inventory = {"model": self._model, "file_rows": self._file.written, **self._contents._asdict()}
+        self._path.mkdir(parents=True, exist_ok=True)
+        replace_file(self._path / INVENTORY_FILE, json.dumps(inventory).encode(), mode=0o666)
+        self._noted_rows = self._file.written
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """Empties the inventory meanwhile, so that being killed halfway is not taken for damage."""
+    def _writing(self) -> Iterator[None]:
         try:
-            self._path.mkdir(parents=True, exist_ok=True)
-            self._write_inventory({})
-            self._snapshot = None
-            (self._path / SNAPSHOT_FILE).unlink(missing_ok=True)
             yield
-            self._files = self._list_files()
-            self._write_inventory(self._files)
-        except Exception as error:
+        except (OSError, RuntimeError, ValueError) as error:
             raise StorageError(
                 f"The vector index in {self._path} cannot be written ({str(error).strip()[:200]}).",
                 "Check the free space and the folder's permissions, then restart the service.",
             ) from error
 
-    def _list_files(self) -> dict[str, int]:
-        files = (path for path in (self._path / f"{TABLE}.lance").rglob("*") if path.is_file())
-        return {path.relative_to(self._path).as_posix(): path.stat().st_size for path in files}
 
-    def _write_inventory(self, files: dict[str, int]) -> None:
-        # LanceDB syncs nothing either. After a power cut, an unreadable inventory only causes a rebuild.
-        inventory = json.dumps({"model": self._model, "files": files}).encode()
-        replace_file(self._path / INVENTORY_FILE, inventory, mode=0o666, durable=False)
-
-    def _compact(self) -> None:
-        self._rewrites += 1
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about other processes' readers, and there are none
-            self._table.optimize(cleanup_older_than=timedelta(0), delete_unverified=True)
-
-    def _rewrite(self, unwanted: set[int]) -> None:
-        """Copies the table without some keys. LanceDB's delete only marks rows, and compaction leaves a few."""
-        with self._memory_lock:  # first, so that a key added again meanwhile is buffered
-            unwanted = unwanted & self._stored
-            self._stored -= unwanted
-        try:
-            with self._changing():
-                old = self._connect().open_table(TABLE)
-                old.checkout(old.version)
-                kept = self._batches_without(old, np.fromiter(unwanted, np.int64))
-                self._table.add(import_engine()[1].RecordBatchReader.from_batches(self._schema, kept), mode="overwrite")
-                self._compact()
-        except StorageError:
-            with self._memory_lock:
-                self._stored |= unwanted
-            raise
-
-    def _batches_without(self, table: Any, unwanted: Keys) -> Iterator[Any]:
-        masked = ((keys, vectors, ~np.isin(keys, unwanted)) for keys, vectors in self._pages(table))
-        return (self._batch(keys[keep], vectors[keep]) for keys, vectors, keep in masked)
-
-    def _drop_bad_rows(self) -> None:
-        bad: set[int] = set()
-        try:
-            for keys, vectors in self._pages(self._table):
-                with np.errstate(all="ignore"):
-                    unit = np.abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01
-                bad.update(keys[~unit].tolist())
-        except Exception:
-            self._create(DAMAGED)
-            return
-        if bad:
-            self.notices.append(DAMAGED)
-            self._rewrite(bad)
-
-    def _pages(self, table: Any) -> Iterator[tuple[Keys, Vectors]]:
-        return (self._page(table, offset) for offset in range(0, table.count_rows(), BATCH_ROWS))
-
-    def _page(self, table: Any, offset: int) -> tuple[Keys, Vectors]:
-        page = table.search().offset(offset).limit(BATCH_ROWS).to_arrow()
-        values = page["vector"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
-        return page["key"].to_numpy(), values.reshape(len(page), self._dimensions)
-
-    def _batch(self, keys: Keys, vectors: Vectors) -> Any:
-        _, arrow = import_engine()
-        column = arrow.FixedSizeListArray.from_arrays(vectors.ravel(), self._dimensions)
-        return arrow.record_batch([keys, column], schema=self._schema)
-
-
-def import_engine() -> tuple[Any, Any]:
-    """Imports LanceDB and Arrow. It takes seconds, so it waits until the table is needed."""
-    os.environ.setdefault("LANCE_LOG", "error")
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own pool keeps what was freed
-    # The import builds a great many lasting objects, which the garbage collector would scan again and again.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        import lancedb
-        import pyarrow
-    finally:
-        if collecting:
-            gc.enable()
-    return lancedb, pyarrow
+def _numbers(projects: Sequence[str]) -> Projects:
+    """Returns a number for each name, so that no file here holds a name. Two names may rarely share one."""
+    numbers = {name: zlib.crc32(name.encode(errors="surrogatepass")) or 1 for name in set(projects)}
+    return np.array([numbers[name] for name in projects], np.uint32)

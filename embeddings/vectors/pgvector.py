@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, LiteralString, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treering.embeddings.encoder import Vectors
 from treering.embeddings.vectors.table import Keys, VectorTable
@@ -23,14 +24,56 @@ class Execute(Protocol):
 class PgVectors(VectorTable):
     """A vector table in pgvector for `model`, a signature and a size. Other models' vectors lie beside them."""
 
-    def __init__(self, run: Execute, model: str, project_of: Callable[[int], str | None]) -> None:
+    def __init__(self, run: Execute, model: str, project_of: Callable[[int], str | None] = lambda key: None) -> None:
         self.notices: list[str] = []
         self.model = model
         self._run = run
         self._project_of = project_of
-        self._buffer: dict[int, tuple[str, Vectors]] = {}
+        self._buffer: dict[tuple[int, str], Vectors] = {}
         self._buffer_lock = threading.Lock()
         self._table_lock = threading.Lock()
+
+    def get(self, keys: Sequence[int] | Keys) -> Vectors:
+        wanted = [int(key) for key in keys]
+        with self._buffer_lock:  # first, or a flush could move a vector between the two looks
+            known = {key: vector for (key, _), vector in self._buffer.items()}
+        if found := self.fetch([key for key in wanted if key not in known]):
+            known.update(zip(found[0].tolist(), found[1], strict=True))
+        vectors = np.zeros((len(wanted), int(self.model.rpartition("/")[2])), np.float32)
+        for at, key in enumerate(wanted):
+            vectors[at] = known.get(key, 0)
+        return vectors
+
+    def has(self, keys: Sequence[int] | Keys) -> NDArray[np.bool_]:
+        with self._buffer_lock:
+            buffered = [key for key, _ in self._buffer]
+        query = "SELECT key FROM treering.vectors WHERE key = ANY(%b::bigint[]) AND model = %s"
+        stored = [key for (key,) in self._run(query, [int(key) for key in keys], self.model)]
+        return np.isin(np.asarray(keys, np.int64), np.array(buffered + stored, np.int64))
+
+    def nearest(self, vector: Vectors, projects: Collection[str] | None, count: int) -> Keys:
+        rows = self._run(
+            "SELECT key FROM treering.vectors WHERE model = %s AND (%s OR project = ANY(%b::text[])) "
+            "ORDER BY vector <#> %s::vector LIMIT %s",
+            self.model,
+            projects is None,
+            list(projects or ()),
+            _vector_literal(vector),
+            count,
+        )
+        return np.fromiter(dict.fromkeys(key for (key,) in rows), np.int64)
+
+    def reuse(self, keys: Sequence[int] | Keys, projects: Sequence[str]) -> NDArray[np.bool_]:
+        self.flush()
+        self._run(
+            "INSERT INTO treering.vectors SELECT DISTINCT ON (key, t.project) t.project, model, key, vector "
+            "FROM unnest(%b::text[], %b::bigint[]) AS t(project, key) JOIN treering.vectors USING (key) "
+            "WHERE model = %s ORDER BY key, t.project ON CONFLICT DO NOTHING",
+            list(projects),
+            [int(key) for key in keys],
+            self.model,
+        )
+        return self.has(keys)
 
     def load_approximate(self) -> Iterator[tuple[Keys, Vectors]]:
         return self.load()
@@ -59,7 +102,7 @@ class PgVectors(VectorTable):
         """
         self._run(
             "INSERT INTO treering.vectors SELECT project, %s, key, vector::vector "
-            "FROM unnest(%b::text[], %b::bigint[], %b::text[]) AS t(project, key, vector) ORDER BY key "
+            "FROM unnest(%b::text[], %b::bigint[], %b::text[]) AS t(project, key, vector) ORDER BY key, project "
             "ON CONFLICT DO NOTHING",
             self.model,
             list(projects),
@@ -67,43 +110,44 @@ class PgVectors(VectorTable):
             [_vector_literal(vector) for vector in vectors],
         )
 
-    def add(self, keys: Iterable[int], vectors: Vectors) -> None:
+    def add(self, keys: Iterable[int], vectors: Vectors, projects: Sequence[str] | None = None) -> None:
+        wanted = [int(key) for key in keys]
+        owners = [self._project_of(key) for key in wanted] if projects is None else projects
         with self._buffer_lock:
-            for key, vector in zip(map(int, keys), vectors, strict=True):
-                if (project := self._project_of(key)) is not None:
-                    self._buffer[key] = project, vector
+            for key, project, vector in zip(wanted, owners, vectors, strict=True):
+                if project is not None:
+                    self._buffer[key, project] = vector
 
     def keys(self) -> set[int]:
         rows = self._run("SELECT key FROM treering.vectors WHERE model = %s", self.model)
         with self._buffer_lock:
-            return {key for (key,) in rows}.union(self._buffer)
+            return {key for (key,) in rows}.union(key for key, _ in self._buffer)
 
     def flush(self) -> None:
         with self._table_lock:
             with self._buffer_lock:
                 rows = dict(self._buffer)
             if rows:
-                projects, vectors = zip(*rows.values(), strict=True)
-                self.insert(projects, list(rows), np.stack(vectors))
-                self._unbuffer(rows)
+                keys, projects = zip(*rows, strict=True)
+                self.insert(projects, keys, np.stack(list(rows.values())))
+                self._unbuffer(rows.__contains__)
 
     def maintain(self) -> None:
         self.flush()
 
     def remove(self, keys: Iterable[int]) -> None:
         """Deletes the vectors that any model has under these keys."""
-        unwanted = [int(key) for key in keys]
+        unwanted = {int(key) for key in keys}
         with self._table_lock:
-            self._unbuffer(unwanted)
-            self._run("DELETE FROM treering.vectors WHERE key = ANY(%b::bigint[])", unwanted)
+            self._unbuffer(lambda pair: pair[0] in unwanted)
+            self._run("DELETE FROM treering.vectors WHERE key = ANY(%b::bigint[])", list(unwanted))
 
     def close(self) -> None:
         self.flush()
 
-    def _unbuffer(self, keys: Iterable[int]) -> None:
+    def _unbuffer(self, done: Callable[[tuple[int, str]], bool]) -> None:
         with self._buffer_lock:
-            for key in keys:
-                self._buffer.pop(key, None)
+            self._buffer = {pair: vector for pair, vector in self._buffer.items() if not done(pair)}
 
 
 def keys_of_all_models(run: Execute) -> list[int]:

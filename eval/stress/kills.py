@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import json
-import os
 import statistics
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 
-from treering.embeddings.vectors.lance import INVENTORY_FILE, TABLE
 from treering.errors import NoReply, TreeringError, Unreachable
 from treering.eval.stress.oracle import Oracle
 from treering.eval.stress.process import TRACEBACK, ServiceProcess
 from treering.eval.stress.scenario import Findings, StressOptions
 
 WRITE, BATCH, CLAIM, IMPORT, FORGET = "a single write", "a batch", "a claim", "an import", "a forget"
-REWRITE, VECTORS, COMPACTION = "the journal's rewrite", "a change of the vector table", "vector compaction"
+REWRITE, VECTORS = "the journal's rewrite", "the writing of the vector table"
 START, SHUTDOWN, ANYWHERE = "the start", "the shutdown", "anywhere"
-_PHASES = (WRITE, BATCH, CLAIM, IMPORT, FORGET, REWRITE, VECTORS, COMPACTION, START, SHUTDOWN)
+_PHASES = (WRITE, BATCH, CLAIM, IMPORT, FORGET, REWRITE, VECTORS, START, SHUTDOWN)
 # Some phases last a millisecond, so most kills wait for a chosen one.
-_TARGET_PHASES = (ANYWHERE, START, COMPACTION, SHUTDOWN, REWRITE, CLAIM, ANYWHERE, VECTORS, IMPORT, BATCH)
+_TARGET_PHASES = (ANYWHERE, START, FORGET, SHUTDOWN, REWRITE, CLAIM, ANYWHERE, VECTORS, IMPORT, BATCH)
 _PHASE_WAIT_SECONDS = 3.0
 _CLEANING_SECONDS = 30
 # Every audit reads the whole store, so a new one now and then keeps a cycle short.
@@ -120,8 +117,9 @@ class _KillTest:
         detector = _PhaseDetector(service, load)
         try:
             time.sleep(self._random.uniform(0.05, 0.6))
-            if target == SHUTDOWN:
+            if target in (SHUTDOWN, VECTORS):  # a small vector table is written during a stop
                 service.child.terminate()
+            if target == SHUTDOWN:
                 time.sleep(self._random.uniform(0, 0.6))
             elif target != ANYWHERE:
                 deadline = time.monotonic() + _PHASE_WAIT_SECONDS
@@ -131,14 +129,14 @@ class _KillTest:
             was_alive = service.alive
         finally:
             service.kill()
-            self.unclean += load.end(stopping=target == SHUTDOWN)
+            self.unclean += load.end(stopping=target in (SHUTDOWN, VECTORS))
         if not was_alive:
-            if target != SHUTDOWN:
+            if target not in (SHUTDOWN, VECTORS):
                 self.unclean.append(f"The service ended by itself: {service.log_tail}")
             return None
-        if target == SHUTDOWN:
-            return {SHUTDOWN}
-        return load.unanswered | {phase for phase in (REWRITE, VECTORS, COMPACTION) if detector.is_in(phase)}
+        if target in (SHUTDOWN, VECTORS):
+            return {SHUTDOWN, VECTORS} if detector.is_in(VECTORS) else {SHUTDOWN}
+        return load.unanswered | {phase for phase in (REWRITE, VECTORS) if detector.is_in(phase)}
 
 
 class _Load:
@@ -209,19 +207,10 @@ class _PhaseDetector:
     def __init__(self, service: ServiceProcess, load: _Load) -> None:
         self._home = service.home
         self._load = load
-        self._versions: set[str] | None = None
 
     def is_in(self, phase: str) -> bool:
         if phase == REWRITE:
             return self._home.journal.with_suffix(".new").exists()
-        if phase not in (VECTORS, COMPACTION):
+        if phase != VECTORS:
             return phase in self._load.waiting
-        with suppress(FileNotFoundError):
-            # The inventory is empty during a change. A forget commits a version without its vectors, then compacts.
-            if files := json.loads((self._home.lance / INVENTORY_FILE).read_bytes())["files"]:
-                self._versions = {Path(name).name for name in files}
-                return False
-            versions = {n for n in os.listdir(self._home.lance / f"{TABLE}.lance/_versions") if n.endswith(".manifest")}
-            forgetting = FORGET in self._load.waiting | self._load.unanswered
-            return phase == VECTORS or (forgetting and self._versions is not None and not versions <= self._versions)
-        return False
+        return self._home.lance.exists() and any(self._home.lance.glob("build-*"))

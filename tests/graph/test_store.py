@@ -112,7 +112,7 @@ def test_history_keeps_its_order_and_authors_and_forgetting_blanks_it(opened):
         assert all(store.graph.pairs(kind) == set(store.state.pairs(kind)) for kind in get_args(Relation))
 
 
-def test_vectors_are_stored_exactly_and_removed_with_their_text(fresh):
+def test_vectors_are_stored_and_removed_with_their_text(fresh):
     texts = ["Refunds go back to the original card", "部署在每周五冻结", *(f"Filler number {n}" for n in range(30))]
     first = fresh.remember(texts[0])
     fresh.remember_all(texts[1:])
@@ -122,7 +122,11 @@ def test_vectors_are_stored_exactly_and_removed_with_their_text(fresh):
     )
     stored = {k: vector for keys, vectors in indexer.vectors.load() for k, vector in zip(keys, vectors, strict=True)}
     assert len(stored) == len(texts)
-    assert np.array_equal(stored[key], indexer.encoder.encode(texts[:1])[0])
+    vector = indexer.encoder.encode(texts[:1])[0]
+    assert np.abs(stored[key] - vector).max() <= np.abs(vector).max() / 250  # a byte per dimension
+    assert np.array_equal(indexer.vectors.get([key, 0]), [stored[key], 0 * vector])
+    assert indexer.vectors.reuse([key, 0], ["blog", "blog"]).tolist() == [True, False]
+    assert indexer.vectors.nearest(vector, ["blog"], 5).tolist() == [key]
     fresh.ok("DELETE", f"/memories/{first}")
     assert indexer.vectors.keys() == stored.keys() - {key}
 

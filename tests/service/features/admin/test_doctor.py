@@ -270,6 +270,7 @@ def test_a_service_checks_and_rebuilds_its_indexes_while_it_answers(home, sound)
         shutil.rmtree(home.kuzu)
         next(home.lance.rglob("data/*.lance")).write_bytes(b"cut")
         assert statuses("check") == {"graph": "problem", "vectors": "problem"}
+        shutil.rmtree(home.lance)  # a damaged table is dropped as soon as it is found
         assert statuses("repair") == {"graph": "repaired", "vectors": "repaired"}
         assert statuses("check") == {}
     assert having("problem", doctor(home, "check")) == set()

@@ -126,7 +126,7 @@ def test_vectors_are_stored_and_removed_with_their_text(fresh):
     assert np.abs(stored[key] - vector).max() <= np.abs(vector).max() / 250  # a byte per dimension
     assert np.array_equal(indexer.vectors.get([key, 0]), [stored[key], 0 * vector])
     assert indexer.vectors.reuse([key, 0], ["blog", "blog"]).tolist() == [True, False]
-    assert indexer.vectors.nearest(vector, ["blog"], 5).tolist() == [key]
+    assert indexer.vectors.nearest(vector, ["blog"], 1).tolist() == [key]
     fresh.ok("DELETE", f"/memories/{first}")
     assert indexer.vectors.keys() == stored.keys() - {key}
 

@@ -6,7 +6,8 @@ The store's owner, who has its files anyway, sees everything, except while a pac
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from treering.graph.backend import Walk
 from treering.graph.callers import Caller, caller
@@ -14,6 +15,7 @@ from treering.graph.model import Edge, Event, Memory, Project, Relation
 from treering.graph.reach import Place, Reach, place, reach_of
 from treering.graph.reader import Reader
 from treering.graph.records import HistoryEntry, Op
+from treering.graph.selection import Group, Selection
 
 N = TypeVar("N", bound=Event | Memory)
 
@@ -84,6 +86,24 @@ class FilteredReader(Reader):
     def node_ids(self, prefix: str = "") -> list[str]:
         return list(filter(self.find_node, self._whole.node_ids(prefix)))
 
+    def members(self, *group: str) -> list[Any]:
+        return self._all(self._whole.members(*group))
+
+    def scan(self, *groups: Group, newest_first: bool = False) -> Iterator[Any]:
+        return filter(self._shows, self._whole.scan(*groups, newest_first=newest_first))
+
+    def select(
+        self, wanted: Selection, *, newest_first: bool = False, after: tuple[int, str] | None = None
+    ) -> Iterator[Any]:
+        after = after if after is None or self.find_node(after[1]) else (after[0], "")
+        return filter(self._shows, self._whole.select(self._narrowed(wanted), newest_first=newest_first, after=after))
+
+    def count(self, wanted: Selection) -> int:
+        return super().count(wanted) if self._where else self._whole.count(self._narrowed(wanted))
+
+    def cohorts(self, wanted: Selection) -> list[tuple[Memory, int]]:
+        return super().cohorts(wanted) if self._where else self._whole.cohorts(self._narrowed(wanted))
+
     def events_in(self, project: str | None) -> list[Event]:
         return self._all(self._whole.events_in(project))
 
@@ -105,9 +125,6 @@ class FilteredReader(Reader):
     def with_text(self, project: str, text: str) -> list[Memory]:
         return self._all(self._whole.with_text(project, text))
 
-    def with_files(self, project: str) -> list[Memory]:
-        return self._all(self._whole.with_files(project))
-
     def produced_by(self, event_id: str) -> list[Memory]:
         return self._all(self._whole.produced_by(event_id))
 
@@ -124,7 +141,7 @@ class FilteredReader(Reader):
         last = self._whole.last_in_thread(project, thread)
         if last is None or self.find_memory(last):
             return last
-        return next((memory.id for memory in reversed(self.memories_in(project)) if memory.thread == thread), None)
+        return next((memory.id for memory in self.scan(("thread", project, thread), newest_first=True)), None)
 
     def active_days(self, project: str) -> Sequence[int]:
         return self._whole.active_days(project) if self._reads(project) else ()
@@ -167,6 +184,10 @@ class FilteredReader(Reader):
 
     def open_edges(self, relation: Relation) -> list[tuple[str, str]]:
         return [pair for pair in self._whole.walks.open_edges(relation) if all(map(self.find_node, pair))]
+
+    def _narrowed(self, wanted: Selection) -> Selection:
+        hides = any(reach.only_for not in (None, self._who.person) for reach in self._whole.reaches())
+        return replace(wanted, seen_by=self._who.person if hides else None, readable=self._who.readable)
 
     def _one(self, node: N | None) -> N | None:
         return node if node and self._shows(node) else None

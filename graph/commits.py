@@ -14,6 +14,7 @@ from treering.graph.model import Event, Memory, new_id
 
 SOURCE = "treering:git"
 RENAME_ARROW = " => "
+SHORT_HASH_CHARS = 7
 
 # `pr` is a commit's own pull request. `cites` and `reverts` hold the start of a hash or `#123`, and `reverts` may
 # also hold a subject. `renames` holds "old => new".

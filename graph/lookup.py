@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, cast
 
 from treering.errors import Conflict, NotFound
+from treering.graph.commits import SHORT_HASH_CHARS
+from treering.graph.keys import title_key
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.reader import Reader
-from treering.graph.state import title_key
 
 NodeType = Literal["event", "memory"]
 SHORT_ID_CHARS = 7  # what a pack shows of an id
@@ -37,8 +38,8 @@ def find_exact(reader: Reader, name: str, project: str | None, only: NodeType | 
             yield from map(reader.node, reader.node_ids(lower))
 
     def short_hash() -> Iterator[Memory]:
-        for owner in ([project] if project else reader.project_names()) if _HASH_PREFIX.fullmatch(lower) else ():
-            yield from (commit for commit in reader.commits_in(owner) if str(commit.ref).startswith(lower))
+        commits = reader.members("hash", lower[:SHORT_HASH_CHARS]) if _HASH_PREFIX.fullmatch(lower) else ()
+        return (commit for commit in commits if project in (None, commit.project) and str(commit.ref).startswith(lower))
 
     if found := _fitting([reader.node(lower)], None, only):
         return found
@@ -61,8 +62,11 @@ def resolve(
     found = find_exact(reader, name, project, only)
     if not found and partial and not is_whole_id(name):
         part = title_key(name)
-        found = _fitting((e for e in reader.events_in(project) if part in title_key(e.title)), project, only)
-        found = found or _fitting((m for m in reader.memories_in(None) if part in title_key(m.text)), project, only)
+        events = reader.scan(("events",) if project is None else ("events", project)) if only != "memory" else ()
+        found = _fitting((e for e in events if part in title_key(e.title)), project, only)
+        if not found and only != "event":
+            groups = [("memories",)] if project is None else [("memories", name) for name in {project, GLOBAL}]
+            found = [m for group in sorted(groups) for m in reader.scan(group) if part in title_key(m.text)]
     if len(found) > 1 and not looks_like_id(name):
         # Among namesakes, the one that is still alive is meant.
         found = [n for n in found if (n.open if isinstance(n, Event) else reader.is_current(n.id))] or found

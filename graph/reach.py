@@ -60,6 +60,16 @@ def is_turn(memory: Memory) -> bool:
     return (memory.thread or "").startswith(SESSION)
 
 
+def session_of(source: str | None) -> str:
+    """Returns the session that a memory's `source` names, or "" if it names none."""
+    return source.removeprefix(SESSION).rpartition("#")[0] if source and source.startswith(SESSION) else ""
+
+
+def prompt_key_of(source: str | None) -> str:
+    """Returns the digest of the prompt whose turn a memory's `source` names."""
+    return (source or "").rpartition("#")[2].partition("-")[0]
+
+
 @dataclass(frozen=True)
 class Place:
     """Where someone works. What it leaves unknown excludes nothing."""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from treering.graph import traverse
 from treering.graph.backend import Walks
 from treering.graph.model import Edge, Event, Memory, Project, Relation
 from treering.graph.reach import Reach
+from treering.graph.selection import Group, Selection, cohort_of
 
 
 class Reader(ABC):
@@ -41,6 +43,23 @@ class Reader(ABC):
         """Returns the ids that begin with `prefix`: the events' and then the memories', forgotten ones included."""
 
     @abstractmethod
+    def members(self, *group: str) -> list[Any]:
+        """Returns the nodes of one of the groups that `state.groups_of` lists."""
+
+    @abstractmethod
+    def scan(self, *groups: Group, newest_first: bool = False) -> Iterator[Any]:
+        """Yields the nodes that are in any of these groups, and loads no more than are taken."""
+
+    @abstractmethod
+    def select(
+        self, wanted: Selection, *, newest_first: bool = False, after: tuple[int, str] | None = None
+    ) -> Iterator[Any]:
+        """Yields the selected nodes by `created_at`, and loads no more than are taken.
+
+        `after` is a node's `moment_of` and id, and goes with the oldest first. An unknown id skips none of that moment.
+        """
+
+    @abstractmethod
     def events_in(self, project: str | None) -> list[Event]:
         """Returns a project's events."""
 
@@ -67,10 +86,6 @@ class Reader(ABC):
     @abstractmethod
     def with_text(self, project: str, text: str) -> list[Memory]:
         """Returns the current memories with the same words, apart from turns and the results of events."""
-
-    @abstractmethod
-    def with_files(self, project: str) -> list[Memory]:
-        """Returns the memories that name any file, or are limited to paths and are no turns."""
 
     @abstractmethod
     def produced_by(self, event_id: str) -> list[Memory]:
@@ -115,6 +130,26 @@ class Reader(ABC):
     @abstractmethod
     def is_current(self, memory_id: str) -> bool:
         """Tells whether a memory still holds: it is not superseded, retracted or forgotten."""
+
+    def count(self, wanted: Selection) -> int:
+        """Returns the number of selected nodes."""
+        return sum(1 for _ in self.select(wanted))
+
+    def cohorts(self, wanted: Selection) -> list[tuple[Memory, int]]:
+        """Returns one of the selected memories for each `cohort_of` among them, with the number that it stands for."""
+        found: dict[str, tuple[Memory, int]] = {}
+        for memory in self.select(wanted):
+            first, size = found.get(key := cohort_of(memory), (memory, 0))
+            found[key] = first, size + 1
+        return list(found.values())
+
+    def open_events(self, project: str | None) -> list[Event]:
+        """Returns a project's events that are neither done nor abandoned."""
+        return self.members("open") if project is None else self.members("open", project)
+
+    def statements_in(self, project: str) -> list[Memory]:
+        """Returns a project's memories, whether or not they are current, apart from its commits and its threads."""
+        return self.members("statements", project)
 
     def event(self, event_id: str) -> Event:
         """Returns an event whose id came from the store, and so must exist."""

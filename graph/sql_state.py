@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import heapq
 import threading
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from datetime import datetime
-from hashlib import blake2b
 from typing import Any, Protocol, TypeVar
 
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
+from treering.graph import sql_lists
 from treering.graph.model import Event, Memory, Project, Relation
 from treering.graph.reach import Reach
-from treering.graph.state import NODE_TYPES, Group, IndexedState, InMemoryWalks, Link, Node, groups_of
+from treering.graph.selection import Group, Selection, moment_of
+from treering.graph.sql_lists import group_hash
+from treering.graph.state import NODE_TYPES, IndexedState, InMemoryWalks, Link, Node, groups_of
 
 T = TypeVar("T")
 
 # Raise it with any change to these tables, to `groups_of` or to a node's fields. Stored states are then rebuilt.
-VERSION = 1
+VERSION = 2
 # `n` is a row's place in the order of creation. `grp` is a hash, so text is only in `body` and `reason`.
 TABLES = (
     "CREATE TABLE nodes (n INTEGER PRIMARY KEY, id TEXT NOT NULL, kind TEXT NOT NULL, body BLOB, crc BIGINT)",
@@ -32,6 +35,7 @@ TABLES = (
     "CREATE INDEX edges_by_relation ON edges (relation)",
     "CREATE TABLE reaches (reach TEXT PRIMARY KEY, total BIGINT NOT NULL)",
     "CREATE TABLE days (project TEXT, day INTEGER, PRIMARY KEY (project, day))",
+    sql_lists.TABLE,
 )
 # The sizes of these groups are kept. The others are small enough to count.
 _COUNTED = frozenset({"events", "memories", "commits"})
@@ -39,7 +43,8 @@ _ADAPTERS = {kind: TypeAdapter(node_type) for kind, node_type in NODE_TYPES.item
 _CACHE_BYTES = 24 * 2**20
 # Roughly what Python needs for an entry of the cache, a node beside its text, and an id in a list.
 _ENTRY_BYTES, _NODE_BYTES, _ID_BYTES = 200, 700, 120
-_ROWS_AT_ONCE = 2_000
+_FIRST_ROWS, _ROWS_AT_ONCE = 16, 2_000
+_NODE = "nodes.n, nodes.kind, id, body, crc"
 _ABSENT: Any = object()
 
 
@@ -118,7 +123,7 @@ class SqlState(IndexedState):
             rows = session.database.run(
                 "SELECT nodes.n, kind, id, body, crc FROM members CROSS JOIN nodes "
                 "WHERE grp = ? AND nodes.n = members.n ORDER BY members.n",
-                _hash(group),
+                group_hash(group),
             )
             # A list that would push everything else out of the cache is not kept.
             keep = len(rows) * _NODE_BYTES < session.capacity
@@ -126,13 +131,50 @@ class SqlState(IndexedState):
                 session.put(("members", group), [row[1:3] for row in rows], _ENTRY_BYTES + len(rows) * _ID_BYTES)
             return [_decoded(session, row, keep)[0] for row in rows]
 
+    def scan(self, *groups: Group, newest_first: bool = False) -> Iterator[Any]:
+        if len(groups) != 1:
+            marks = ", ".join(str(group_hash(group)) for group in groups) or "NULL"
+            numbers = sorted({n for (n,) in self._run(f"SELECT n FROM members WHERE grp IN ({marks})")})
+            return map(self._by_number, reversed(numbers) if newest_first else numbers)
+        query = f"SELECT members.n, {_NODE} FROM members CROSS JOIN nodes WHERE grp = ? AND nodes.n = members.n"
+        rows = self._in_batches(query, [group_hash(groups[0])], ("members.n",), newest_first)
+        return (self._loaded(row[1:]) for row in rows)
+
+    def select(
+        self, wanted: Selection, *, newest_first: bool = False, after: tuple[int, str] | None = None
+    ) -> Iterator[Any]:
+        start = None
+        if after:
+            last, number = self._numbered("event" if wanted.type == "events" else "memory", after[1])
+            is_known = last and moment_of(last.created_at) == after[0]
+            start = max(min(after[0], sql_lists.LATEST), -sql_lists.LATEST), number if is_known else 0
+        query = f"SELECT at, listed.n, {_NODE} FROM listed CROSS JOIN nodes WHERE nodes.n = listed.n AND "
+        lists = [
+            self._in_batches(query + where, values, ("at", "listed.n"), newest_first, start)
+            for where, values in self._conditions(wanted)
+        ]
+        return (self._loaded(row[2:]) for row in heapq.merge(*lists, reverse=newest_first))
+
+    def count(self, wanted: Selection) -> int:
+        if wanted == Selection(wanted.type, wanted.project, readable=wanted.readable):
+            return sum(self.size(wanted.type, project) for project in self._projects_of(wanted))
+        query = "SELECT count(*) FROM listed WHERE "
+        return sum(self._run(query + where, *values)[0][0] for where, values in self._conditions(wanted))
+
+    def cohorts(self, wanted: Selection) -> list[tuple[Memory, int]]:
+        return [
+            (self._by_number(number), size)
+            for where, values in self._conditions(wanted)
+            for number, size in self._run(f"SELECT min(n), count(*) FROM listed WHERE {where} GROUP BY cohort", *values)
+        ]
+
     def last_member(self, *group: str) -> str | None:
         query = "SELECT id FROM nodes WHERE n = (SELECT max(n) FROM members WHERE grp = ?)"
-        return next((node_id for (node_id,) in self._run(query, _hash(group))), None)
+        return next((node_id for (node_id,) in self._run(query, group_hash(group))), None)
 
     def size(self, *group: str) -> int:
         counted = "SELECT total FROM sizes" if group[0] in _COUNTED else "SELECT count(*) FROM members"
-        return sum(total for (total,) in self._run(f"{counted} WHERE grp = ?", _hash(group)))
+        return sum(total for (total,) in self._run(f"{counted} WHERE grp = ?", group_hash(group)))
 
     def node_ids(self, prefix: str = "") -> list[str]:
         query = "SELECT id FROM nodes WHERE id >= ? AND id < ? AND kind <> 'project' ORDER BY kind, n"
@@ -163,14 +205,42 @@ class SqlState(IndexedState):
         return self._cached(("in", target), _by_relation, query, target).get(relation, ())
 
     def pairs(self, relation: Relation) -> Iterator[tuple[str, str]]:
-        return (row[1:] for row in self._scan("source, target FROM edges WHERE relation = ?", relation))
+        query = "SELECT n, source, target FROM edges WHERE relation = ?"
+        return (row[1:] for row in self._in_batches(query, [relation], ("n",)))
 
-    def _scan(self, query: str, *values: object) -> Iterator[Any]:
-        """Yields the number and the columns of many rows, which are fetched a batch at a time."""
-        last = 0
-        while rows := self._run(f"SELECT n, {query} AND n > ? ORDER BY n LIMIT {_ROWS_AT_ONCE}", *values, last):
+    def _projects_of(self, wanted: Selection) -> list[str]:
+        names = self.project_names() if wanted.project is None else [wanted.project]
+        return [name for name in names if wanted.readable is None or name in wanted.readable]
+
+    def _conditions(self, wanted: Selection) -> list[tuple[str, list[object]]]:
+        return [sql_lists.condition(wanted, project) for project in self._projects_of(wanted)]
+
+    def _in_batches(
+        self,
+        query: str,
+        values: list[object],
+        key: tuple[str, ...],
+        descending: bool = False,
+        after: Sequence[int] | None = None,
+    ) -> Iterator[Any]:
+        """Yields a query's rows by their first columns, which are `key`. The batches grow, so few are cheap."""
+        order = ", ".join(f"{column} DESC" if descending else column for column in key)
+        beyond = f" AND ({', '.join(key)}) {'<' if descending else '>'} ({', '.join('?' * len(key))})"
+        size = _FIRST_ROWS
+        while True:
+            rows = self._run(f"{query}{beyond if after else ''} ORDER BY {order} LIMIT ?", *values, *after or (), size)
             yield from rows
-            last = rows[-1][0]
+            if len(rows) < size:
+                return
+            after, size = rows[-1][: len(key)], min(4 * size, _ROWS_AT_ONCE)
+
+    def _by_number(self, number: int) -> Any:
+        if rows := self._run(f"SELECT {_NODE} FROM nodes WHERE n = ?", number):
+            return self._loaded(rows[0])
+        raise self._session().database.damaged("a list names a record that is missing")
+
+    def _loaded(self, row: Any) -> Any:
+        return _decoded(self._session(), row, False)[0]
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         session = self._session()
@@ -219,15 +289,30 @@ class SqlState(IndexedState):
         session.outdate((kind, node_id), "held")
         if new:
             session.put((kind, node_id), (new, number), _NODE_BYTES + len(body))
+        replaced = kind == "memory" and bool(self.sources("supersedes", node_id))
+        self._relist(*(sql_lists.row_of(node, number, replaced=replaced) for node in (old, new)))
         before, after = groups_of(old), groups_of(new)
         for group in before - after:
-            run("DELETE FROM members WHERE grp = ? AND n = ?", _hash(group), number)
-        if joined := [value for group in after - before for value in (_hash(group), number)]:
+            run("DELETE FROM members WHERE grp = ? AND n = ?", group_hash(group), number)
+        if joined := [value for group in after - before for value in (group_hash(group), number)]:
             run("INSERT INTO members VALUES " + ", ".join(["(?, ?)"] * (len(joined) // 2)), *joined)
         for group in before ^ after:
             session.outdate(("members", group))
             if group[0] in _COUNTED:
-                self._add("sizes", "grp", _hash(group), 1 if group in after else -1)
+                self._add("sizes", "grp", group_hash(group), 1 if group in after else -1)
+
+    def _relist(self, old: tuple[object, ...] | None, new: tuple[object, ...] | None) -> None:
+        if old and old != new:
+            self._run(sql_lists.DELETE, *old[:3])
+        if new and old != new:
+            self._run(sql_lists.INSERT, *new)
+
+    def _edge_changed(self, relation: Relation, source: str, target: str) -> None:
+        self._session().outdate(("out", source), ("in", target), "held")
+        if relation == "supersedes":
+            memory, number = self._numbered("memory", target)
+            replaced = bool(self.sources(relation, target))
+            self._relist(*(sql_lists.row_of(memory, number, replaced=each) for each in (not replaced, replaced)))
 
     def _add(self, table: str, column: str, key: object, step: int) -> None:
         self._run(
@@ -257,11 +342,11 @@ class SqlState(IndexedState):
     def _link(self, relation: Relation, source: str, target: str, link: Link) -> None:
         number, at = link.number or self._next_number("edges"), link.at and link.at.isoformat()
         self._run("INSERT INTO edges VALUES (?, ?, ?, ?, ?, ?)", number, relation, source, target, at, link.reason)
-        self._session().outdate(("out", source), ("in", target), "held")
+        self._edge_changed(relation, source, target)
 
     def _unlink(self, relation: Relation, source: str, target: str) -> None:
         self._run("DELETE FROM edges WHERE source = ? AND relation = ? AND target = ?", source, relation, target)
-        self._session().outdate(("out", source), ("in", target), "held")
+        self._edge_changed(relation, source, target)
 
 
 class _Table(Mapping[str, T]):
@@ -280,7 +365,7 @@ class _Table(Mapping[str, T]):
         return found
 
     def __iter__(self) -> Iterator[str]:
-        return (key for _, key in self._state._scan("id FROM nodes WHERE kind = ?", self._kind))
+        return (key for _, key in self._state._in_batches("SELECT n, id FROM nodes WHERE kind = ?", [self._kind], ("n",)))
 
     def __len__(self) -> int:
         return int(self._state._run("SELECT count(*) FROM nodes WHERE kind = ?", self._kind)[0][0])
@@ -294,8 +379,8 @@ class _Table(Mapping[str, T]):
 
     def scan(self) -> Iterator[Any]:
         """Yields every node, a batch at a time and without filling the cache."""
-        rows = self._state._scan("kind, id, body, crc FROM nodes WHERE kind = ?", self._kind)
-        return (_decoded(self._state._session(), row, False)[0] for row in rows)
+        rows = self._state._in_batches(f"SELECT {_NODE} FROM nodes WHERE kind = ?", [self._kind], ("n",))
+        return map(self._state._loaded, rows)
 
 
 class _Nodes(ValuesView[T]):
@@ -321,7 +406,3 @@ def _by_relation(rows: list[Any]) -> dict[str, list[str]]:
     for relation, far in rows:
         ends.setdefault(relation, []).append(far)
     return ends
-
-
-def _hash(group: Group) -> int:
-    return int.from_bytes(blake2b(ascii(group).encode(), digest_size=8).digest(), signed=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from abc import abstractmethod
 from bisect import insort
 from collections import Counter, defaultdict
@@ -15,30 +14,23 @@ from typing import Any, NamedTuple, get_args
 
 from treering.graph import traverse
 from treering.graph.backend import Walk, Walks
-from treering.graph.commits import is_commit
+from treering.graph.commits import SHORT_HASH_CHARS, is_commit
+from treering.graph.keys import linked_names, names_of
+from treering.graph.keys import text_key as text_key
+from treering.graph.keys import title_key as title_key
 from treering.graph.model import Edge, Event, Memory, Project, Relation
-from treering.graph.reach import Reach, reach_of
+from treering.graph.reach import Reach, is_turn, prompt_key_of, reach_of, session_of
 from treering.graph.reader import Reader
 from treering.graph.records import Op
+from treering.graph.selection import Group, Selection, moment_of
 
 Node = Project | Event | Memory
 Undo = Callable[[], object]
-# The name of an indexed list of nodes, followed by what its members have in common.
-Group = tuple[str, ...]
 NODE_TYPES: dict[str, type[Any]] = {"project": Project, "event": Event, "memory": Memory}
 _RELATIONS: tuple[Relation, ...] = get_args(Relation)
+_TEXT_GROUPS = frozenset({"text", "named", "linking to", "with @"})
 # What a text's key folds away although it carries meaning: `-d` is not `-D`, 10² not 102, and 8 Mb not 8 MB.
 _UNFOLDED = re.compile(r"(?<![\w-])-[A-Za-z]+|[²³¹\u2070-\u209f]|(?<=\d[KMGT])b|(?<=\d [KMGT])b")
-
-
-def title_key(title: str) -> str:
-    """Returns a key that is equal for titles that differ only in case or spacing."""
-    return " ".join(title.casefold().split())
-
-
-def text_key(text: str) -> str:
-    """Returns a key that is equal for texts that differ only in case, spacing or a final full stop."""
-    return title_key(unicodedata.normalize("NFKC", text)).rstrip(".!。 ")
 
 
 class Link(NamedTuple):
@@ -59,10 +51,6 @@ class IndexedState(Reader):
     projects: Mapping[str, Project]
     events: Mapping[str, Event]
     memories: Mapping[str, Memory]
-
-    @abstractmethod
-    def members(self, *group: str) -> list[Any]:
-        """Returns the nodes of a group, in the order of their creation."""
 
     @abstractmethod
     def last_member(self, *group: str) -> str | None:
@@ -174,9 +162,6 @@ class IndexedState(Reader):
         alike = (memory for memory in self.members("text", project, text_key(text)) if self.is_current(memory.id))
         return [memory for memory in alike if _UNFOLDED.findall(memory.text) == _UNFOLDED.findall(text)]
 
-    def with_files(self, project: str) -> list[Memory]:
-        return self.members("files", project)
-
     def with_title(self, title: str) -> list[Event]:
         return self.members("title", title_key(title))
 
@@ -207,26 +192,54 @@ def groups_of(node: Node | None, *, by_text: bool = True) -> set[Group]:
     """Returns the groups that a node belongs to. Stored states are rebuilt when this changes: see `sql_state`."""
     if isinstance(node, Project):
         return {("projects",)}
-    if node is None or node.forgotten:
+    if node is None:
         return set()
+    if node.forgotten:  # only its time and its id tell that it was a turn
+        return {("said at", str(moment_of(node.created_at)))} if isinstance(node, Memory) else set()
     groups: set[Group] = {("ref", node.ref)} if node.ref else set()
     if isinstance(node, Event):
         groups |= {(name,) for name, member in (("leased", node.lease), ("asking", node.question)) if member}
+        groups |= {("open",), ("open", node.project)} if node.open else set()
+        groups |= {("abandoned", node.project)} if node.status == "abandoned" else set()
         return groups | {("events",), ("events", node.project), ("title", title_key(node.title))}
     if is_commit(node):
-        return groups | {("commits", node.project)}
-    groups |= {("memories",), ("memories", node.project)}
-    if node.priority == "P0":
-        groups.add(("rules",))
-    if node.event:
-        groups.add(("produced", node.event))
-    if node.files or (node.paths and not node.thread):
-        groups.add(("files", node.project))
-    if node.thread:
-        groups.add(("thread", node.project, node.thread))
-    if by_text and not (node.thread or node.event):
-        groups.add(("text", node.project, text_key(node.text)))
-    return groups
+        return groups | {("commits", node.project), ("hash", str(node.ref)[:SHORT_HASH_CHARS])}
+    groups.update(_memory_groups(node))
+    return groups.union(_text_groups(node)) if by_text else groups
+
+
+def _memory_groups(memory: Memory) -> Iterator[Group]:
+    project = memory.project
+    yield from (("memories",), ("memories", project))
+    yield ("thread", project, memory.thread) if memory.thread else ("statements", project)
+    yield from (("tag", tag) for tag in memory.tags)
+    yield from (("path part", project, part) for file in memory.files for part in file.casefold().split("/"))
+    if memory.paths and not memory.thread:
+        yield "limited to paths", project
+    if memory.priority == "P0":
+        yield ("rules",)
+    if memory.kind == "lesson" and not memory.archived:
+        yield ("lessons",)
+    if memory.event:
+        yield "produced", memory.event
+    if memory.branch:
+        yield "on a branch", project
+    if is_turn(memory) and not memory.personal:  # as releases before 0.4.0 stored them
+        yield ("shared turns",)
+    if session := session_of(memory.source):
+        yield from (("session", project, session), ("said at", str(moment_of(memory.created_at))))
+        yield "prompt", prompt_key_of(memory.source)
+        if not memory.thread or "proposed" in memory.tags:
+            yield from (("taught",), ("taught", project, session))
+
+
+def _text_groups(memory: Memory) -> Iterator[Group]:
+    if not (memory.thread or memory.event):
+        yield "text", memory.project, text_key(memory.text)
+    yield from (("named", name) for name in names_of(memory))
+    yield from (("linking to", name) for name in linked_names(memory.text))
+    if "@" in memory.text and memory.source and not session_of(memory.source):
+        yield "with @", memory.project
 
 
 class State(IndexedState):
@@ -260,6 +273,28 @@ class State(IndexedState):
         found = self._group(group)
         return [found[number] for number in sorted(found)]
 
+    def scan(self, *groups: Group, newest_first: bool = False) -> Iterator[Any]:
+        found = {number: node for group in groups for number, node in self._group(group).items()}
+        return (found[number] for number in sorted(found, reverse=newest_first))
+
+    def select(
+        self, wanted: Selection, *, newest_first: bool = False, after: tuple[int, str] | None = None
+    ) -> Iterator[Any]:
+        every = (wanted.type,) if wanted.project is None else (wanted.type, wanted.project)
+        nodes, *others = sorted(map(self._group, (every, *wanted.groups)), key=len)
+        found: dict[tuple[int, int], Any] = {
+            (moment_of(node.created_at), number): node
+            for number, node in nodes.items()
+            if all(number in other for other in others) and not isinstance(node, Project) and wanted.admits(node)
+        }
+        start = None
+        if after:
+            last = self.find_node(after[1])
+            numbers = self._numbers["event" if isinstance(last, Event) else "memory"]
+            start = after[0], numbers[after[1]] if last and moment_of(last.created_at) == after[0] else -1
+        ordered = (found[key] for key in sorted(found, reverse=newest_first) if start is None or key > start)
+        return (node for node in ordered if wanted.current is None or wanted.current == self.is_current(node.id))
+
     def last_member(self, *group: str) -> str | None:
         found = self._group(group)
         return found[max(found)].id if found else None
@@ -292,7 +327,7 @@ class State(IndexedState):
         return iter(sorted(links, key=lambda pair: links[pair].number or 0))
 
     def _group(self, group: Group) -> dict[int, Node]:
-        if group[0] == "text" and not self._by_text:
+        if group[0] in _TEXT_GROUPS and not self._by_text:
             self._by_text = True
             for memory in self.memories.values():
                 self._swap("memory", memory.id, memory, memory)

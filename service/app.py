@@ -102,7 +102,6 @@ class Application:
         self.store = store = backend.store
         files, ephemeral_files, index, indexer = backend.files, backend.ephemeral_files, backend.index, backend.indexer
         links = LinkIndex(store.state)
-        store.subscribe(links.on_write)
         history = HistoryIndex(store.state, files)
         store.subscribe(history.on_write)
         snapshots = Snapshots(store, index, links, history)
@@ -198,7 +197,7 @@ class Application:
         erasures.holders += [passages, self.notes, sync_states, self.reports, leases, quarantine]
         erasures.holders += [activity_log, marks, llm_queue, upkeep]
         self._purge_remote_forgets = partial(backend.purge_remote_forgets, erasures.purge)
-        self.maintenance.tasks += [store.catch_up, self._purge_remote_forgets, lifecycle.run_daily_decay]
+        self.maintenance.tasks += [store.catch_up, self._purge_remote_forgets, lifecycle.maintain]
         self.maintenance.tasks.append(partial(count_tokens_cached, ""))  # loads the tokenizer before a prompt needs it
         self.maintenance.tasks += [lifecycle.flush, store.graph.flush, upkeep.maintain]
         for part in indexer, erasures, linker, leases, open_turns, self.injector, self.originals:

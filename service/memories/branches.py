@@ -65,9 +65,7 @@ def rescue(tx: Transaction, memory: Memory) -> None:
 
 
 def _on_branches(reader: Reader, project: str) -> list[Memory]:
-    if not any(reach.branch for reach in reader.reaches()):
-        return []
-    return [memory for memory in reader.memories_in(project) if memory.branch]
+    return reader.members("on a branch", project)
 
 
 def _settle(tx: Transaction, memory: Memory, end: BranchEnd, result: BranchResult) -> None:

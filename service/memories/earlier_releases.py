@@ -13,10 +13,10 @@ from treering.service.text.reach_cues import is_about_manner
 
 def mark_personal(store: Store, token_names: Collection[str]) -> None:
     """Gives each to the token that wrote it, as the journal tells. A store with no such turn is left as it is."""
-    if not any(is_turn(memory) and not memory.personal for memory in store.state.memories.values()):
+    if not store.state.last_member("shared turns"):
         return
     with as_service(), store.transaction("upgrade") as tx:
-        captured = (m for m in tx.reader.memories_in(None) if (m.source or "").startswith(SESSION) or is_turn(m))
+        captured = (m for m in tx.reader.scan(("memories",)) if (m.source or "").startswith(SESSION) or is_turn(m))
         unmarked = {m.id: m for m in captured if (is_turn(m) or _is_taste(m)) and not (m.personal or m.event)}
         # By source, since the service itself rewrites a turn from which something is forgotten.
         writers: dict[str, str] = {}

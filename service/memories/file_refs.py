@@ -63,7 +63,8 @@ def memories_naming(reader: Reader, path: str, projects: Iterable[str]) -> list[
         """A folder's rules file may have dozens of rules, so those are left to the ranking."""
         return not source_keys(memory) and any(globs.holds(glob, path) for glob in memory.paths)
 
-    found = (memory for project in projects for memory in reader.with_files(project))
+    part = wanted.rpartition("/")[2]
+    found = (m for name in projects for m in reader.scan(("path part", name, part), ("limited to paths", name)))
     naming = (m for m in found if any(fits(named.casefold()) for named in m.files) or governs(m))
     return [memory for memory in naming if reader.is_current(memory.id)]
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from bisect import insort
+from collections import deque
 from typing import get_args
 
 from treering.embeddings import chunker
@@ -30,19 +32,24 @@ def garden(store: Store, lifecycle: Lifecycle, query: GardenQuery) -> Garden:
     """Counts a project's memories by stage, and lists those that are archived or soon will be."""
     lifecycle.run_daily_decay()
     lifecycle.flush()
-    with store.read() as reader:
+    with store.snapshot() as reader:
         today, protected = lifecycle.today, protected_memories(reader)
+        every = ("memories",) if query.project is None else ("memories", query.project)
         stages: dict[Stage, int] = dict.fromkeys(get_args(Stage), 0)
         falling: list[tuple[int, Memory]] = []
-        soil: list[Memory] = []
-        for memory in (memory for memory in reader.memories_in(query.project) if reader.is_current(memory.id)):
+        soil: deque[Memory] = deque(maxlen=_LISTED)
+        falling_total = 0
+        for memory in (memory for memory in reader.scan(every) if reader.is_current(memory.id)):
             stages[lifecycle.decay.stage(memory, today)] += 1
             if memory.archived:
                 soil.append(memory)
             elif (rate := lifecycle.decay.rate(memory)) and memory.id not in protected:
                 left = math.floor(round((lifecycle.decay.confidence(memory, today) - WITHERED) / rate, 6)) + 1
                 left = max(left, lifecycle.decay.spared_until(memory) - today + 1)
-                falling += [(left, memory)] if left <= query.days else []
+                if left <= query.days:
+                    falling_total += 1
+                    insort(falling, (left, memory), key=lambda pair: pair[0])
+                    del falling[_LISTED:]
 
         def leaf(memory: Memory, left: int | None) -> Leaf:
             confidence = lifecycle.decay.confidence(memory, today)
@@ -50,7 +57,7 @@ def garden(store: Store, lifecycle: Lifecycle, query: GardenQuery) -> Garden:
 
         return Garden(
             stages=stages,
-            falling=[leaf(memory, left) for left, memory in sorted(falling, key=lambda pair: pair[0])[:_LISTED]],
-            falling_total=len(falling),
-            soil=[leaf(memory, None) for memory in soil[: -_LISTED - 1 : -1]],
+            falling=[leaf(memory, left) for left, memory in falling],
+            falling_total=falling_total,
+            soil=[leaf(memory, None) for memory in reversed(soil)],
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date, datetime
 
 from treering.errors import StorageError
@@ -13,8 +14,10 @@ from treering.graph.callers import as_service
 from treering.graph.chain import decisions_of
 from treering.graph.commits import is_commit
 from treering.graph.model import GLOBAL, Memory
+from treering.graph.reach import working_at
 from treering.graph.reader import Reader
 from treering.graph.records import Op
+from treering.graph.selection import Selection, cohort_of
 from treering.graph.transaction import Transaction
 from treering.service.base.config import Config
 from treering.service.memories.decay import WITHERED, Decay, day_of, last_used
@@ -24,6 +27,8 @@ log = logging.getLogger("treering")
 
 # Of one answer, this many count as hit. Those further down were mostly there because there was room.
 LEADING_HITS = 5
+_SMALL_STORE = 5_000  # events and memories
+_ARCHIVED_AT_ONCE = 500
 _BOOKKEEPING = {"confidence", "hit_at", "archived", "active_on"}
 
 
@@ -34,7 +39,7 @@ class Lifecycle:
         self._store, self._config = store, config
         self._hits: dict[str, datetime] = {}
         self._visits: set[tuple[int, str]] = set()
-        self._decayed_on = 0
+        self._decayed_on = self._offered_on = 0
         self.decay = Decay(store.state, config)
         store.subscribe(self._on_write)
 
@@ -111,29 +116,55 @@ class Lifecycle:
                     tx.memory(memory_id, confidence=self._raised(memory, self._config.hit_gain, at), hit_at=at)
 
     def run_daily_decay(self) -> None:
-        """Archives what has withered, once a day. Call it before anything that reads or raises a confidence."""
-        if self._decayed_on == (today := self.today):
+        """Archives what has withered, once a day. Call it before anything that reads or raises a confidence.
+
+        A large store is left to `maintain`, and so is any while a long write runs, so that no request waits.
+        """
+        if self._offered_on != (today := self.today):
+            if self._store.state.size("memories") + self._store.state.size("events") <= _SMALL_STORE:
+                self._decay(today, wait=False)
+            self._offered_on = today
+
+    def maintain(self) -> None:
+        """Archives what has withered, unless that has been done today."""
+        self._decay(self.today, wait=True)
+
+    def _decay(self, today: int, *, wait: bool) -> None:
+        if self._decayed_on == today:
             return
         try:
-            with as_service():
+            with as_service(), working_at(None):
                 self.flush()
-                with self._store.transaction("wither", "treering") as tx:
-                    self._archive(tx, today)
+                with self._store.snapshot() as reader:
+                    changes = self._archive_changes(reader, today)
+                for start in range(0, len(changes), _ARCHIVED_AT_ONCE):
+                    with self._store.transaction("wither", "treering", wait=wait) as tx:
+                        for memory_id, archived in changes[start : start + _ARCHIVED_AT_ONCE]:
+                            self._set_archived(tx, tx.reader.memory(memory_id), archived, today)
+        except StoreBusy:
+            return
         except StorageError as error:
             log.warning("Withered memories could not be archived today: %s", error.cause)
         self._decayed_on = today
 
-    def _archive(self, tx: Transaction, today: int) -> None:
-        protected: set[str] | None = None
-        for memory in tx.reader.memories_in(None):
-            confidence = self.decay.unprotected(memory, today)
-            if confidence < WITHERED and tx.reader.is_current(memory.id):
-                protected = protected_memories(tx.reader) if protected is None else protected
-                if memory.id in protected:
-                    tx.memory(memory.id, archived=False)
-                elif not memory.archived:
-                    # The stored figure does not say on which day the round happened to run.
-                    tx.memory(memory.id, archived=True, confidence=round(WITHERED - 0.01, 4))
+    def _archive_changes(self, reader: Reader, today: int) -> list[tuple[str, bool]]:
+        """Returns the ids of the memories that go into the archive or come out of it, each with which."""
+        current = Selection("memories", None, current=True)
+        withered = [m for m, _ in reader.cohorts(current) if self.decay.unprotected(m, today) < WITHERED]
+        protected = protected_memories(reader) if withered else set()
+        changes = [(memory_id, False) for memory_id in sorted(protected) if reader.memory(memory_id).archived]
+        for project in dict.fromkeys(memory.project for memory in withered):
+            if due := {cohort_of(m) for m in withered if m.project == project and not m.archived}:
+                found = reader.select(replace(current, project=project, cohorts=due))
+                changes += [(memory.id, True) for memory in found if memory.id not in protected]
+        return changes
+
+    def _set_archived(self, tx: Transaction, memory: Memory, archived: bool, today: int) -> None:
+        """Leaves a memory alone if it has been used, replaced or forgotten since the snapshot."""
+        if tx.reader.is_current(memory.id) and self.decay.unprotected(memory, today) < WITHERED:
+            # The stored figure does not say on which day the round happened to run.
+            figure = {"confidence": round(WITHERED - 0.01, 4)} if archived and not memory.archived else {}
+            tx.memory(memory.id, archived=archived, **figure)
 
     def _raised(self, memory: Memory, gain: float, at: datetime) -> float:
         return round(min(1.0, self.decay.confidence(memory, day_of(at)) + gain), 4)
@@ -154,7 +185,7 @@ def protected_memories(reader: Reader) -> set[str]:
         parents, parts = reader.targets("part_of", event_id), reader.sources("part_of", event_id)
         return [*reader.targets("depends_on", event_id), *parents, *parts]
 
-    events = traverse.reachable((event.id for event in reader.events_in(None) if event.open), neighbours)
+    events = traverse.reachable((event.id for event in reader.open_events(None)), neighbours)
     memories = (memory for event in events for memory in (*reader.produced_by(event), *decisions_of(reader, event)))
     return {newest.id for memory in memories if (newest := reader.newest(memory.id))}
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from treering.errors import Conflict, InvalidInput, StorageError, TreeringError
@@ -11,12 +12,13 @@ from treering.graph import chain, lookup
 from treering.graph.commits import check_editable
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.reader import Reader
+from treering.graph.selection import cohort_of
 from treering.graph.transaction import Transaction
 from treering.service.memories import branches, file_refs, supersession, turn_quotes
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.memories.copies import copies_of
 from treering.service.memories.lifecycle import Lifecycle
-from treering.service.memories.pagination import matches_filter, paginate
+from treering.service.memories.pagination import paginate, selection_for
 from treering.service.memories.views import MemoryViews
 from treering.service.memories.write import add_memory, file_fields, link_given, relabel, repeats, revise
 from treering.service.schemas.memories import (
@@ -144,18 +146,16 @@ class Memories:
     def list_page(self, query: MemoryQuery) -> MemoryList:
         """Returns one page of the memories that pass the query's filters, oldest first."""
         self._flush_pending()
+        wanted = replace(selection_for(query.project, query), current=None if query.superseded else True)
+        with self.store.snapshot() as reader:
+            if query.stage:
+                decay, today = self.lifecycle.decay, self.lifecycle.today
+                at_stage = {cohort_of(m) for m, _ in reader.cohorts(wanted) if decay.stage(m, today) == query.stage}
+                wanted = replace(wanted, cohorts=at_stage)
+            ids, total, cursor = paginate(reader, wanted, query)
         with self.store.read() as reader:
-
-            def wanted(memory: Memory) -> bool:
-                at_stage = (
-                    query.stage is None or self.lifecycle.decay.stage(memory, self.lifecycle.today) == query.stage
-                )
-                return at_stage and matches_filter(memory, query) and (query.superseded or reader.is_current(memory.id))
-
-            shown, total, cursor = paginate(reader.memories_in(query.project), wanted, query)
-            return MemoryList(
-                memories=[self.views.of(reader, memory) for memory in shown], total=total, next_cursor=cursor
-            )
+            shown = [self.views.of(reader, reader.memory(key)) for key in ids if reader.node(key)]
+        return MemoryList(memories=shown, total=total, next_cursor=cursor)
 
     def history(self, name: str, project: str | None = None) -> History:
         """Returns the versions of a memory, or all that an event produced, with the journal's changes to it."""
@@ -215,9 +215,16 @@ class Memories:
             self.lifecycle.flush()
 
 
-def _carried(reader: Reader, old: Memory, names: list[str]) -> set[str]:
+@dataclass(frozen=True)
+class _AllBut:
+    ids: set[str]
+
+    def __contains__(self, memory_id: object) -> bool:
+        return memory_id not in self.ids
+
+
+def _carried(reader: Reader, old: Memory, names: list[str]) -> Container[str]:
     """Returns the ids of what a request carries over to a memory's new version."""
     if "all" in names:
-        copies = {copy.id for copy in copies_of(reader, old)}
-        return {memory.id for memory in reader.memories_in(old.project)} - copies
+        return _AllBut({copy.id for copy in copies_of(reader, old)})
     return {lookup.memory(reader, name, old.project).id for name in names}

@@ -2,36 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
-from typing import TypeVar
+from itertools import islice
+from typing import Any
 
 from treering.errors import InvalidInput
 from treering.graph.model import Event, Memory
+from treering.graph.reader import Reader
+from treering.graph.selection import MEMORY_LABELS, Selection, moment_of
 from treering.service.schemas.common import Page
 from treering.service.schemas.memories import MemoryFilter
 
-N = TypeVar("N", Event, Memory)
 
+def paginate(
+    reader: Reader, wanted: Selection, query: Page, keep: Callable[[Any], bool] | None = None
+) -> tuple[list[str], int, str | None]:
+    """Returns the ids on a page of the selected nodes, their total and the next cursor. Writes shift no later page.
 
-def paginate(nodes: Sequence[N], keep: Callable[[N], bool], query: Page) -> tuple[list[N], int, str | None]:
-    """Returns a page of the nodes that pass, their total and the next cursor. Writes never shift a later page."""
-    ordered = sorted(nodes, key=lambda node: node.created_at)
-    matching = [node for node in ordered if keep(node) and query.ref in (None, node.ref)]
-    rest = matching
+    With `keep`, a further filter, the total takes a look at every selected node.
+    """
+    if query.ref is not None:
+        wanted = replace(wanted, groups=(*wanted.groups, ("ref", query.ref)))
+    after = None
     if query.cursor:
         moment, _, last = query.cursor.partition("_")
         if not (moment.removeprefix("-").isdecimal() and last):
             raise InvalidInput(f"{query.cursor[:60]!r} is not a cursor.", "Pass a list's `next_cursor` unchanged.")
-        ties = [node.id for node in ordered if _moment(node) == int(moment)]
-        seen = set(ties[: ties.index(last) + 1]) if last in ties else set()
-        rest = [node for node in matching if _moment(node) >= int(moment) and node.id not in seen]
+        after = int(moment), last
+    rest = list(islice(filter(keep, reader.select(wanted, after=after)), query.limit + 1))
     shown = rest[: query.limit]
-    return shown, len(matching), f"{_moment(shown[-1])}_{shown[-1].id}" if len(rest) > len(shown) else None
+    cursor = f"{moment_of(shown[-1].created_at)}_{shown[-1].id}" if len(rest) > len(shown) else None
+    if not (after or cursor):
+        total = len(shown)
+    else:
+        total = sum(map(keep, reader.select(wanted))) if keep else reader.count(wanted)
+    return [node.id for node in shown], total, cursor
 
 
-def _moment(node: Event | Memory) -> int:
-    return round(node.created_at.timestamp() * 1e6)
+def selection_for(project: str | None, wanted: MemoryFilter) -> Selection:
+    """Returns the selection of a project's memories that pass a filter."""
+    values = {name: getattr(wanted, name) for name in (*MEMORY_LABELS, "since", "until")}
+    return Selection("memories", project, () if wanted.tag is None else (("tag", wanted.tag),), **values)
 
 
 def matches_filter(memory: Memory, wanted: MemoryFilter) -> bool:

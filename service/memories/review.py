@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -38,22 +39,23 @@ class Reviews:
 
     def pending(self, project: str | None) -> Review:
         """Returns the open conflicts, and the lessons that several projects have learnt."""
-        with self.store.read() as reader:
+        with self.store.snapshot() as reader:
             pairs = [
                 sorted((reader.memory(one), reader.memory(other)), key=lambda memory: memory.created_at)
                 for other, one in reader.pairs("conflicts_with")
                 if one in reader.conflicts(other) and project in (None, reader.memory(other).project)
             ]
+        with self.store.read() as reader:
             groups = [
                 group
                 for group in self._shared_lessons(reader)
                 if project is None or project in {m.project for m in group}
             ]
-            return Review(
-                conflicts=[Pair(older=views.memory_brief(a), newer=views.memory_brief(b)) for a, b in pairs[:_LISTED]],
-                conflicts_total=len(pairs),
-                promotions=[Promotion(memories=list(map(views.memory_brief, group))) for group in groups[:_LISTED]],
-            )
+        return Review(
+            conflicts=[Pair(older=views.memory_brief(a), newer=views.memory_brief(b)) for a, b in pairs[:_LISTED]],
+            conflicts_total=len(pairs),
+            promotions=[Promotion(memories=list(map(views.memory_brief, group))) for group in groups[:_LISTED]],
+        )
 
     def resolve_conflict(self, verdict: ConflictResolution) -> MemoryView:
         """Keeps both memories, or lets the chosen one supersede the other."""
@@ -100,8 +102,8 @@ class Reviews:
 
     def _shared_lessons(self, reader: Reader) -> list[list[Memory]]:
         encoder = self.indexer.encoder
-        lessons = [m for m in reader.memories_in(None) if m.kind == "lesson" and m.project != GLOBAL and not m.archived]
-        lessons = [lesson for lesson in lessons if reader.is_current(lesson.id)][-_NEWEST_LESSONS:]
+        local = (lesson for lesson in reader.scan(("lessons",), newest_first=True) if lesson.project != GLOBAL)
+        lessons = list(islice((lesson for lesson in local if reader.is_current(lesson.id)), _NEWEST_LESSONS))[::-1]
         vectors = self.index.first_vectors(lesson.id for lesson in lessons)
         if vectors is None or encoder is None:
             return []

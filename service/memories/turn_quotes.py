@@ -5,17 +5,13 @@ from __future__ import annotations
 import re
 
 from treering.graph.model import Memory, new_id
+from treering.graph.reach import session_of as session_of
 from treering.graph.transaction import Transaction
 from treering.service.memories.copies import quoting_turns
 from treering.service.text import claims
 
 _MARK = " [no longer holds]"
 _SESSION = "session:"
-
-
-def session_of(source: str | None) -> str:
-    """Returns the session that a memory's `source` names, or "" if it names none."""
-    return source.removeprefix(_SESSION).rpartition("#")[0] if source and source.startswith(_SESSION) else ""
 
 
 def update(tx: Transaction, memory: Memory) -> list[Memory]:

@@ -22,22 +22,26 @@ _KEPT_VECTORS = 8_192
 
 
 class DuplicateEvents:
-    """An index of events by the words of their titles. All but `prepare` is called in a `read` or a `transaction`."""
+    """An index of events by the words of their titles. All but `prepare` is called in a `read` or a `transaction`.
+
+    It holds those that are not done, and a project's others only once an outline has been imported into it.
+    """
 
     def __init__(self, store: Store, indexer: Indexer) -> None:
         self._store, self._indexer = store, indexer
         self._by_project: dict[str, dict[int, dict[str, None]]] = {}
+        self._with_done: set[str] = set()  # projects
         self._vectors: dict[int, Vectors] = {}
         store.subscribe(self._on_write)
 
-    def prepare(self, titles: Iterable[tuple[str, str]]) -> None:
+    def prepare(self, titles: Iterable[tuple[str, str]], *, done: bool = False) -> None:
         """Encodes the titles that these (project, title) pairs may reword. Without it, only equal titles match."""
         wanted: set[str] = set()
         seen: dict[int, str] = {}
         for project, title in titles:
-            self._read_ahead(project)
+            self._read_ahead(project, done)
             with self._store.read() as reader:
-                others = {event.title for event in islice(self._near(reader, project, title), _COMPARED)}
+                others = {event.title for event in islice(self._near(reader, project, title, done), _COMPARED)}
             others.add(seen.setdefault(title_keys(title).keys[1], title))
             if reworded := {o for o in others if not same_letters(title, o) and same_content(title, o)}:
                 wanted |= {title, *reworded}
@@ -56,12 +60,12 @@ class DuplicateEvents:
         travels = title_keys(part.title).specific
 
         def may_be(event: Event) -> bool:
-            if event.status == "done" or event.id in related or part.ref not in (None, event.ref):
+            if event.id in related or part.ref not in (None, event.ref):
                 return False
             home = reader.parent(event.id)
             return home == place or (travels and (place is None or (home is None and not event.open)))
 
-        near = islice(filter(may_be, self._near(reader, project, part.title)), _COMPARED)
+        near = islice(filter(may_be, self._near(reader, project, part.title, False)), _COMPARED)
         found = [event for event in near if self.alike(event, part.title, part.description)]
         beside = [event for event in found if reader.parent(event.id) == place]
         if not beside and len({reader.parent(event.id) for event in found}) > 1:
@@ -70,7 +74,7 @@ class DuplicateEvents:
 
     def with_same_title(self, reader: Reader, project: str, title: str, parent: str | None) -> list[Event]:
         """Returns the events of any status with this title under this parent, newest first."""
-        beside = (event for event in self._near(reader, project, title) if reader.parent(event.id) == parent)
+        beside = (event for event in self._near(reader, project, title, True) if reader.parent(event.id) == parent)
         return [event for event in beside if self._same_title(event.title, title)]
 
     def alike(self, event: Event, title: str, description: str) -> bool:
@@ -83,13 +87,15 @@ class DuplicateEvents:
             for key in title_keys(event.title).keys:
                 index.setdefault(key, {})[event.id] = None
 
-    def _read_ahead(self, project: str) -> None:
+    def _read_ahead(self, project: str, done: bool) -> None:
         """Fills the cache of title keys, so that a project's first look-up holds the lock only briefly."""
-        if project not in self._by_project:
-            with self._store.read() as reader:
-                events = reader.events_in(project)
-            for event in events:
-                title_keys(event.title)
+        if self._lacks(project, done):
+            with self._store.snapshot() as reader:
+                for event in _indexed(reader, project, done):
+                    title_keys(event.title)
+
+    def _lacks(self, project: str, done: bool) -> bool:
+        return project not in (self._with_done if done else self._by_project)
 
     def _same_title(self, one: str, other: str) -> bool:
         if same_letters(one, other):
@@ -99,19 +105,25 @@ class DuplicateEvents:
             return False
         return same_content(one, other) and bool(encoder.calibration.scale(a @ b) >= _CLOSE)
 
-    def _near(self, reader: Reader, project: str, title: str) -> Iterator[Event]:
+    def _near(self, reader: Reader, project: str, title: str, done: bool) -> Iterator[Event]:
         caller.get().check_read(project)
-        if project not in self._by_project:
+        if self._lacks(project, done):
+            events = list(_indexed(reader, project, done))
             self._by_project[project] = {}
-            for event in reader.events_in(project):
+            self._with_done |= {project} if done else set()
+            for event in events:
                 self.add(event)
         by_letters, by_content = (self._by_project[project].get(key, {}) for key in title_keys(title).keys)
         for event_id in reversed(by_content | by_letters):
             found = reader.find_event(event_id)
-            if found and not found.forgotten and found.project == project:
+            if found and not found.forgotten and found.project == project and (done or found.status != "done"):
                 yield found
 
     def _on_write(self, ops: list[Op]) -> None:
         for op in ops:
-            if op["op"] == "put" and op["type"] == "event" and not {"title", "project"}.isdisjoint(op["set"]):
+            if op["op"] == "put" and op["type"] == "event" and not {"title", "project", "status"}.isdisjoint(op["set"]):
                 self.add(self._store.state.event(op["id"]))
+
+
+def _indexed(reader: Reader, project: str, done: bool) -> Iterator[Event]:
+    return reader.scan(("events", project)) if done else reader.scan(("open", project), ("abandoned", project))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from treering.errors import Conflict
 from treering.graph import lookup, rules
 from treering.graph.model import Event
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection
 from treering.service.memories import views
-from treering.service.memories.pagination import event_in_period, paginate
+from treering.service.memories.pagination import paginate
 from treering.service.planning.duplicates import DuplicateEvents
 from treering.service.planning.event_writes import add_event, find_or_add, hold_dependants, place_under
 from treering.service.schemas.events import EventEdit, EventList, EventQuery, EventView, NewEvent, Proposal, Split
@@ -116,12 +118,16 @@ class Events:
 
     def list_page(self, query: EventQuery) -> EventList:
         """Returns one page of the events with the query's status, oldest first."""
-        with self.store.read() as reader:
-            events = reader.events_in(query.project)
-            shown, total, cursor = paginate(
-                events, lambda e: _has(reader, e, query.status) and event_in_period(e, query.since, query.until), query
-            )
-            return EventList(events=[views.event_view(reader, e) for e in shown], total=total, next_cursor=cursor)
+        wanted = Selection("events", query.project, since=query.since, until=query.until)
+        if query.status in ("open", "ready", "blocked"):
+            wanted = replace(wanted, groups=(("open",),))
+        else:
+            wanted = replace(wanted, status=query.status)
+        with self.store.snapshot() as reader:
+            test = {"ready": rules.is_ready, "blocked": _is_blocked}.get(query.status or "")
+            ids, total, cursor = paginate(reader, wanted, query, partial(test, reader) if test else None)
+            shown = [views.event_view(reader, reader.event(key)) for key in ids]
+        return EventList(events=shown, total=total, next_cursor=cursor)
 
     def reply_to_write(self, event_id: str, *others: str) -> EventView:
         """Embeds an event, its results and the other nodes, so that they can be found, and returns its reply."""
@@ -132,9 +138,5 @@ class Events:
         return view
 
 
-def _has(reader: Reader, event: Event, status: str | None) -> bool:
-    if status == "blocked":
-        return bool(rules.blockers(reader, event))
-    if status == "ready":
-        return rules.is_ready(reader, event)
-    return event.open if status == "open" else status in (None, event.status)
+def _is_blocked(reader: Reader, event: Event) -> bool:
+    return bool(rules.blockers(reader, event))

@@ -34,10 +34,8 @@ class Linter:
     def check(self, query: LintQuery) -> LintReport:
         """Returns the findings of the chosen rules."""
         lint = _Lint(self.store, self.duplicates, query)
-        findings: list[LintFinding] = []
-        for rule in lint.chosen:
-            with self.store.read() as reader:
-                findings += lint.findings(reader, rule)
+        with self.store.snapshot() as reader:
+            findings = [finding for rule in lint.chosen for finding in lint.findings(reader, rule)]
         return LintReport(findings=findings, counts=Counter(finding.rule for finding in findings))
 
     def fix(self, query: LintQuery) -> LintReport:
@@ -61,13 +59,14 @@ class _Lint:
     def __init__(self, store: Store, duplicates: DuplicateEvents, query: LintQuery) -> None:
         self._store, self._duplicates, self._query = store, duplicates, query
         self.chosen = [rule for rule in RULES if rule in (query.only or RULES) and rule not in query.skip]
-        with store.read() as reader:
-            events = reader.events_in(query.project)
-        # A lease ends by itself, and its renewals are not written down.
-        self._claims = {event.id: event for event in events if event.status == "doing" and not event.lease}
-        self._written = self._last_written() if self._claims and "stale-claim" in self.chosen else {}
+        with store.snapshot() as reader:
+            events = reader.open_events(query.project)
+            # A lease ends by itself, and its renewals are not written down.
+            self._claims = {event.id: event for event in events if event.status == "doing" and not event.lease}
+            claimed = {member for key in self._claims for member in (key, *reader.descendants(key))}
+        self._written = self._last_written(claimed) if "stale-claim" in self.chosen else {}
         if "duplicate" in self.chosen:
-            self._duplicates.prepare((event.project, event.title) for event in events if event.open)
+            self._duplicates.prepare((event.project, event.title) for event in events)
 
     def findings(self, reader: Reader, rule: Rule) -> list[LintFinding]:
         """Returns what one rule finds."""
@@ -130,7 +129,7 @@ class _Lint:
     def _stale_claims(self, reader: Reader, events: list[Event]) -> Iterator[Fault]:
         limit = self._store.clock() - timedelta(hours=self._query.stale_hours)
         # An event that has changed since the journal was read is not stale.
-        for event in (event for event in events if self._claims.get(event.id) is event):
+        for event in (event for event in events if self._claims.get(event.id) == event):
             family = (event.id, *reader.descendants(event.id))
             last = max(self._written.get(member, event.created_at) for member in family)
             if last <= limit:
@@ -146,12 +145,13 @@ class _Lint:
                     found[event.id] = f'It rests on {older} "{_gist(memory.text)}", superseded by {newer}.', older
         return ((event, *found[event.id]) for event in events if event.id in found)
 
-    def _last_written(self) -> dict[str, datetime]:
+    def _last_written(self, event_ids: set[str]) -> dict[str, datetime]:
         times: dict[str, str] = {}
-        for entry in self._store.history():
-            for op in entry["ops"]:
-                if op.get("type") == "event" or op.get("relation") == "about":
-                    times[op.get("id") or op["target"]] = entry["at"]
+        for event_id in event_ids:
+            for entry in self._store.history(event_id):
+                about = (op["target"] for op in entry["ops"] if op.get("relation") == "about")
+                if event_id in (*about, *(op.get("id") for op in entry["ops"])):
+                    times[event_id] = entry["at"]
         return {node: datetime.fromisoformat(at).astimezone(UTC) for node, at in times.items()}
 
 

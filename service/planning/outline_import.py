@@ -35,7 +35,7 @@ def import_outline(store: Store, indexer: Indexer, duplicates: DuplicateEvents, 
     # Cleaning strips the start of a text, which line numbers and indentation depend on.
     lead = request.text.removesuffix(request.text.lstrip())
     parts = {step: _part(step) for step in outline_parser.parse_outline(lead + clean(request.text))}
-    duplicates.prepare((request.project, part.title) for part in parts.values())
+    duplicates.prepare(((request.project, part.title) for part in parts.values()), done=True)
     with store.transaction("plan") as tx:
         plan = _Plan(tx, request, parts)
         plan.place(duplicates)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from treering.graph import lookup
 from treering.graph.model import Event, Project
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection
 from treering.service.schemas.store import ProjectChange, ProjectList, ProjectView, Resolved
 from treering.service.store.store import Store
 
@@ -24,18 +25,18 @@ class Projects:
 
     def list_all(self) -> ProjectList:
         """Returns every project with its counts, by name."""
-        with self.store.read() as reader:
+        with self.store.snapshot() as reader:
             return ProjectList(
                 projects=[_view(reader, reader.project(name)) for name in sorted(reader.project_names())]
             )
 
     def resolve(self, name: str, project: str | None, only: lookup.NodeType | None) -> Resolved:
         """Returns the one event or memory that an id's prefix, a `ref` or a part of a title or text means."""
-        with self.store.read() as reader:
+        with self.store.snapshot() as reader:
             node = lookup.resolve(reader, name, project, only, partial=True)
         return Resolved(id=node.id, type="event" if isinstance(node, Event) else "memory")
 
 
 def _view(reader: Reader, project: Project) -> ProjectView:
-    events, memories = len(reader.events_in(project.id)), len(reader.memories_in(project.id))
+    events, memories = reader.count(Selection("events", project.id)), reader.count(Selection("memories", project.id))
     return ProjectView(name=project.id, goal=project.goal, events=events, memories=memories)

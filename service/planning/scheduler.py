@@ -39,7 +39,7 @@ class Scheduler:
             # Read after the LLM has answered, since events may have been claimed meanwhile.
             ready, unblocks = ready_events(reader, query.project)
             if not ready:
-                unfinished = [event for event in reader.events_in(query.project) if event.open]
+                unfinished = reader.open_events(query.project)
                 doing = sum(event.status == "doing" for event in unfinished)
                 note = f"Nothing is ready: {doing} in progress, {len(unfinished) - doing} waiting."
                 if people := sum(rules.waits_for_person(reader, event) for event in unfinished):
@@ -76,7 +76,7 @@ class Scheduler:
 
 def ready_events(reader: Reader, project: str | None) -> tuple[list[Event], dict[str, int]]:
     """Returns the ready events, best first, and how many each unblocks. Ties go to the more urgent, then the older."""
-    ready = [event for event in reader.events_in(project) if event.open and rules.is_ready(reader, event)]
+    ready = [event for event in reader.open_events(project) if rules.is_ready(reader, event)]
     unblocks = _unblocked_by(reader, [event.id for event in ready]) if ready else {}
     return sorted(ready, key=lambda event: (-unblocks[event.id], event.priority, event.created_at)), unblocks
 

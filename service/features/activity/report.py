@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from treering.graph.callers import caller
 from treering.graph.model import Memory
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection
 from treering.service.features.activity.log import ActivityLog, LogEntry, SessionLog
 from treering.service.features.activity.marks import Marks, MarkTable, item_of, restored_by
 from treering.service.features.activity.notices import Notices
@@ -26,6 +27,7 @@ from treering.service.schemas.activity import (
 from treering.service.store.store import Store
 
 _Key = tuple[str, str]  # a project and a session
+_Found = tuple[datetime, _Key, SessionLog, list[Memory]]  # when it was last active, and what it taught
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,20 @@ class ActivityReport:
         readable, marks = caller.get().readable, self.marks.table()
         own = self.log.sessions(person_of(), query.project)
         logs = {(log.project, log.session): log for log in own if readable is None or log.project in readable}
-        with self.store.read() as reader:
-            captured, spoken_in = _captured(reader, query.project)
-            found = []
-            for key in logs.keys() | spoken_in:
+        with self.store.snapshot() as reader:
+
+            def entry_for(key: _Key) -> _Found | None:
                 log = logs.get(key) or SessionLog(project=key[0], session=key[1])
+                if not log.session.startswith(query.session or ""):
+                    return None
                 stored = (node for node in map(reader.node, log.stored) if isinstance(node, Memory))
-                taught = [m for m in dict.fromkeys([*captured[key], *stored]) if _within(m.created_at, query)]
+                taught = [m for m in dict.fromkeys([*_captured(reader, key), *stored]) if _within(m.created_at, query)]
                 log.entries = [entry for entry in log.entries if _within(entry.at, query)]
                 times = [*(entry.at for entry in log.entries), *(memory.created_at for memory in taught)]
-                if times and log.session.startswith(query.session or ""):
-                    found.append((max(times), key, log, taught))
+                return (max(times), key, log, taught) if times else None
+
+            found = list(filter(None, map(entry_for, logs)))
+            found += filter(None, map(entry_for, _unlogged_sessions(reader, query, logs)))
             found.sort(key=lambda each: each[:2], reverse=True)
             sessions = [
                 SessionActivity(
@@ -71,19 +76,34 @@ class ActivityReport:
         return Activity(sessions=sessions, more=len(found) > query.limit)
 
 
-def _captured(reader: Reader, project: str | None) -> tuple[defaultdict[_Key, list[Memory]], set[_Key]]:
-    """Returns the statements that were captured from each session, and the sessions whose turns are the caller's."""
-    person = caller.get().person
-    statements: defaultdict[_Key, list[Memory]] = defaultdict(list)
-    own = set()
-    for memory in reader.memories_in(project):
-        if session := session_of(memory.source):
-            is_own_turn = memory.thread and (memory.owner or "") == person
-            if is_own_turn:
-                own.add((memory.project, session))
-            if (is_own_turn and is_proposal(memory)) or not (memory.thread or gave_way(reader, memory)):
-                statements[memory.project, session].append(memory)
-    return statements, own
+def _captured(reader: Reader, key: _Key) -> list[Memory]:
+    """Returns the statements that were captured from a session, and the caller's turns in it that wait in `review`."""
+    return [memory for memory in reader.members("taught", *key) if _counts_as_taught(reader, memory)]
+
+
+def _counts_as_taught(reader: Reader, memory: Memory) -> bool:
+    return _is_own_turn(memory) and is_proposal(memory) if memory.thread else not gave_way(reader, memory)
+
+
+def _is_own_turn(memory: Memory) -> bool:
+    return bool(memory.thread) and (memory.owner or "") == caller.get().person
+
+
+def _unlogged_sessions(reader: Reader, query: ActivityQuery, logged: Iterable[_Key]) -> list[_Key]:
+    """Returns the caller's sessions without a log that last taught something: enough for a reply, and one more."""
+    found: list[_Key] = []
+    seen, last_at = set(logged), None
+    wanted = Selection("memories", query.project, (("taught",),), query.since, query.until)
+    for memory in reader.select(wanted, newest_first=True):
+        if len(found) > query.limit and memory.created_at != last_at:
+            break
+        key = memory.project, session_of(memory.source)
+        if key not in seen and key[1].startswith(query.session or "") and _counts_as_taught(reader, memory):
+            seen.add(key)
+            if any(map(_is_own_turn, reader.scan(("session", *key)))):
+                found.append(key)
+                last_at = memory.created_at
+    return found
 
 
 def _within(moment: datetime, query: ActivityQuery) -> bool:

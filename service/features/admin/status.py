@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from treering import __version__
 from treering.graph.callers import caller
+from treering.graph.selection import Selection
 from treering.service.base.config import Config
 from treering.service.base.home import Home
 from treering.service.schemas.store import DistillerStatus, Health, ServiceStatus
@@ -45,8 +46,8 @@ class StatusReporter:
             return ServiceStatus(
                 **self.health().model_dump(),
                 projects=len(reader.project_names()),
-                events=len(reader.events_in(None)),
-                memories=len(reader.memories_in(None)),
+                events=reader.count(Selection("events", None)),
+                memories=reader.count(Selection("memories", None)),
                 unindexed=self.indexer.backlog if for_owner else len(index.waiting_keys(reader.node_ids())),
                 unindexed_commits=len(index.waiting_keys(commits)),
                 pid=os.getpid() if for_owner else 0,

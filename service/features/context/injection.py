@@ -254,7 +254,7 @@ class _InjectionBuilder:
 def _current_event(store: Store, project: str) -> Event | None:
     """The event in progress (the innermost, then the most urgent and the newest), or else the next that is ready."""
     with store.read() as reader:
-        doing = [event for event in reader.events_in(project) if event.status == "doing"]
+        doing = [event for event in reader.open_events(project) if event.status == "doing"]
         if doing:
             return max(doing, key=lambda event: (len(reader.ancestors(event.id)), -event.priority, event.created_at))
         # Not `next_event`, which may wait for an LLM.

@@ -62,9 +62,9 @@ class LoadedRules:
         imports: dict[str, set[str]] = {}
         waiting: list[str] = []
         with self._store.read() as reader:
-            memories = reader.memories_in(self._project)
+            memories = reader.members("with @", self._project)
         for memory in memories:
-            if "@" in memory.text and (keys := source_keys(memory)):
+            if keys := source_keys(memory):
                 waiting += self._own_files(memory)
                 paths = list(filter(None, _IMPORT.findall(memory.text)))
                 for key in keys:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 from typing import Literal
 
 from treering.graph.model import Event, Memory, Priority, Stage
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection, cohort_of
 from treering.service.memories.lifecycle import Lifecycle
 from treering.service.memories.memories import Memories
 from treering.service.recall.pipeline import Retriever
@@ -20,6 +22,7 @@ from treering.service.store.store import Store
 from treering.service.text.excerpts import truncate
 
 Group = Literal[Stage, "current", "conflicts", "superseded"]
+_Listed = tuple[Counter[Group], list[Memory]]  # the size of each group, and the memories to show
 
 _ROW_SIZE = 280
 _LABEL_SIZE = 140
@@ -83,18 +86,13 @@ class MemoryPages:
     def table(self, query: MemoryTableQuery) -> MemoryTable:
         """Lists memories, newest first. With `q`, the best hits come first, then whatever else has its words."""
         self.lifecycle.run_daily_decay()
-        with self.store.read() as reader:
-            found = [m for m in reader.memories_in(query.project) if query.kind in (None, m.kind)]
-        found.sort(key=lambda memory: memory.created_at)
-        found.reverse()
-        if query.q:
-            found = self._matching(query.project, query.q, found)
-        with self.store.read() as reader:
-            grouped = [(memory, self._groups_of(reader, memory)) for memory in found]
-        shown = [pair for pair in grouped if query.shelf in pair[1]][: query.limit]
-        return MemoryTable(
-            counts=Counter(group for _, groups in grouped for group in groups), rows=[_row(*pair) for pair in shown]
-        )
+        wanted = Selection("memories", query.project, kind=query.kind)
+        ranks = self._ranks(query.project, query.q) if query.q else {}
+        with self.store.snapshot() as reader:
+            counts, shown = (
+                self._matching(reader, wanted, query, ranks) if query.q else self._shelf(reader, wanted, query)
+            )
+            return MemoryTable(counts=+counts, rows=[_row(memory, self._groups_of(reader, memory)) for memory in shown])
 
     def details(self, name: str, project: str) -> MemoryDetails:
         """Returns the details of the memory that `name` identifies."""
@@ -105,16 +103,37 @@ class MemoryPages:
             nodes = [node for node in map(reader.node, ids) if node]
         return MemoryDetails(memory=memory, versions=versions, named={node.id: _label(node) for node in nodes})
 
-    def _matching(self, project: str, q: str, candidates: list[Memory]) -> list[Memory]:
+    def _shelf(self, reader: Reader, wanted: Selection, query: MemoryTableQuery) -> _Listed:
+        current, replaced = replace(wanted, current=True), replace(wanted, current=False)
+        counts: Counter[Group] = Counter({"superseded": reader.count(replaced)})
+        on_shelf: set[str] = set()
+        for memory, size in reader.cohorts(current):
+            stage = self.lifecycle.decay.stage(memory, self.lifecycle.today)
+            counts.update({stage: size, "current": size})
+            on_shelf |= {cohort_of(memory)} if stage == query.shelf else set()
+        ends = map(reader.memory, dict.fromkeys(end for pair in reader.pairs("conflicts_with") for end in pair[::-1]))
+        conflicting = [memory for memory in ends if wanted.admits(memory) and reader.conflicts(memory.id)]
+        counts["conflicts"] = len(conflicting)
+        if query.shelf == "conflicts":
+            return counts, sorted(conflicting, key=lambda memory: memory.created_at)[::-1][: query.limit]
+        shelf = {"current": current, "superseded": replaced}.get(query.shelf) or replace(current, cohorts=on_shelf)
+        return counts, list(islice(reader.select(shelf, newest_first=True), query.limit))
+
+    def _ranks(self, project: str, q: str) -> dict[str, int]:
         hits = self.retriever.search(SearchQuery(q=q, project=project, peek=True, superseded=True, limit=_HITS)).hits
-        ranks = {hit.id: rank for rank, hit in enumerate(hits) if not hit.weak}
-        words = set(q.casefold().split())
+        return {hit.id: rank for rank, hit in enumerate(hits) if not hit.weak}
 
-        def contains(memory: Memory) -> bool:
+    def _matching(self, reader: Reader, wanted: Selection, query: MemoryTableQuery, ranks: dict[str, int]) -> _Listed:
+        """Reads the whole project, since a word may be any part of a text, and keeps only what is shown."""
+        words, counts = set((query.q or "").casefold().split()), Counter[Group]()
+        shown: list[Memory] = []
+        for memory in reader.select(wanted, newest_first=True):
             text = " ".join((memory.id, memory.heading, memory.text, *memory.tags)).casefold()
-            return all(word in text for word in words)
-
-        return sorted((m for m in candidates if m.id in ranks or contains(m)), key=lambda m: ranks.get(m.id, _HITS))
+            if memory.id in ranks or all(word in text for word in words):
+                counts.update(groups := self._groups_of(reader, memory))
+                if query.shelf in groups and (memory.id in ranks or len(shown) < query.limit):
+                    shown.append(memory)
+        return counts, sorted(shown, key=lambda memory: ranks.get(memory.id, _HITS))[: query.limit]
 
     def _groups_of(self, reader: Reader, memory: Memory) -> list[Group]:
         if not reader.is_current(memory.id):

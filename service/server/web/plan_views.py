@@ -67,7 +67,7 @@ class ChainView(Reply):
 
 def plan(store: Store, project: str) -> PlanGraph:
     """Returns a project's events for the drawing."""
-    with store.read() as reader:
+    with store.snapshot() as reader:
         return PlanGraph(events=[_graph_node(reader, event) for event in reader.events_in(project)])
 
 

@@ -78,8 +78,8 @@ class EventEdits:
             theirs, ours = stored["description"], changes["description"]
             changes["description"] = theirs if ours in theirs else f"{ours}\n\n{theirs}"
         if not stored:
-            self._page.event = self._events.create(NewEvent(project=self._page.project, **changes)).id
-            self._index.page_of[self._page.event] = self._page
+            created = self._events.create(NewEvent(project=self._page.project, **changes))
+            self._index.show_event(created.id, self._page)
         elif changes:
             self._events.edit(self._page.event, EventEdit(**changes))
         self._change_status(status, stored.get("status", "todo"))
@@ -124,8 +124,8 @@ class EventEdits:
     def _linked_event(self, link: str) -> str:
         """Returns the id of the event that a link, title or id names, or an empty string if that one is forgotten."""
         name = found[1].strip() if (found := _TARGET.search(link)) else link
-        pages = self._index.pages[self._page.project]
-        page = pages.get(f"{name}.md") or pages.get(f"events/{name}.md")
+        project = self._page.project
+        page = self._index.find(project, f"{name}.md") or self._index.find(project, f"events/{name}.md")
         event_id = page and (page.event or self._named_in(page))
         with self._store.read() as reader:
             if event_id and (event := reader.find_event(event_id)) and event.project == self._page.project:

@@ -6,10 +6,12 @@ import logging
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from treering.errors import StorageError
 from treering.graph import commits
 from treering.graph.model import Event, Memory
 from treering.graph.records import Op
@@ -27,6 +29,8 @@ log = logging.getLogger("treering")
 _HIDDEN_FIELDS = {"confidence", "hit_at", "used_at", "active_on", "file_hashes", "imported", "root"}
 _SHOWN_RELATIONS = {"depends_on", "part_of", "supersedes", "conflicts_with"}
 _PLACED_AT_ONCE = 50
+# After this many records their pages are written, so that those need not stay in memory.
+_PLACED_PER_ROUND = 5_000
 
 
 class FolderSync:
@@ -48,15 +52,19 @@ class FolderSync:
         self._layout, self._renderer, self._page_reader = layout, renderer, page_reader
         self._debouncer = disk.Debouncer()
         self._changed: dict[str, None] = {}
+        # When every record has to be compared: those that were on a page, and then all that belong on one.
+        self._on_pages: Iterator[str] | None = None
+        self._in_store: Iterator[str] | None = None
         self._projects: set[str] = set()
         self._dirty: dict[NotePage, None] = {}
         self._failing: set[NotePage] = set()
+        self._placed = 0  # records, since their pages were last written
         self.changed_at = 0.0
         self.needs_scan = True
         self.roots = {home.notes.resolve()}
         self._project_at: dict[Path, str] = {}  # by folder, as of the last scan
         with self._store.read():
-            self._opened_at = self._position
+            self._opened_at = self._store.position
             self._store.subscribe(self._on_write)
 
     @property
@@ -64,18 +72,43 @@ class FolderSync:
         return list(self._store.position)
 
     def open(self) -> None:
-        """Queues every record for comparison, unless the folders were left in step with the journal as it now is."""
+        """Queues what has changed since the folders were last in step, or every record if that is not known."""
+        self._dirty, self._failing = {}, set()
         with self._store.read() as reader:
             projects = reader.project_names()
-            if self._index.settings.get("position") != self._opened_at:
-                self._changed = dict.fromkeys([*self._index.page_of, *reader.node_ids()]) | self._changed
+        if not self._queue_journal_tail():
+            self._compare_all()
+            with self._store.read():
                 self._projects |= set(projects)
                 self.changed_at = time.monotonic()
+            self._index.set("position", [self._opened_at.store_id, None])
+            self._index.save()
         if self.changed_at:
             self._drop_refused(projects, self._names_forgotten)
-        if "position" not in self._index.settings:
-            self._index.set("position", [self._store.position.store_id, None])
-            self._index.save()
+
+    def _queue_journal_tail(self) -> bool:
+        store_id, seq = self._index.settings.get("position", (None, None))
+        if store_id != self._opened_at.store_id or seq is None or seq > self._opened_at.seq:
+            return False
+        with suppress(StorageError):
+            for record in self._store.records_since((store_id, seq)) or ():
+                with self._store.read():
+                    self._on_write(record["ops"])
+            return True
+        return False
+
+    def _compare_all(self) -> None:
+        def stored_ids() -> Iterator[str]:
+            state = self._store.state
+            statements = (("statements", project) for project in state.project_names())
+            for group in ("events",), *statements:
+                yield from (node.id for node in state.scan(group))
+
+        self._on_pages, self._in_store = self._index.saved_ids(), stored_ids()
+
+    @property
+    def _has_queue(self) -> bool:
+        return bool(self._changed or self._on_pages or self._in_store)
 
     def _on_write(self, ops: list[Op]) -> None:
         """Queues the records whose pages a write to the store may have changed."""
@@ -106,7 +139,7 @@ class FolderSync:
     def _is_own_write(self, path: Path) -> bool:
         for folder in self._project_at.keys() & path.parents:
             name = path.relative_to(folder)
-            page = self._index.pages[self._project_at[folder]].get(name.as_posix())
+            page = self._index.find(self._project_at[folder], name.as_posix())
             return name.parts[0] in disk.NOT_PAGES or bool(page and page.signature == disk.signature(path))
         return False
 
@@ -121,15 +154,15 @@ class FolderSync:
         self.roots = {notes, *(folder for folder in self._project_at if folder.parent != notes)}
         changed = []
         for project in projects:
-            found, pages = disk.scan(str(folder_of(self._home, project))), self._index.pages[project]
+            found, pages = disk.scan(str(folder_of(self._home, project))), self._index.signatures(project)
             found |= dict.fromkeys(pages.keys() - found.keys(), "")
             changed += [
                 (self._index.page(project, name), signature)
                 for name, signature in found.items()
-                if name not in pages or pages[name].signature != signature
+                if pages.get(name) != signature
             ]
         for page, signature in changed:
-            scans = disk.SCANS_IF_INCOMPLETE if at_once else self._debouncer.count(page, signature)
+            scans = disk.SCANS_IF_INCOMPLETE if at_once else self._debouncer.count((page.project, page.name), signature)
             if scans >= (disk.SCANS_IF_COMPLETE if signature else disk.SCANS_IF_INCOMPLETE):
                 try:
                     self._mark_dirty(self._page_reader.read(page, signature, scans < disk.SCANS_IF_INCOMPLETE))
@@ -140,7 +173,13 @@ class FolderSync:
     def write(self, seconds: float = float("inf")) -> bool:
         """Writes the pages that are out of date, for about that long. Returns True if the time ran out."""
         deadline = time.monotonic() + seconds
-        while self._changed and time.monotonic() < deadline:
+        while True:
+            self._write_round(deadline)
+            if time.monotonic() >= deadline or not self._has_queue:
+                return time.monotonic() >= deadline
+
+    def _write_round(self, deadline: float) -> None:
+        while self._has_queue and self._placed < _PLACED_PER_ROUND and time.monotonic() < deadline:
             self._place()
         with self._store.read():
             projects, self._projects = self._projects, set()
@@ -150,13 +189,16 @@ class FolderSync:
             if time.monotonic() >= deadline:
                 break
             self._write(page)
+        else:
+            self._placed = 0
         self._index.save()
-        return time.monotonic() >= deadline
+        if not self._dirty:
+            self._index.release()
 
     def save_position(self) -> None:
-        """Records the journal's position if every page is up to date, so that the next start renders nothing."""
+        """Records the journal's position if every page is up to date, from which the next start goes on."""
         with self._store.read():
-            behind = self._changed or self._projects or self._dirty
+            behind = self._has_queue or self._projects or self._dirty
             if not behind and self._index.settings.get("position") != self._position:
                 self._index.set("position", self._position)
         self._index.save()
@@ -164,12 +206,14 @@ class FolderSync:
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
         """Removes forgotten text from the files. Pages that were never written cannot hold it, and are skipped."""
         self.read(at_once=True)
-        while self._changed:
+        while self._changed or self._on_pages:
             self._place()
         projects = {node.project for node in nodes}
         for page in [page for page in self._dirty if page.signature and page.project in projects]:
             self._write(page)
         self._index.save()
+        if any(isinstance(node, Event) for node in nodes):
+            self._index.scrub()
         marks = [
             markup.one_line(text)
             for node in nodes
@@ -192,12 +236,30 @@ class FolderSync:
     def _place(self) -> None:
         """Assigns a batch of the queued records to pages, and marks those pages dirty."""
         with self._store.read() as reader:
+            if not self._changed:
+                self._take_next()
             for node_id in list(islice(self._changed, _PLACED_AT_ONCE)):
                 del self._changed[node_id]
-                # A new version takes the place of the old one, so that one goes first.
-                for key in (*reader.targets("supersedes", node_id), node_id):
-                    self._mark_dirty(self._layout.place(reader, key))
+                try:
+                    # A new version takes the place of the old one, so that one goes first.
+                    for key in (*reader.targets("supersedes", node_id), node_id):
+                        self._mark_dirty(self._layout.place(reader, key))
+                except StorageError:
+                    self._changed[node_id] = None
+                    raise
+                self._placed += 1
         time.sleep(0)  # the lock is not fair, and a request may be waiting for it
+
+    def _take_next(self) -> None:
+        """Queues the next batch of a comparison of all records."""
+        try:
+            batch = dict.fromkeys(islice(self._on_pages or self._in_store or (), _PLACED_AT_ONCE))
+        except BaseException:
+            self._compare_all()  # the error has ended the iterator
+            raise
+        self._changed |= batch
+        if not batch:
+            self._on_pages, self._in_store = None, self._in_store if self._on_pages else None
 
     def _mark_dirty(self, pages: Iterable[NotePage]) -> None:
         for page in pages:

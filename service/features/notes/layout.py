@@ -51,12 +51,12 @@ class PageLayout:
         index = self._index
         if event := reader.find_event(node_id):
             if event.forgotten:
-                return [index.page_of[node_id]] if node_id in index.page_of else []
+                return list(filter(None, [index.page_of(node_id)]))
             return [self.event_page(event), *index.pages_linking_to(reader, node_id)]
-        memory, old = reader.find_memory(node_id), index.page_of.get(node_id)
+        memory, old = reader.find_memory(node_id), index.page_of(node_id)
         if old and memory and not reader.is_current(node_id):
             newest = reader.newest(node_id)
-            if newest and newest.id not in index.page_of and newest.project == old.project:
+            if newest and not index.page_of(newest.id) and newest.project == old.project:
                 index.put(newest.id, old, instead_of=node_id)
                 return [old, *self.place(reader, newest.id)]
         if not (memory and reader.is_current(node_id)) or memory.thread or is_commit(memory):
@@ -74,23 +74,26 @@ class PageLayout:
 
     def event_page(self, event: Event) -> NotePage:
         """Returns an event's page. A new page is named after the title, with the id added if that name is taken."""
-        if page := self._index.page_of.get(event.id):
+        if page := self._index.page_of(event.id):
             return page
         stem = re.sub(r"\W+", "-", event.title.casefold())[:50].strip("-")
         name = f"events/{stem}.md"
-        taken = name in self._index.pages[event.project] or (folder_of(self._home, event.project) / name).exists()
+        taken = self._index.find(event.project, name) or (folder_of(self._home, event.project) / name).exists()
         page = self._index.page(event.project, f"events/{stem}-{event.id}.md" if taken or not stem else name)
-        page.event, self._index.page_of[event.id] = event.id, page
+        self._index.show_event(event.id, page)
         return page
 
     def _page_with_room(self, reader: Reader, memory: Memory) -> NotePage:
         family = _family(memory)
         stem = f"decisions/{memory.created_at:%Y-%m}" if family == "decisions" else family
+        # Full pages are passed over without being loaded.
+        sizes = {} if (memory.project, stem) in self._last_page else self._index.sizes(memory.project)
         for number in count(self._last_page.get((memory.project, stem), 1)):
             further = f"{stem}-{number}" if family == "decisions" else f"{stem}/{stem}-{number}"
-            page = self._index.page(memory.project, f"{stem if number == 1 else further}.md")
-            if len(page.entries) < PAGE_ENTRIES and _chars(reader, page) < _PAGE_CHARS:
-                break
+            if sizes.get(name := f"{stem if number == 1 else further}.md", 0) < PAGE_ENTRIES:
+                page = self._index.page(memory.project, name)
+                if len(page.entries) < PAGE_ENTRIES and _chars(reader, page) < _PAGE_CHARS:
+                    break
         self._last_page[memory.project, stem] = number
         return page
 

@@ -116,7 +116,7 @@ class PageReader:
                 return touched
             if named_event(document.front):
                 raise InvalidInput("Its last line is missing, so it may have been cut short.")
-        copied = not page.event and named_event(document.front) in index.page_of
+        copied = not page.event and index.page_of(named_event(document.front))
         if copied and document.stamp:
             document = replace(document, blocks=[block for block in document.blocks if not block.id])
         if text.strip() and (page.event or page.name.startswith("events/")):
@@ -128,12 +128,12 @@ class PageReader:
             edits = MemoryEdits(tx, page, document, encoding, elsewhere)
             edits.apply()
             movable = [key for key in edits.on_page if not tx.reader.memory(key).event]
-        if index.pages[page.project].get(page.name) is page:
+        if index.find(page.project, page.name) is page:
             page.revision = max(page.revision, revision_of(document))
             for memory_id in edits.retracted:
                 index.remove(memory_id)
             for memory_id in movable:
-                if (old := index.page_of.get(memory_id)) is not page:
+                if (old := index.page_of(memory_id)) is not page:
                     index.put(memory_id, page)
                     touched += [old] if old else []
             page.entries = {key: page.entries[key] for key in edits.on_page if key in page.entries} | page.entries
@@ -144,10 +144,10 @@ class PageReader:
         """Follows an event's page that was renamed or moved. Returns the pages that this changes."""
         index, event_id = self._index, named_event(document.front)
         with self._store.read() as reader:
-            event, old = reader.find_event(event_id), index.page_of.get(event_id)
+            event, old = reader.find_event(event_id), index.page_of(event_id)
         if page.event or event is None or event.project != page.project or (old and self._holds(old, event_id)):
             return []
-        page.event, index.page_of[event_id] = event_id, page
+        index.show_event(event_id, page)
         if old is None:
             return []
         old.event = ""
@@ -157,7 +157,7 @@ class PageReader:
             return [old, *index.pages_linking_to(reader, event_id)]
 
     def _held_elsewhere(self, page: NotePage, document: PageDocument) -> set[str]:
-        places = ((block.id, self._index.page_of.get(block.id)) for block in document.blocks)
+        places = ((block.id, self._index.page_of(block.id)) for block in document.blocks)
         return {key for key, other in places if other and other is not page and self._holds(other, key)}
 
     def _holds(self, page: NotePage, node_id: str) -> bool:

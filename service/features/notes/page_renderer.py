@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import re
 import zlib
-from collections import Counter
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection
 from treering.service.features.notes import markup
 from treering.service.features.notes.layout import DEFAULT_PAGES, PageLayout
 from treering.service.features.notes.page_index import INDEX_PAGE, NotePage, PageIndex
@@ -135,28 +136,27 @@ class PageRenderer:
     def _link(self, reader: Reader, node_id: str) -> str:
         if event := reader.find_event(node_id):
             return f"[[{self._layout.event_page(event).name.removesuffix('.md')}|{label_of(event)}]]"
-        page = self._index.page_of.get(node_id)
+        page = self._index.page_of(node_id)
         return f"[[{page.name.removesuffix('.md')}#^{node_id}]]" if page else node_id
 
     def _contents_page(self, project: str) -> str:
         with self._store.read() as reader:
-            goal, events = reader.project(project).goal, reader.events_in(project)
+            goal = reader.project(project).goal
         parts = [f"# {markup.one_line(project)}", markup.escape(goal), "## Memories"]
-        pages = [page for page in self._index.pages[project].values() if page.name in DEFAULT_PAGES or page.entries]
-        pages = sorted((page for page in pages if not page.event), key=_natural_order)
-        parts.append("\n".join(f"- [[{page.name.removesuffix('.md')}]] ({len(page.entries)})" for page in pages))
+        sizes = self._index.sizes(project)
+        names = sorted((name for name, size in sizes.items() if size or name in DEFAULT_PAGES), key=_natural_order)
+        parts.append("\n".join(f"- [[{name.removesuffix('.md')}]] ({sizes[name]})" for name in names))
         parts.append("[[essence]] has the last session's hand-off, once there is one.")
-        totals = Counter[str](event.status for event in events)
-        for status, heading in ("doing", "Doing"), ("todo", "To do"), ("done", "Done"), ("abandoned", "Abandoned"):
-            newest = [event for event in events if event.status == status][: -_LISTED_EVENTS - 1 : -1]
-            with self._store.read() as reader:
-                lines = [f"- {self._link(reader, event.id)}" for event in newest if reader.node(event.id)]
-            lines += [f"- and {more:,} older ones in `events/`"] if (more := totals[status] - len(newest)) else []
-            parts += [f"## {heading}", "\n".join(lines)] if lines else []
+        with self._store.snapshot() as reader:
+            for status, heading in ("doing", "Doing"), ("todo", "To do"), ("done", "Done"), ("abandoned", "Abandoned"):
+                wanted = Selection("events", project, status=status)
+                newest = islice(reader.select(wanted, newest_first=True), _LISTED_EVENTS)
+                lines = [f"- {self._link(reader, event.id)}" for event in newest]
+                more = reader.count(wanted) - len(lines)
+                lines += [f"- and {more:,} older ones in `events/`"] if more else []
+                parts += [f"## {heading}", "\n".join(lines)] if lines else []
         return markup.page([*parts, "*This page is generated. Only what is added below is kept.*"], ["0"])
 
 
-def _natural_order(page: NotePage) -> tuple[bool, str]:
-    return page.name not in DEFAULT_PAGES, re.sub(
-        r"\d+", lambda digits: digits[0].zfill(9), page.name.removesuffix(".md")
-    )
+def _natural_order(name: str) -> tuple[bool, str]:
+    return name not in DEFAULT_PAGES, re.sub(r"\d+", lambda digits: digits[0].zfill(9), name.removesuffix(".md"))

@@ -44,6 +44,8 @@ _LONGEST_LAG_SECONDS = 30.0
 _SLICE_SECONDS = 0.1
 # When another node updates a hand-off, nothing is written to the journal, so shared stores are asked this often.
 _HANDOFF_SECONDS = 5.0
+# After a kill, the start reads this much of the journal again.
+_POSITION_SECONDS = 60.0
 
 
 class Notes:
@@ -71,7 +73,7 @@ class Notes:
         self._watches = WatchedPaths(store, linker, home, index)
         self._scan, self._idle_round = Interval(_SETTLE_SECONDS), Interval(_QUIET_SECONDS)
         self._refreshed_at, self._written_at, self._unfinished = 0.0, time.monotonic(), False
-        self._handoff_check = Interval(_HANDOFF_SECONDS)
+        self._handoff_check, self._position_save = Interval(_HANDOFF_SECONDS), Interval(_POSITION_SECONDS)
         self._lock = threading.RLock()
         self._opened = False
         self._stopping = threading.Event()
@@ -138,6 +140,9 @@ class Notes:
                 self._folders.save_position()
         except (TreeringError, OSError) as error:
             log.warning("The notes will be brought up to date at the next start: %s", error)
+        finally:
+            with self._lock:
+                self._index.close()
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -145,7 +150,8 @@ class Notes:
         with self._lock:
             token = author.set(SOURCE)
             try:
-                if not self._opened:
+                if not self._opened or self._index.is_lost:
+                    self._opened = False
                     self._index.load()
                     self._folders.open()
                     self._opened = True
@@ -198,4 +204,6 @@ class Notes:
         if now - self._folders.changed_at >= _QUIET_SECONDS or now - self._written_at >= _LONGEST_LAG_SECONDS:
             self._unfinished = self._folders.write(_SLICE_SECONDS)
             self._written_at = self._written_at if self._unfinished else now
+            if not self._unfinished and self._position_save.is_due():
+                self._folders.save_position()
             self._refresh_handoffs()

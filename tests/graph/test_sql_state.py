@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta, timezone
 from typing import get_args
 
@@ -13,6 +14,7 @@ from treering.graph.commits import SOURCE
 from treering.graph.embedded.sqlite_connection import SqliteConnection
 from treering.graph.model import Question, Relation
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection, cohort_of, moment_of
 from treering.graph.sql_state import Session, SqlState
 from treering.graph.state import State
 
@@ -20,6 +22,12 @@ AT = datetime(2026, 3, 1, 12, 0, 0, 5, tzinfo=UTC)
 PROJECTS, EVENTS, MEMORIES = ["p", "退款'\0"], ["e2", "e1", "e10"], ["m3", "m1", "m20", "m2"]
 TEXTS = ["Use -d", "use -D.", "部署\0"]
 RELATIONS = get_args(Relation)
+LATER = AT + timedelta(days=1)
+GROUPS = [("statements", "p"), ("path part", "p", "a.py"), ("tag", "x"), ("open",), ("named", "use -d")]
+FILTERS = [{}, {"current": True}, {"current": False}, {"priority": "P0", "thread": "t"}, {"personal": False}]
+FILTERS += [{"seen_by": "ann"}, {"readable": {"p"}}, {"groups": (("tag", "x"),)}, {"since": LATER}, {"cohorts": ()}]
+SELECTIONS = [Selection("memories", project, **values) for project in (None, "p") for values in FILTERS]
+EVENT_SELECTIONS = [Selection("events", None, **values) for values in ({}, {"status": "done"}, {"since": LATER})]
 
 
 def puts(kind, ids, **fields):
@@ -37,6 +45,7 @@ steps = st.one_of(
         status=["todo", "doing", "done"],
         ref=[None, "r"],
         lease=["", "l"],
+        finished_at=[None, LATER],
         question=[None, Question("question", "Why?", AT)],
         forgotten=[False, False, True],
     ),
@@ -53,6 +62,9 @@ steps = st.one_of(
         files=[(), ("a.py",)],
         paths=[(), ("src/**",)],
         personal=[False, True],
+        owner=[None, "ann"],
+        tags=[(), ("x",)],
+        created_at=[AT, LATER],
         retracted=[False, False, True],
         forgotten=[False, False, True],
         used_at=[None, AT.astimezone(timezone(timedelta(hours=8)))],
@@ -80,7 +92,7 @@ def answers(state):
     questions = {
         **dict.fromkeys(["project_names", "rules", "leased", "with_question", "held"], ((),)),
         **dict.fromkeys(["find_event", "find_memory", "node_ids", "produced_by", "supersession"], ids),
-        **dict.fromkeys(["find_project", "commits_in", "with_files", "active_days"], projects),
+        **dict.fromkeys(["find_project", "commits_in", "active_days"], projects),
         **dict.fromkeys(["events_in", "memories_in"], (*projects, (None,))),
         **dict.fromkeys(["targets", "sources"], edges),
         "is_current": [(key,) for key in state.memories],
@@ -89,6 +101,10 @@ def answers(state):
         "with_text": [(name, text) for name in PROJECTS for text in TEXTS],
         "last_in_thread": [(name, "t") for name in PROJECTS],
         "pairs": [(relation,) for relation in RELATIONS],
+        "members": GROUPS,
+        "scan": [*((group,) for group in GROUPS), GROUPS[:3], ()],
+        "select": [(each,) for each in (*SELECTIONS, *EVENT_SELECTIONS)],
+        "count": [(each,) for each in (*SELECTIONS, *EVENT_SELECTIONS)],
         "size": [("memories",), ("memories", "p"), ("events", "p"), ("commits", "p"), ("ref", "r")],
     }
 
@@ -96,6 +112,11 @@ def answers(state):
         return list(value) if isinstance(value, tuple | list | Iterator) else value
 
     found = {name: [plain(getattr(state, name)(*each)) for each in every] for name, every in questions.items()}
+    every = Selection("memories", None)
+    found["pages"] = [list(state.select(every, after=(moment_of(AT), key))) for key in (*MEMORIES, "unknown")]
+    found["newest"] = list(state.select(every, newest_first=True)), list(state.scan(("memories",), newest_first=True))
+    found["cohorts"] = [{cohort_of(memory): size for memory, size in state.cohorts(each)} for each in SELECTIONS]
+    found["by cohort"] = [state.count(replace(every, cohorts={key})) for key in sorted(found["cohorts"][0])]
     tables = [(list(table), list(table.values()), len(table)) for table in (state.events, state.memories)]
     return found | {"reaches": set(state.reaches()), "tables": tables}
 
@@ -112,6 +133,9 @@ def test_it_answers_as_the_state_in_memory_does_after_any_changes_and_undos(chan
             database.run(statement)
         session = Session(database, cache_bytes)
         states, done = (State(), SqlState(lambda: session)), []
+        for state in states:
+            for name in PROJECTS:
+                state.apply(operation(state, ("project", name, {})))
         before = answers(states[0])
         for step in changes:
             if isinstance(step, int):

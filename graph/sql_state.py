@@ -365,7 +365,9 @@ class _Table(Mapping[str, T]):
         return found
 
     def __iter__(self) -> Iterator[str]:
-        return (key for _, key in self._state._in_batches("SELECT n, id FROM nodes WHERE kind = ?", [self._kind], ("n",)))
+        return (
+            key for _, key in self._state._in_batches("SELECT n, id FROM nodes WHERE kind = ?", [self._kind], ("n",))
+        )
 
     def __len__(self) -> int:
         return int(self._state._run("SELECT count(*) FROM nodes WHERE kind = ?", self._kind)[0][0])

@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,15 @@ from treering.embeddings.encoder.torch_encoder import TorchEncoder
 from treering.errors import ModelError
 
 Runtime = Literal["onnx", "torch"]
+
+_preloaded: dict[str, Future[OnnxEncoder | str | None]] = {}
+
+
+def preload(model: str) -> None:
+    """Starts to open a model's export, if it has one, on another core. The next `load_encoder` takes it over."""
+    pool = ThreadPoolExecutor(1, "treering-preload")
+    _preloaded[model] = pool.submit(lambda: _open(ExportCacheEntry(model)))
+    pool.shutdown(wait=False)
 
 
 def load_encoder(model: str, *, runtime: Runtime = "onnx", progress: Progress = lambda line: None) -> Encoder:
@@ -47,7 +57,7 @@ def load_encoder(model: str, *, runtime: Runtime = "onnx", progress: Progress = 
 def _load_exported(model: str, progress: Progress) -> OnnxEncoder | str:
     """Returns the ONNX encoder, or the reason why this model cannot be exported."""
     entry = ExportCacheEntry(model)
-    if found := _open(entry):
+    if found := early.result() if (early := _preloaded.pop(model, None)) else _open(entry):
         return found
     with entry.locked(progress):
         if found := _open(entry):

@@ -15,11 +15,11 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from treering.errors import InvalidInput, TreeringError
 from treering.service.base import limits
-from treering.service.base.address import find_address
+from treering.service.base.address import Address, find_address
 from treering.service.base.build import installed_build
 from treering.service.base.home import Home, create_data_folder
 from treering.service.base.project_name import current_project, locate_repository, project_root
@@ -35,8 +35,12 @@ from treering.service.hooks.session_files import SessionFiles
 from treering.service.hooks.session_folder import in_own_project
 from treering.service.local.imported_repositories import RepositoryFiles, common_folder
 
+if TYPE_CHECKING:
+    from subprocess import Popen
+
 # From the start of the process: when waiting ends, and when the process ends whatever it is doing.
 _WAIT_SECONDS, _EXIT_SECONDS = 1.5, 1.8
+_POLL_SECONDS = 0.02
 # How long the first edit of a file may wait for the service.
 _EDIT_SECONDS = 1.0
 # How long git may take to tell what became of branches. A process of its own does what takes longer.
@@ -141,7 +145,8 @@ class _Hook:
         files = self._record(call, home, home)
         address = find_address(home)
         if address is None:
-            _run_detached(_START_SERVICE)
+            address = self._start_service(call, home)
+        if address is None:
             self._settle_branches(call, files.project, None)
             return
         try:
@@ -152,6 +157,16 @@ class _Hook:
         finally:
             if call.moment == "start" and address.detached and address.build != installed_build():
                 _run_detached(_START_SERVICE)
+
+    def _start_service(self, call: HookCall, home: Home) -> Address | None:
+        """Starts the service. An opening or a prompt waits for its address, which a failed start never publishes."""
+        launcher = _run_detached(_START_SERVICE)
+        while payloads.takes_context(call) and call.moment != "edit" and time.monotonic() < self._deadline:
+            ended = launcher.poll() is not None
+            if (address := find_address(home)) or ended:
+                return address
+            time.sleep(_POLL_SECONDS)
+        return None
 
     def _handle_remote(self, call: HookCall, home: Home, url: str) -> None:
         from treering.service.local.outbox import Outbox
@@ -276,13 +291,13 @@ def _parse(data: bytearray) -> dict[str, Any] | None:
     return payload if isinstance(payload, dict) else None
 
 
-def _run_detached(program: str, *arguments: str) -> None:
+def _run_detached(program: str, *arguments: str) -> Popen[bytes]:
     """Runs Python code in a process that shares no pipe or group with the agent."""
     import subprocess
 
     nowhere = subprocess.DEVNULL
     command = [sys.executable, "-P", "-c", program, *arguments]
-    subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
+    return subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
 
 
 def _process_age() -> float:

@@ -80,7 +80,7 @@ def serve(
         # Elsewhere the start may still be refused for want of a token, which only the opened store can tell.
         if config.on_loopback:
             report_address()
-        app = stack.enter_context(_opened(home))
+        app = stack.enter_context(_opened(home, config))
         if not config.on_loopback:
             _require_a_token(app)
             report_address()
@@ -124,9 +124,14 @@ def _displace_detached(home: Home) -> None:
 
 
 @contextmanager
-def _opened(home: Home) -> Iterator[Application]:
-    # This takes seconds to import. Clients already have the address, and their connections queue meanwhile.
-    from treering.service.app import Application
+def _opened(home: Home, config: Config) -> Iterator[Application]:
+    from treering.embeddings.encoder.loader import preload
+
+    if config.runtime == "onnx":
+        preload(config.model)
+    # This takes a second to import. Clients already have the address, and their connections queue meanwhile.
+    with _uncollected():
+        from treering.service.app import Application
 
     app = Application(home)
     try:
@@ -148,11 +153,24 @@ def _require_a_token(app: Application) -> None:
 def _run(app: Application, listener: socket.socket, owner_key: str) -> None:
     # A question gives up the interpreter at many short native calls, and must not wait long for it during an import.
     sys.setswitchinterval(0.0002)
-    from treering.service.server.uvicorn_server import WebServer
+    with _uncollected():
+        from treering.service.server.uvicorn_server import WebServer
 
-    app.start()
+        app.start()
+        server = WebServer(app, owner_key)
     threading.Thread(target=_freeze_heap_when, args=(app.ready,), daemon=True).start()
-    WebServer(app, owner_key).run(sockets=[listener])
+    server.run(sockets=[listener])
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Spares the garbage collector a block that makes a great many lasting objects, as imports do."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _freeze_heap_when(ready: threading.Event) -> None:

@@ -11,6 +11,8 @@ from treering.service.store.store import Store
 
 # Never held back or refused, or a balancer would take the node for dead.
 PROBES = ("/health", "/ready")
+# A hook cannot wait for the model, and is better off with rules, the hand-off and keyword hits than with nothing.
+FOR_HOOKS = ("/injections", "/branches")
 _DATABASE_SECONDS = 5
 
 

@@ -4,17 +4,20 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
-from support.api import running
+from fastapi.testclient import TestClient
+from support.api import Api, running
 from support.processes import Cli, command_line, git, repository, wait_until
 
 from treering import __version__
+from treering.service.app import Application
 from treering.service.base.address import Address, publish_address
 from treering.service.base.home import Home
 from treering.service.base.work_line import work_line_of
 from treering.service.client.session import Session
+from treering.service.server.http.api import create_api
 from treering.service.text import injection_marks
 
 RULE = "Never edit a migration that has been merged."
@@ -39,6 +42,15 @@ def test_a_session_opens_with_the_rules_and_the_event_in_progress_or_else_the_ne
     assert "This task: Design the schema" in inject(api, opening="start")["text"]
     api.post(f"/events/{other}/claim", agent="claude")
     assert "This task: Write the changelog" in inject(api, opening="start")["text"]
+
+
+def test_before_the_model_has_loaded_a_prompt_gets_the_rules_and_keyword_hits_in_time(tmp_path):
+    with running(tmp_path) as api:
+        rule, fact = api.remember(RULE, priority="P0"), api.remember(FACT)
+    with closing(Application(Home(tmp_path))) as app, TestClient(create_api(app), base_url="http://localhost") as http:
+        answer = inject(Api(app, http), opening="start", prompt=QUESTION, within=1.0)
+        assert (answer["items"], answer["late"], app.ready.is_set()) == ([rule, fact], False, False)
+        assert "Semantic" not in answer["text"] and "indexed" not in answer["text"]
 
 
 def test_a_memory_is_shown_once_a_session_and_again_after_a_compaction(api):
@@ -278,7 +290,6 @@ def test_from_a_cold_start_the_next_session_knows_what_the_last_was_told(tmp_pat
         cli = plain.using(TREERING_PROJECT="shop")
         rule = "From now on, always run the linter before you commit."
         hook(cli, "AfterAgent", "gemini", session_id="first", prompt=rule, prompt_response="Understood.")
-        assert hook(cli, "SessionStart", source="startup") is None
         service = Session(wait_until(lambda: cli.address).url)
         service.post("/memories", text=RULE, priority="P0", project="shop")
         service.post("/memories", text=FACT, project="shop")
@@ -288,7 +299,8 @@ def test_from_a_cold_start_the_next_session_knows_what_the_last_was_told(tmp_pat
         def ask(prompt):
             return context(hook(cli, "UserPromptSubmit", prompt=prompt, transcript_path="t.jsonl"))
 
-        opening = wait_until(lambda: ask("hi"))
+        cli.text("stop")
+        opening = context(hook(cli, "SessionStart", source="startup")) or wait_until(lambda: ask("hi"))
         assert RULE in opening and "run the linter" in opening and "Hand-off" in opening
         assert FACT in wait_until(lambda: ask(QUESTION))
         assert ask(QUESTION) == ""

@@ -19,7 +19,7 @@ from treering.service.base.config import Config
 from treering.service.features.admin.tokens import Tokens
 from treering.service.server.auth import policy
 from treering.service.server.http.problems import from_error, problem
-from treering.service.server.readiness import PROBES
+from treering.service.server.readiness import FOR_HOOKS, PROBES
 from treering.service.text.sanitize import clean
 
 _LOCAL_HOST = re.compile(rb"(?:localhost|127\.0\.0\.1|\[::1\])(?::\d+)?", re.IGNORECASE)
@@ -57,7 +57,7 @@ class Admission:
             *(h for h in scope["headers"] if h[0] != b"content-type"),
             (b"content-type", b"application/json"),
         ]
-        while not self._ready.is_set() and scope["path"] not in PROBES:
+        while not self._ready.is_set() and scope["path"] not in (*PROBES, *FOR_HOOKS):
             await asyncio.sleep(0.02)
         name = clean(unquote(headers.get(b"treering-author", b"").decode(errors="replace")))
         with acting_as(who, " ".join(name.split())[: limits.NAME_CHARS] or None):

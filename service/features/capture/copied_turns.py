@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from treering.graph.model import Memory
+from treering.graph.reach import prompt_key_of
+from treering.graph.selection import moment_of
 from treering.graph.side_files import SideFiles
 from treering.service.features.capture.checkpoint import SessionCheckpoint, checkpoint_folder, checkpoint_path
 from treering.service.features.capture.former_turns import count_formerly_read
@@ -53,8 +55,9 @@ class CopiedTurns:
         if not (any(times) or leading):
             return {}
         with self.store.read() as reader:
-            every = map(reader.find_memory, reader.node_ids("m")) if everywhere else reader.memories_in(origin.project)
-            alike = [m for m in every if m and (m.created_at in times or (leading and _prompt_key(m) in leading))]
+            said_then = [("said at", str(moment_of(time))) for time in times if time]
+            every = reader.scan(*said_then, *(("prompt", key) for key in leading))
+            alike = [m for m in every if everywhere or (m.project == origin.project and not m.forgotten)]
         found: defaultdict[SessionRef, set[int]] = defaultdict(set)
         for memory in alike:
             same_time = times.get(memory.created_at, [])
@@ -63,7 +66,7 @@ class CopiedTurns:
                     found[other].add(at)
             elif (session := turn_quotes.session_of(memory.source)) and not memory.retracted:
                 found[SessionRef(memory.project, session)] |= {
-                    at for at in same_time if read[at].key == _prompt_key(memory) or not read[at].prompt
+                    at for at in same_time if read[at].key == prompt_key_of(memory.source) or not read[at].prompt
                 }
         found.pop(SessionRef(origin.project, origin.session), None)
         return found
@@ -75,10 +78,6 @@ class CopiedTurns:
             for at, turn in turns:
                 if gone.id in (other.memory_id(turn.key, "user"), other.memory_id(turn.key, "assistant")):
                     yield other, at
-
-
-def _prompt_key(memory: Memory) -> str:
-    return (memory.source or "").rpartition("#")[2].partition("-")[0]
 
 
 def _keeps_its_project(theirs: SessionCheckpoint, other: SessionRef, origin: SessionRef, read: Sequence[Turn]) -> bool:

@@ -29,8 +29,8 @@ class ImportedSessions:
     def list_in(self, project: str) -> list[ImportView]:
         """Returns one entry for each imported session."""
         held: defaultdict[str, list[Memory]] = defaultdict(list)
-        with self.store.read() as reader:
-            for memory in reader.memories_in(project):
+        with self.store.snapshot() as reader:
+            for memory in reader.scan(("memories", project)):
                 if (session := turn_quotes.session_of(memory.source)) and reader.is_current(memory.id):
                     held[session].append(memory)
         return [
@@ -41,9 +41,8 @@ class ImportedSessions:
 
     def brought(self, project: str, found: ImportView) -> list[str]:
         """Returns the turns of the import's sessions, and what was learnt from them."""
-        sessions = set(found.sessions)
-        with self.store.read() as reader:
-            return [m.id for m in reader.memories_in(project) if turn_quotes.session_of(m.source) in sessions]
+        with self.store.snapshot() as reader:
+            return [memory.id for memory in reader.scan(*(("session", project, each) for each in found.sessions))]
 
     def undo(self, request: UndoImport, found: ImportView, report: UndoReport) -> None:
         """Retracts the sessions' memories, brings back what they had replaced, and deletes their hand-offs."""
@@ -56,7 +55,7 @@ class ImportedSessions:
                 locks.enter_context(self.files.locked(path))
             locks.enter_context(self.handoffs.locked(project))
             with self.store.transaction("undo") as tx:
-                own = [m for m in tx.reader.memories_in(project) if turn_quotes.session_of(m.source) in sessions]
+                own = list(tx.reader.scan(*(("session", project, each) for each in sessions)))
                 current = [memory for memory in own if tx.reader.is_current(memory.id)]
                 report.sessions, report.memories = found.sessions, report.memories + len(current)
                 report.rules += _rules(current)

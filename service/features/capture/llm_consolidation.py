@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from itertools import chain, groupby, islice
 from typing import Annotated
 
 from pydantic import BaseModel, Field, model_validator
@@ -17,6 +18,7 @@ from pydantic import BaseModel, Field, model_validator
 from treering.graph import rules
 from treering.graph.model import Memory, new_id
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection
 from treering.graph.side_files import SideFiles
 from treering.graph.transaction import Transaction
 from treering.service.base.home import DISTILLER
@@ -128,9 +130,13 @@ class Consolidator:
     def prepare(self, ledger: Ledger) -> Examination | None:
         """Chooses the newest memories that have not been examined. If there are none, the project is no longer due."""
         project, room = ledger.sender.project, self.llm.prompt_tokens(_INSTRUCTIONS)
-        with self.store.read() as reader:
-            waiting = [m for m in reader.memories_in(project) if m.id not in ledger.examined and _is_open_to(reader, m)]
-            waiting = sorted(waiting, key=lambda memory: memory.created_at, reverse=True)[:_MEMORIES_PER_CALL]
+        with self.store.snapshot() as reader:
+            statements = Selection("memories", project, (("statements", project),), current=True)
+            newest = reader.select(statements, newest_first=True)
+            unexamined = (m for m in newest if m.id not in ledger.examined and _is_open_to(reader, m))
+            # Those of one turn have one time, and stay in the order in which they were said.
+            by_time = (list(same)[::-1] for _, same in groupby(unexamined, lambda memory: memory.created_at))
+            waiting = list(islice(chain.from_iterable(by_time), _MEMORIES_PER_CALL))
             conversations = [_conversation(reader, memory) for memory in waiting]
         if not waiting:
             self._save(ledger.model_copy(update={"due": False}))

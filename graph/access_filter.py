@@ -104,6 +104,9 @@ class FilteredReader(Reader):
     def cohorts(self, wanted: Selection) -> list[tuple[Memory, int]]:
         return super().cohorts(wanted) if self._where else self._whole.cohorts(self._narrowed(wanted))
 
+    def near(self, group: Group, text: str) -> list[Memory]:
+        return self._all(self._whole.near(group, text))
+
     def events_in(self, project: str | None) -> list[Event]:
         return self._all(self._whole.events_in(project))
 

@@ -147,9 +147,12 @@ class Reader(ABC):
         """Returns a project's events that are neither done nor abandoned."""
         return self.members("open") if project is None else self.members("open", project)
 
-    def statements_in(self, project: str) -> list[Memory]:
-        """Returns a project's memories, whether or not they are current, apart from its commits and its threads."""
-        return self.members("statements", project)
+    def near(self, group: Group, text: str) -> list[Memory]:
+        """Returns the memories to compare a text with, out of a project's "statements" or "memories".
+
+        Of a large group these are only the newest, the rules, and those that best match the text's words.
+        """
+        return self.members(*group)
 
     def event(self, event_id: str) -> Event:
         """Returns an event whose id came from the store, and so must exist."""

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import count
+from itertools import count, islice
 from typing import Any, NamedTuple, get_args
 
 from treering.graph import traverse
@@ -28,6 +28,8 @@ Node = Project | Event | Memory
 Undo = Callable[[], object]
 NODE_TYPES: dict[str, type[Any]] = {"project": Project, "event": Event, "memory": Memory}
 _RELATIONS: tuple[Relation, ...] = get_args(Relation)
+# For `near`: the largest group that is compared whole, and how many of a larger one's newest memories always are.
+COMPARED_WHOLE, NEWEST_COMPARED = 5_000, 200
 _TEXT_GROUPS = frozenset({"text", "named", "linking to", "with @"})
 # What a text's key folds away although it carries meaning: `-d` is not `-D`, 10² not 102, and 8 Mb not 8 MB.
 _UNFOLDED = re.compile(r"(?<![\w-])-[A-Za-z]+|[²³¹\u2070-\u209f]|(?<=\d[KMGT])b|(?<=\d [KMGT])b")
@@ -51,6 +53,8 @@ class IndexedState(Reader):
     projects: Mapping[str, Project]
     events: Mapping[str, Event]
     memories: Mapping[str, Memory]
+    # Returns the ids of a project's best keyword hits for a text, or None if it cannot. The application sets it.
+    by_words: Callable[[str, str], list[str] | None] | None = None
 
     @abstractmethod
     def last_member(self, *group: str) -> str | None:
@@ -162,6 +166,16 @@ class IndexedState(Reader):
         alike = (memory for memory in self.members("text", project, text_key(text)) if self.is_current(memory.id))
         return [memory for memory in alike if _UNFOLDED.findall(memory.text) == _UNFOLDED.findall(text)]
 
+    def near(self, group: Group, text: str) -> list[Memory]:
+        project = group[1]
+        is_large = self.size("memories", project) > COMPARED_WHOLE and self.size(*group) > COMPARED_WHOLE
+        if not (is_large and self.by_words) or (hits := self.by_words(project, text)) is None:
+            return self.members(*group)
+        newest = list(islice(self.scan(group, newest_first=True), NEWEST_COMPARED))[::-1]
+        others = *self.members("rules"), *self.members("text", project, text_key(text)), *map(self.find_memory, hits)
+        found = {m.id: m for m in (*others, *newest) if m and group in groups_of(m, by_text=False)}
+        return sorted(found.values(), key=lambda memory: memory.created_at)
+
     def with_title(self, title: str) -> list[Event]:
         return self.members("title", title_key(title))
 
@@ -211,7 +225,10 @@ def groups_of(node: Node | None, *, by_text: bool = True) -> set[Group]:
 def _memory_groups(memory: Memory) -> Iterator[Group]:
     project = memory.project
     yield from (("memories",), ("memories", project))
-    yield ("thread", project, memory.thread) if memory.thread else ("statements", project)
+    if memory.thread:
+        yield "thread", project, memory.thread
+    if not memory.thread or memory.kind != "note" or memory.priority == "P0":
+        yield "statements", project
     yield from (("tag", tag) for tag in memory.tags)
     yield from (("path part", project, part) for file in memory.files for part in file.casefold().split("/"))
     if memory.paths and not memory.thread:

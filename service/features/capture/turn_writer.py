@@ -86,7 +86,8 @@ class TurnWriter:
         """
         with self.store.read() as reader:
             prompt, answer = (reader.find_memory(origin.memory_id(turn.key, role)) for role in ("user", "assistant"))
-            every = [m for m in reader.memories_in(origin.project) if m.kind != "note" or m.priority == "P0"]
+            statements = "statements", origin.project
+            every = list({m.id: m for finding in findings for m in reader.near(statements, finding.text)}.values())
             every = [m for m in every if not m.personal or (m.owner or "") == caller.get().person]
             known = [memory for memory in every if not memory.event and reader.is_current(memory.id)]
             # A resumed session copies earlier turns with their times, which must not revive what was replaced since.

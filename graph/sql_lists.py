@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from hashlib import blake2b
 
 from treering.graph.commits import is_commit
@@ -45,8 +46,8 @@ def row_of(node: object, number: int, *, replaced: bool) -> tuple[object, ...] |
     )
 
 
-def condition(wanted: Selection, project: str) -> tuple[str, list[object]]:
-    """Returns the condition for one project's selected rows, and its parameters."""
+def condition(wanted: Selection, project: str, times: Iterable[int] | None) -> tuple[str, list[object]]:
+    """Returns the condition for a project's selected rows, and its parameters. They are all at `times`, if given."""
     tests: list[tuple[str, *tuple[object, ...]]] = [("listed.grp = ?", group_hash((wanted.type, project)))]
     for name in "status", *MEMORY_LABELS:
         if (value := getattr(wanted, name)) is not None:
@@ -66,6 +67,8 @@ def condition(wanted: Selection, project: str) -> tuple[str, list[object]]:
         tests.append(("(owner IS NULL OR owner = ?)", group_hash((wanted.seen_by,))))
     if wanted.cohorts is not None:  # there may be more of them than a statement takes parameters
         tests.append((f"cohort IN ({', '.join(str(group_hash((key,))) for key in wanted.cohorts) or 'NULL'})",))
+    if times is not None:
+        tests.append((f"at IN ({', '.join(map(str, times)) or 'NULL'})",))
     for group in wanted.groups:
         tests.append(
             ("EXISTS (SELECT 1 FROM members WHERE members.grp = ? AND members.n = listed.n)", group_hash(group))

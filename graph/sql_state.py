@@ -213,7 +213,11 @@ class SqlState(IndexedState):
         return [name for name in names if wanted.readable is None or name in wanted.readable]
 
     def _conditions(self, wanted: Selection) -> list[tuple[str, list[object]]]:
-        return [sql_lists.condition(wanted, project) for project in self._projects_of(wanted)]
+        # A small group, such as a `ref`, is reached by the times of its nodes, rather than by testing every row.
+        query = f"SELECT n FROM members WHERE grp = ? LIMIT {_FIRST_ROWS}"
+        small = (group for group in wanted.groups if len(self._run(query, group_hash(group))) < _FIRST_ROWS)
+        times = next(({moment_of(node.created_at) for node in self.scan(group)} for group in small), None)
+        return [sql_lists.condition(wanted, project, times) for project in self._projects_of(wanted)]
 
     def _in_batches(
         self,

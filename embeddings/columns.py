@@ -24,12 +24,21 @@ class Column(Generic[T]):
 
     def append(self, value: Any) -> None:
         """Adds a value at the end."""
-        if self._length == len(self._data):
-            grown = np.zeros((self._length * 3 // 2, *self._data.shape[1:]), self._data.dtype)
-            grown[: self._length] = self._data
-            self._data = grown
+        self._reserve(self._length + 1)
         self._data[self._length] = value
         self._length += 1
+
+    def extend(self, values: NDArray[Any]) -> None:
+        """Adds several values at the end."""
+        self._reserve(end := self._length + len(values))
+        self._data[self._length : end] = values
+        self._length = end
+
+    def _reserve(self, length: int) -> None:
+        if length > len(self._data):
+            grown = np.zeros((max(length + 64, self._length * 3 // 2), *self._data.shape[1:]), self._data.dtype)
+            grown[: self._length] = self.values
+            self._data = grown
 
     def __setitem__(self, position: int, value: Any) -> None:
         self._data[position] = value

@@ -195,7 +195,7 @@ class Application:
         # Everything that keeps users' text outside the journal.
         erasures.holders += [open_turns, HandoffEraser(store, handoffs), self.spool, local_files, self.originals]
         erasures.holders += [passages, self.notes, sync_states, self.reports, leases, quarantine]
-        erasures.holders += [activity_log, marks, llm_queue, upkeep]
+        erasures.holders += [activity_log, marks, llm_queue, upkeep, backend.index_writer]
         self._purge_remote_forgets = partial(backend.purge_remote_forgets, erasures.purge)
         self.maintenance.tasks += [store.catch_up, self._purge_remote_forgets, lifecycle.maintain]
         self.maintenance.tasks.append(partial(count_tokens_cached, ""))  # loads the tokenizer before a prompt needs it

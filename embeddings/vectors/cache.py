@@ -24,12 +24,12 @@ class VectorCache:
         """A mask of the rows that have a vector."""
         return self._scales.values > 0
 
-    def add_row(self) -> None:
-        """Adds a row that has no vector yet."""
-        self._codes.append(0)
-        self._scales.append(0)
+    def add_rows(self, count: int) -> None:
+        """Adds rows that have no vector yet."""
+        self._codes.extend(np.zeros((count, 1), np.int8))
+        self._scales.extend(np.zeros(count))
 
-    def put(self, rows: Sequence[int], vectors: Vectors) -> None:
+    def put(self, rows: Sequence[int] | NDArray[np.intp], vectors: Vectors) -> None:
         """Quantises the vectors and stores them in these rows."""
         self._codes.values[rows], self._scales.values[rows] = quantise(vectors)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from treering.embeddings.encoder import Calibration, Vectors
+from treering.embeddings.vectors.table import Keys
 from treering.eval.encoded_texts import EncodedTexts
 from treering.eval.relevance.cases import cases
 from treering.eval.relevance.sources import Question, Source
@@ -26,8 +27,9 @@ from treering.service.recall.query import parse_query
 from treering.service.recall.rank import rank
 from treering.service.recall.resolve import resolve_hits
 from treering.service.schemas.recall import ScopedRead
+from treering.service.store.documents import keyed_passages
+from treering.service.store.index_writer import index_of
 from treering.service.store.link_index import LinkIndex
-from treering.service.store.search_index import SearchIndex
 from treering.service.store.snapshots import Snapshot
 
 _PROJECT = "fit"
@@ -59,6 +61,18 @@ class _CachedEncoder:
         return np.array([self.cache.encode(text, query=query) for text in texts])
 
 
+@dataclass
+class _Vectors:
+    by_key: dict[int, Vectors]
+
+    def get(self, keys: Keys) -> Vectors:
+        return np.array([self.by_key[key] for key in keys.tolist()])
+
+    def nearest(self, vector: Vectors, projects: Sequence[str] | None, count: int) -> Keys:
+        keys = np.fromiter(self.by_key, np.int64)
+        return keys[np.argsort(self.get(keys) @ -vector)[:count]]
+
+
 def examples(sources: Sequence[Source], cache: EncodedTexts) -> Iterator[Example]:
     """Yields every example twice: with vectors, and as if there were none yet."""
     with tempfile.TemporaryDirectory() as folder, closing(Application(Home(Path(folder)))) as app:
@@ -69,9 +83,8 @@ def examples(sources: Sequence[Source], cache: EncodedTexts) -> Iterator[Example
 
 def _examples(source: Source, every: Sequence[Source], cache: EncodedTexts, retriever: Retriever) -> Iterator[Example]:
     state = _state(source.memories)
-    index, links = SearchIndex(state), LinkIndex(state)
-    waiting = index.passages.unembedded
-    index.put_vectors(list(waiting), np.array([cache.encode(text) for text in waiting.values()]))
+    index, links = index_of(state), LinkIndex(state)
+    index.use_vectors(_Vectors({key: cache.encode(text) for key, _, text in keyed_passages(state, state.node_ids())}))
     snapshots = replace(retriever.snapshots, index=index, links=links, past=state)
     for kind, size, question, refs in cases(source, every):
         view = index.only(refs) if len(refs) < len(source.memories) else index

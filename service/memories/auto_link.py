@@ -38,7 +38,7 @@ class AutoLinker:
     def __init__(self, store: Store, index: SearchIndex, indexer: Indexer) -> None:
         self._store, self._index, self._indexer = store, index, indexer
         self._pool = ThreadPoolExecutor(4, "treering-link")
-        self._unwritten: list[Edge] = []
+        self._unwritten: deque[Edge] = deque()
         self._deferred: deque[str] = deque()
 
     def index_and_link(self, node_ids: Sequence[str], *, buffered: bool = False) -> list[str]:
@@ -54,9 +54,10 @@ class AutoLinker:
 
         warnings = self._indexer.index_now(node_ids, meanwhile=start_search)
         found = search[0].result() if search else self._neighbours(node_ids)
-        with self._store.read() as reader:
+        edges = []
+        with suppress(StorageError), self._store.read() as reader:
             edges = [edge for memory_id, others in found.items() for edge in self._edges(reader, memory_id, others)]
-            self._unwritten += edges
+            self._unwritten.extend(edges)
         if not buffered or any(edge.relation == "conflicts_with" for edge in edges):
             self.flush()
         return warnings
@@ -70,8 +71,7 @@ class AutoLinker:
         if not self._unwritten:
             return
         with suppress(StorageError), as_service(), self._store.transaction("relate", wait=False) as tx:
-            edges, self._unwritten = self._unwritten, []
-            for edge in edges:
+            for edge in [self._unwritten.popleft() for _ in range(len(self._unwritten))]:
                 if tx.reader.node(edge.source) and tx.reader.node(edge.target):
                     tx.link(edge.relation, edge.source, edge.target)
 
@@ -91,15 +91,13 @@ class AutoLinker:
         """Finds the earlier memories with the most rare words in common. This can run beside the encoder."""
         found, index = {}, self._index
         for node_id in node_ids:
-            with self._store.read() as reader:
+            others = []
+            with suppress(StorageError), self._store.read() as reader:
                 if not _is_linkable(reader, node_id):
                     continue
                 new = reader.memory(node_id)
-                words, scope = terms(new.text[: chunker.PASSAGE_SIZE]), index.scope(new.project, "project").selection
-                slots = index.passages.similar_earlier_slots(
-                    words, scope, index.slots[node_id], _QUERY_TERMS, _CANDIDATES
-                )
-                others = [reader.memory(index.ids[slot]) for slot in slots if _is_linkable(reader, index.ids[slot])]
+                similar = index.similar_earlier(new, terms(new.text[: chunker.PASSAGE_SIZE]), _QUERY_TERMS, _CANDIDATES)
+                others = [reader.memory(other) for other in similar if _is_linkable(reader, other)]
             # An event's result is true of that event, whatever it says, so it contradicts nothing.
             found[node_id] = [
                 _Neighbour(

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treering.embeddings.encoder import Vectors
+from treering.embeddings.hybrid_index import Mask
 from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
 from treering.service.memories.lifecycle import Lifecycle
@@ -66,9 +67,10 @@ class Candidate:
 class Ranking:
     """The scores of one query, in arrays with one entry per slot. It is valid inside one read of the store."""
 
-    def __init__(self, reader: Reader, index: SearchIndex, query: ParsedQuery, scope: SearchScope) -> None:
-        self.reader, self.index, self.query, self.scope = reader, index, query, scope
-        self.matches = matches = index.passages.match(query.terms, query.vector, scope.selection)
+    def __init__(self, reader: Reader, source: SearchIndex, query: ParsedQuery, scope: SearchScope) -> None:
+        self.reader, self.source, self.query, self.scope = reader, source, query, scope
+        self.index = scope.index
+        self.matches = matches = self.index.passages.match(query.terms, query.vector, scope.selection)
         self.term_weights = matches.row_keywords.weights
         self.similarity = query.calibration.scale(matches.cosine) if query.calibration else matches.cosine
         self.base = self._base() if query.recipe.keyword or query.recipe.vector else self._recency()
@@ -88,7 +90,11 @@ class Ranking:
     def break_ties(self, lifecycle: Lifecycle, count: int) -> None:
         """Adds a little for each memory's confidence, among the best `count`. The rest count as the least of those."""
         slots = self.best(count)
-        found = [lifecycle.trust(self.index.ids[slot]) for slot in slots.tolist()]
+        if self.index.trusted_on != (today := lifecycle.today):
+            self.index.trust, self.index.trusted_on = {}, today
+        known, ids = self.index.trust, [self.index.ids[slot] for slot in slots.tolist()]
+        known.update({node_id: lifecycle.trust(node_id) for node_id in ids if node_id not in known})
+        found = list(map(known.__getitem__, ids))
         trust = np.full(len(self.scores), min(found, default=0), np.float32)
         trust[slots] = found
         self.scores += np.float32(weights.CONFIDENCE) * trust
@@ -103,13 +109,14 @@ class Ranking:
             leaders = scores[: len(scores) // blocks * blocks].reshape(blocks, -1).max(axis=0)
             least = max(least, np.partition(leaders, -count)[-count])
         top = (scores >= least).nonzero()[0]
-        top = top[scores[top].argsort(kind="stable")[: -count - 1 : -1]]
+        age = self.index.number.values[top] if among is None else top
+        top = top[np.lexsort((age, scores[top]))[: -count - 1 : -1]]
         return top if among is None else among[top]
 
     def score_of(self, node_id: str) -> float:
         """Returns a node's base score."""
         slot = self.index.slots.get(node_id)
-        return 0.0 if slot is None else self.base.item(slot)
+        return float(_UNFOUND) if slot is None else self.base.item(slot)
 
     def why(self, candidate: Candidate) -> str:
         """Says in a few words why a hit was found."""
@@ -132,12 +139,12 @@ class Ranking:
         inside = None if selection.whole else selection.slots
         ample = weights.FULL_KEYWORD_COVERAGE * sum(sorted(self.term_weights.values())[-weights.RAREST_TERMS :]) or 1.0
         keyword = matches.keyword * np.minimum(matches.keyword * np.float32(1 / ample), 1)
-        scores = _standard(keyword, inside, weights.MIN_KEYWORD_DEVIATION, weights.KEYWORD_SHARE)
+        scores = self._standard(keyword, inside, weights.MIN_KEYWORD_DEVIATION, weights.KEYWORD_SHARE)
         embedded = inside if matches.embedded is selection.slots else matches.embedded
         foreign = self.scope.scripts[not self.query.is_cjk]
         if self.query.vector is not None:
             self.similarity[foreign] += weights.OTHER_SCRIPT_EVIDENCE
-        meaning = _standard(self.similarity, embedded, weights.MIN_SIMILARITY_DEVIATION, 1 - weights.KEYWORD_SHARE)
+        meaning = self._standard(self.similarity, embedded, weights.MIN_SIMILARITY_DEVIATION, 1 - weights.KEYWORD_SHARE)
         meaning[foreign] *= weights.OTHER_SCRIPT_FACTOR
         if embedded is not None:
             meaning *= embedded
@@ -146,18 +153,17 @@ class Ranking:
 
     def _recency(self) -> Vectors:
         places = np.full(len(self.scope.mask), _UNFOUND)
-        places[self.scope.mask] = np.argsort(np.argsort(self.index.time.values[self.scope.mask], kind="stable"))
+        slots = self.scope.in_order
+        places[slots] = np.argsort(np.argsort(self.index.time.values[slots], kind="stable"))
         return places
 
-
-def _standard(values: Vectors, among: NDArray[np.bool_] | None, least_spread: float, weight: float) -> Vectors:
-    """Returns weighted z-scores."""
-    sample = values if among is None else values[among]
-    if not len(sample):
-        return np.zeros_like(values)
-    mean = float(sample.sum()) / len(sample)
-    variance = float(np.einsum("i,i", sample, sample)) / len(sample) - mean**2
-    return (values - np.float32(mean)) * np.float32(weight / max(variance, least_spread**2) ** 0.5)
+    def _standard(self, values: Vectors, among: Mask | None, least_spread: float, weight: float) -> Vectors:
+        """Returns weighted z-scores."""
+        count, total, squares = self.scope.sums(values, slice(None) if among is None else among)
+        if not count:
+            return np.zeros_like(values)
+        mean = total / count
+        return (values - np.float32(mean)) * np.float32(weight / max(squares / count - mean**2, least_spread**2) ** 0.5)
 
 
 @cache

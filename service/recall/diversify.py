@@ -18,7 +18,7 @@ def diversify_hits(ranking: Ranking, candidates: list[Candidate]) -> tuple[list[
     index, calibration = ranking.index, ranking.query.calibration
     if len(candidates) < 2 or calibration is None or not ranking.query.recipe.diversity:
         return candidates, {}
-    slots = np.array([index.slots[candidate.node.id] for candidate in candidates])
+    slots = np.array([index.slots.get(candidate.node.id, candidate.slot) for candidate in candidates])
     rows = index.passages.best_rows(slots, ranking.matches)
     vectors = index.passages.vectors(rows)
     if vectors is None:

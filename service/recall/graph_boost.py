@@ -6,7 +6,7 @@ People forget to record dependencies, and the shape of the plan shows most of th
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -29,27 +29,17 @@ _MENTION_CHARS = 4_000
 def boost_task_neighbours(ranking: Ranking, task: Event, strength: float = 1.0) -> None:
     """Boosts the events around a task. `strength` is under 1 when the task is only a guess."""
     reader, index, events = ranking.reader, ranking.index, ranking.scope.events
-    own = index.slots[task.id]
-    if not ranking.scope.mask[own]:
+    own = index.slots.get(task.id)
+    if own is None or not ranking.scope.mask[own]:
         return
     before = ranking.scores.copy()
-    similar = [index.ids[slot] for slot in ranking.best(_SIMILAR + 1, events) if slot != own]
 
     def boost(ids: Iterable[str], score: float, reason: Reason, support: float) -> None:
-        if slots := [index.slots[other] for other in dict.fromkeys(ids) if other != task.id]:
-            ranking.boost(np.array(slots), strength * score, reason, strength * support)
+        if len(slots := index.slots_of(other for other in dict.fromkeys(ids) if other != task.id)):
+            ranking.boost(slots, strength * score, reason, strength * support)
 
-    boost(reader.targets("depends_on", task.id), weights.DEPENDENCY, Reason.DEPENDENCY, weights.DIRECT_EDGE_EVIDENCE)
-    boost(
-        reader.sources("part_of", reader.parent(task.id) or ""),
-        weights.SIBLING,
-        Reason.SIBLING,
-        weights.SIBLING_EVIDENCE,
-    )
-    boost(_mentioned(ranking, task), weights.MENTION, Reason.MENTION, weights.DIRECT_EDGE_EVIDENCE)
-    bases = (basis for other in similar for basis in reader.targets("depends_on", other))
-    boost(bases, weights.DEPENDENCY_OF_SIMILAR, Reason.BASIS_OF_SIMILAR, weights.DEPENDENCY_OF_SIMILAR_EVIDENCE)
-    boost(reader.sources("depends_on", task.id), weights.DOWNSTREAM, Reason(0), 0)
+    for group in task_neighbours(ranking, task):
+        boost(*group)
 
     place = int(np.flatnonzero(events == own)[0])
     earlier: Slots = events[max(place - _PLANNED_BEFORE, 0) : place][::-1]
@@ -72,6 +62,21 @@ def boost_task_neighbours(ranking: Ranking, task: Event, strength: float = 1.0) 
     ranking.scores[own] = ranking.scores.max() + 1
 
 
+def task_neighbours(ranking: Ranking, task: Event) -> list[tuple[Sequence[str], float, Reason, float]]:
+    """Returns the groups of events that the graph ties to a task, each with its score, reason and evidence."""
+    reader, ids = ranking.reader, ranking.index.ids
+    similar = [ids[slot] for slot in ranking.best(_SIMILAR + 1, ranking.scope.events) if ids[slot] != task.id]
+    siblings = reader.sources("part_of", reader.parent(task.id) or "")
+    bases = [basis for other in similar for basis in reader.targets("depends_on", other)]
+    return [
+        (reader.targets("depends_on", task.id), weights.DEPENDENCY, Reason.DEPENDENCY, weights.DIRECT_EDGE_EVIDENCE),
+        (siblings, weights.SIBLING, Reason.SIBLING, weights.SIBLING_EVIDENCE),
+        (_mentioned(ranking, task), weights.MENTION, Reason.MENTION, weights.DIRECT_EDGE_EVIDENCE),
+        (bases, weights.DEPENDENCY_OF_SIMILAR, Reason.BASIS_OF_SIMILAR, weights.DEPENDENCY_OF_SIMILAR_EVIDENCE),
+        (reader.sources("depends_on", task.id), weights.DOWNSTREAM, Reason(0), 0),
+    ]
+
+
 def boost_linked(ranking: Ranking, links: LinkIndex) -> None:
     """Boosts what is one link from the best hits. A link that someone wrote counts more than an automatic one."""
     index = ranking.index
@@ -80,7 +85,7 @@ def boost_linked(ranking: Ranking, links: LinkIndex) -> None:
         source = index.ids[hit]
         written = (*links.outgoing(source), *links.incoming(source))
         for others, share in (written, weights.WRITTEN_LINK), (links.related(source), weights.AUTOMATIC_LINK):
-            for slot in (index.slots[other] for other in others if score > 0):
+            for slot in index.slots_of(others if score > 0 else ()).tolist():
                 if ranking.scope.mask[slot] and share * score > ranking.scores[slot]:
                     ranking.scores[slot] = share * score
                     ranking.reasons[slot] |= Reason.LINK.value
@@ -90,8 +95,8 @@ def boost_linked(ranking: Ranking, links: LinkIndex) -> None:
 
 def boost_file_mentions(ranking: Ranking, memories: Iterable[Memory]) -> None:
     """Puts the memories that name a file before everything that only resembles its name."""
-    slots = np.array([ranking.index.slots[memory.id] for memory in memories], np.intp)
-    if len(slots):
+    slots = ranking.index.slots_of(memory.id for memory in memories)
+    if len(slots := slots[ranking.scope.mask[slots]]):
         ranking.scores[slots] = np.maximum(ranking.scores[slots], 0)
         ranking.boost(slots, float(ranking.scores.max()) + weights.NAMES_THE_FILE, Reason.FILE)
 

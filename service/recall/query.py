@@ -10,7 +10,7 @@ from treering.embeddings import chunker
 from treering.embeddings.encoder import Calibration, Vectors
 from treering.embeddings.terms import CJK, is_cjk, terms
 from treering.graph import lookup
-from treering.graph.model import GLOBAL, Event
+from treering.graph.model import Event
 from treering.graph.reader import Reader
 from treering.service.base import limits
 from treering.service.recall.recipe import Recipe, recipe_of
@@ -65,8 +65,8 @@ def parse_query(
         event, text = _named_event(snapshot.reader, text, project, request.project)
         if event:
             query.event_id = event.id
-            if recipe.vector and (slot := snapshot.index.slots.get(event.id)) is not None:
-                query.vector = snapshot.index.passages.first_vector(slot)  # which saves running the encoder
+            if recipe.vector and (stored := snapshot.index.first_vectors([event.id])) is not None and stored.any():
+                query.vector = stored[0]  # which saves running the encoder
         elif recipe.structure:
             query.authors = _named_authors(snapshot, text[: chunker.PASSAGE_SIZE], project)
     if recipe.structure and not event:
@@ -99,12 +99,10 @@ def _named_event(reader: Reader, text: str, within: str | None, preferred: str |
 def _named_authors(snapshot: Snapshot, text: str, project: str | None) -> dict[str, bool]:
     lower = text.lower()
     named: dict[str, tuple[int, bool]] = {}
-    for owner in snapshot.reader.project_names() if project is None else (project, GLOBAL):
-        for name, speaks in snapshot.index.writers.get(owner, {}).items():
-            first = name.partition(" ")[0].lower()
-            if first in lower and len(first) > 1 and first not in _ROLES and (found := _mention(name).search(text)):
-                clear = speaks and not found[0][0].islower()
-                named[name] = found.start(), clear or named.get(name, (0, False))[1]
+    for name, speaks in snapshot.index.authors(project).items():
+        first = name.partition(" ")[0].lower()
+        if first in lower and len(first) > 1 and first not in _ROLES and (found := _mention(name).search(text)):
+            named[name] = found.start(), speaks and not found[0][0].islower()
     return {name: named[name][1] for name in sorted(named, key=named.__getitem__)}
 
 

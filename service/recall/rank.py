@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
 from treering.graph.model import GLOBAL, Event, Memory
+from treering.graph.reader import Reader
 from treering.service.memories import file_refs
 from treering.service.memories.lifecycle import Lifecycle
-from treering.service.recall import graph_boost, thread_boost, weights
+from treering.service.recall import graph_boost, large_scope, thread_boost, weights
 from treering.service.recall.candidates import Ranking
 from treering.service.recall.marks import AppliedMarks, RankingMark, apply_marks
 from treering.service.recall.query import ParsedQuery
 from treering.service.recall.relevance import evidence, probabilities
-from treering.service.schemas.recall import RecallQuery
+from treering.service.schemas.recall import RecallQuery, ScopedRead
+from treering.service.store.shortlist import Shortlist
 from treering.service.store.snapshots import Snapshot
+from treering.service.store.working_set import SearchScope
 
 _HITS_SEARCHED_FOR_AN_EVENT = 20
 
@@ -46,28 +50,52 @@ def rank(
     # The event is read again, since it may have changed while the encoder ran.
     node = reader.node(query.event_id) if query.event_id and recipe.graph else None
     event = node if isinstance(node, Event) else None
-    named = certain = event is not None
     project = request.project or (event.project if event and is_recall else None)
 
-    ranking = Ranking(reader, snapshot.index, query, snapshot.index.scope(project, request.scope))
+    scope = snapshot.index.scope(project, request.scope)
+    if isinstance(scope, Shortlist):
+        shortlist, naming = scope, _naming_the_file(reader, request, project)[1]
+        named = [event.id] if event else []
+        named += [memory.id for memory in (*reader.rules(), *naming)]
+        large_scope.add_matches(shortlist, query, wanted, chain(named, marks or ()))
+        ranking, task = _boosted(snapshot, query, shortlist.scope(), event, project, wanted)
+        large_scope.add_neighbours(shortlist, ranking, snapshot.links, task.event, wanted)
+        scope = shortlist.scope()
+    ranking, task = _boosted(snapshot, query, scope, event, project, wanted)
+    if lifecycle:
+        ranking.break_ties(lifecycle, 2 * wanted)
+
+    path, naming = _naming_the_file(reader, request, task.project)
+    if path is not None:
+        graph_boost.boost_file_mentions(ranking, naming)
+        task = replace(task, event=event, path=path)
+    return ranking, replace(task, marks=apply_marks(ranking, marks)) if marks else task
+
+
+def _boosted(
+    snapshot: Snapshot, query: ParsedQuery, scope: SearchScope, event: Event | None, project: str | None, wanted: int
+) -> tuple[Ranking, QueryTarget]:
+    """Scores a scope, finds the task's event unless the query names one, and adds the boosts from structure."""
+    recipe, ranking = query.recipe, Ranking(snapshot.reader, snapshot.index, query, scope)
+    named = certain = event is not None
     if event is None and recipe.graph:
         event, certain = _described_event(ranking)
     if recipe.structure and (recipe.keyword or recipe.vector):
         thread_boost.boost_named_authors_and_dates(ranking)
-        if event and (certain or is_recall):
+        if event and (certain or isinstance(query.request, RecallQuery)):
             graph_boost.boost_task_neighbours(ranking, event, 1.0 if certain else weights.LIKELY_EVENT_STRENGTH)
         thread_boost.boost_thread_neighbours(ranking, wanted)
         graph_boost.boost_linked(ranking, snapshot.links)
-    if lifecycle:
-        ranking.break_ties(lifecycle, 2 * wanted)
+    return ranking, QueryTarget(event, named, certain, project or (event.project if event else None))
 
-    task = QueryTarget(event, named, certain, project or (event.project if event else None))
-    if isinstance(request, RecallQuery) and request.file:
-        path = file_refs.relative_path(request.file, file_refs.root_of(reader, task.project or "", request.root))
-        owners = reader.project_names() if task.project is None or request.scope == "all" else [task.project, GLOBAL]
-        graph_boost.boost_file_mentions(ranking, file_refs.memories_naming(reader, path, owners))
-        task = replace(task, event=event if named else None, path=path)
-    return ranking, replace(task, marks=apply_marks(ranking, marks)) if marks else task
+
+def _naming_the_file(reader: Reader, request: ScopedRead, project: str | None) -> tuple[str | None, list[Memory]]:
+    """Returns the path that a recall asks about, if any, and the memories that name it."""
+    if not (isinstance(request, RecallQuery) and request.file):
+        return None, []
+    path = file_refs.relative_path(request.file, file_refs.root_of(reader, project or "", request.root))
+    owners = reader.project_names() if project is None or request.scope == "all" else [project, GLOBAL]
+    return path, list(file_refs.memories_naming(reader, path, owners))
 
 
 def _described_event(ranking: Ranking) -> tuple[Event | None, bool]:

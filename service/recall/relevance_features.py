@@ -36,11 +36,12 @@ def describe(ranking: Ranking, slots: Slots, lead: int) -> tuple[Features, Featu
         "named": ranking.named[slots],
     }
     asked, known = len(keywords.weights), len(keywords.present)
+    scripts = list(map(ranking.scope.count, ranking.scope.scripts))
     scope: Features = {
-        "size": math.log(min(passages, _MOST_PASSAGES)),
+        "size": math.log(min(max(passages, 1), _MOST_PASSAGES)),
         "terms": math.log1p(min(asked, _MOST_TERMS)),
         "known_share": known / max(asked, 1),
-        "other_script_share": len(ranking.scope.scripts[not query.is_cjk]) / np.count_nonzero(ranking.scope.mask),
+        "other_script_share": scripts[not query.is_cjk] / max(sum(scripts), 1),
     }
     topic = scope | {name: values[lead] for name, values in own.items()}
     topic["unknown_terms"] = math.log1p(min(asked - known, _MOST_TERMS))
@@ -67,16 +68,18 @@ def describe(ranking: Ranking, slots: Slots, lead: int) -> tuple[Features, Featu
 
 def _surroundings(ranking: Ranking, vector: Vectors, calibration: Calibration, best: float) -> Features:
     """Describes how the best similarity stands out in the scope. Any better one belongs to a hit that was skipped."""
-    slots = np.flatnonzero(ranking.matches.embedded & (ranking.similarity <= best))
+    scope = ranking.scope
+    slots = scope.in_order[(ranking.matches.embedded & (ranking.similarity <= best))[scope.in_order]]
     every = ranking.similarity[slots]
     top = np.argpartition(-every, _FAR)[:_FAR] if len(slots) > _FAR else np.arange(len(slots))
     top = top[np.argsort(-every[top], kind="stable")]
     # The best is left out of the background, and one unrelated text is added, for the sake of very small scopes.
-    background = (float(every.sum()) - best) / len(slots)
-    variance = (float(np.square(every - background).sum()) - (best - background) ** 2 + 0.03) / (len(slots) + 1)
+    count, total, _ = scope.sums(ranking.similarity, slots)
+    background = (total - best) / max(count, 1)
+    variance = (scope.sums(ranking.similarity - background, slots)[2] - (best - background) ** 2 + 0.03) / (count + 1)
     following = np.concatenate((every[top[1:]], np.full(_FAR, background)))
 
-    passages, sample = ranking.index.passages, slots[:: len(slots) // _SAMPLE + 1]
+    passages, sample = ranking.index.passages, scope.sample(slots, _SAMPLE)
     centre = passages.mean_vector(sample)
     nearest = passages.vectors(passages.best_rows(slots[top[:_NEAR]], ranking.matches))
     assert centre is not None and nearest is not None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 from dataclasses import dataclass
+from functools import cache
 from typing import Final, Literal, NamedTuple
 
 from treering.embeddings.terms import terms
@@ -108,6 +109,7 @@ class ItemRenderer:
         self._reader, self._ranking, self._task = ranking.reader, ranking, task.event
         self._goal, self._root = goal, root
         self._stale: list[Memory] | None = None
+        self._short_id = cache(ranking.source.short_id)
         self._asks_for_dates = ranking.query.asks_when or bool(ranking.query.periods)
         others = set(ranking.reader.project_names()) - {GLOBAL} if task.project is None else ()
         self._home = next(iter(others)) if len(others) == 1 else task.project  # the project that needs no label
@@ -141,7 +143,7 @@ class ItemRenderer:
         return recency(self._ranking, node)
 
     def _id(self, node: Event | Memory) -> str:
-        return self._ranking.index.short_id(node.id)
+        return self._short_id(node.id)
 
     def _day(self, node: Event | Memory, wanted: object) -> str:
         finished = node.finished_at if isinstance(node, Event) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from treering.graph.commits import is_commit
 from treering.graph.model import Event, Memory
 from treering.service.recall.candidates import Candidate, Ranking
 
@@ -28,14 +29,16 @@ def resolve_hits(ranking: Ranking, batch: int, *, as_stored: bool = False) -> It
 def rivals_of(ranking: Ranking, node: Event | Memory | None) -> list[Memory]:
     """Returns the memories in the query's scope that a node may conflict with, newest first."""
     others = ranking.reader.conflicts(node.id) if isinstance(node, Memory) else []
-    slots = ranking.index.slots
-    in_scope = (ranking.reader.memory(other) for other in others if other in slots and ranking.scope.mask[slots[other]])
+    projects, rivals = ranking.scope.projects, map(ranking.reader.memory, others)
+    in_scope = (rival for rival in rivals if (projects is None or rival.project in projects) and not is_commit(rival))
     return sorted(in_scope, key=lambda rival: recency(ranking, rival), reverse=True)
 
 
 def recency(ranking: Ranking, node: Event | Memory) -> tuple[float, int]:
     """Returns a key that orders nodes by time, and those of one moment as they were stored."""
-    return node.created_at.timestamp(), ranking.index.slots.get(node.id, 0)
+    if (slot := ranking.index.slots.get(node.id)) is not None:
+        return node.created_at.timestamp(), ranking.index.number.values.item(slot)
+    return node.created_at.timestamp(), int(ranking.source.tables.numbers([node.id]).sum())
 
 
 def _shown_for(ranking: Ranking, node_id: str, as_stored: bool) -> Event | Memory | None:

@@ -6,9 +6,10 @@ import numpy as np
 
 from treering.service.recall import weights
 from treering.service.recall.candidates import Ranking, Reason
+from treering.service.store.documents import name_code
 from treering.service.store.search_index import NONE, Slots, TurnTrait
 
-_SEEDS = 64
+SEEDS = 64
 _NEIGHBOURS = np.array(weights.NEIGHBOUR_TURNS, np.float32)
 _FORMS = np.array(
     [sum(w for trait, w in weights.TURN_TRAITS.items() if trait & traits) for traits in range(16)], np.float32
@@ -22,7 +23,7 @@ def boost_named_authors_and_dates(ranking: Ranking) -> None:
     """Boosts what was written by the authors, or on the days, that the query names."""
     index, query = ranking.index, ranking.query
     for place, (name, clear) in enumerate(query.authors.items()):
-        theirs = np.flatnonzero(index.author.values == index.authors[name])
+        theirs = np.flatnonzero(index.author.values == name_code(name))
         weight = weights.AUTHOR if len(query.authors) == 1 else weights.FIRST_OF_SEVERAL_AUTHORS * (place == 0)
         ranking.boost(theirs, weight if clear else weights.POSSIBLE_AUTHOR, Reason.AUTHOR)
         ranking.named[theirs] += weights.NAMED_AUTHOR_EVIDENCE * clear
@@ -43,7 +44,7 @@ def boost_named_authors_and_dates(ranking: Ranking) -> None:
 def boost_thread_neighbours(ranking: Ranking, wanted: int) -> None:
     """Boosts the turns around the best hits, since an answer seldom repeats the words that led to it."""
     index, keywords = ranking.index, ranking.matches.row_keywords
-    seeds = ranking.best(max(_SEEDS, wanted))
+    seeds = ranking.best(max(SEEDS, wanted))
     threads = index.thread.values
     turns = seeds[threads[seeds] != NONE]
     if not len(turns):

@@ -17,6 +17,7 @@ from treering.graph.side_files import SideFiles
 from treering.service.base.config import Config
 from treering.service.base.home import Home
 from treering.service.base.side_files import FolderFiles, MemoryFiles
+from treering.service.store.index_writer import IndexWriter
 from treering.service.store.indexer import Indexer
 from treering.service.store.search_index import SearchIndex
 from treering.service.store.store import Store
@@ -40,6 +41,10 @@ class Backend(Protocol):
     @property
     def index(self) -> SearchIndex:
         """The search index, which follows the store."""
+
+    @property
+    def index_writer(self) -> IndexWriter:
+        """What keeps the index's tables in step with the store."""
 
     @property
     def indexer(self) -> Indexer:
@@ -78,9 +83,8 @@ class FolderBackend:
         self._home = home
         self.store = Store(home.journal, home.kuzu, clock, config.new_confidence)
         self.files, self.ephemeral_files = FolderFiles(home.path), MemoryFiles()
-        self.index = SearchIndex(self.store.state)
-        self.store.subscribe(self.index.on_write)
-        self.indexer = Indexer(self.store, self.index)
+        self.index_writer = IndexWriter(self.store, home.sqlite / "passages.db")
+        self.index, self.indexer = self.index_writer.index, Indexer(self.store, self.index_writer)
 
     def vectors(self, encoder: Encoder) -> VectorTable:
         return LanceVectors(self._home.lance, encoder.signature, encoder.dimensions)

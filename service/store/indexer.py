@@ -1,4 +1,4 @@
-"""Gives the search index its vectors: from the vector table at the start, and from the encoder after that."""
+"""Gives the search index its vectors: it embeds the passages that wait, and stores them in the vector table."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from heapq import nsmallest
+from contextlib import closing
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treering.embeddings import chunker
 from treering.embeddings.encoder import Encoder, Vectors
-from treering.embeddings.vectors.table import VectorTable
-from treering.graph.callers import caller
-from treering.service.store.search_index import SearchIndex
+from treering.embeddings.vectors.table import Keys, VectorTable
+from treering.errors import StorageError
+from treering.graph.callers import as_service, caller
+from treering.service.store.documents import HISTORY, keyed_passages
+from treering.service.store.index_writer import IndexWriter
 from treering.service.store.store import Store
 
 log = logging.getLogger("treering")
@@ -25,40 +28,42 @@ _WORKERS = max(1, (os.cpu_count() or 2) // 2)
 _SLICE = 16
 # A write with no more passages than this never queues behind an import.
 _FEW = 8
+_COMPARED_KEYS, _PROBED_KEYS = 32_768, 256
 
 
 class Indexer:
     """Runs the encoder outside the store's lock. If it fails, the passages keep waiting and are tried again later."""
 
-    def __init__(self, store: Store, index: SearchIndex) -> None:
-        self._store = store
-        self._index = index
-        self._passages = index.passages
+    def __init__(self, store: Store, writer: IndexWriter) -> None:
+        self._store, self._writer, self._index = store, writer, writer.index
         self._bulk = threading.Lock()
         self._pool = ThreadPoolExecutor(_WORKERS, "treering-encode")
         self.stopping = threading.Event()
         self.encoder: Encoder | None = None
         self.vectors: VectorTable | None = None
+        self._reconciled = 0, 0  # how often the vector table and the index had been repaired by then
         self.fault = ""  # why embedding does not work at present
 
     @property
     def backlog(self) -> int:
         """The number of passages that have no vector yet."""
-        return len(self._passages.unembedded)
+        return self._index.backlog
 
     def urgent_backlog(self) -> int:
         """Returns the number of passages without a vector that are no commit's."""
-        with self._store.read():
-            return len(self._passages.unembedded.keys() - self._index.commit_keys)
+        with as_service(), self._store.read():
+            return self._index.waiting_counts()[1]
 
     def attach(self, encoder: Encoder, vectors: VectorTable) -> None:
-        """Loads the stored vectors into the index, and starts to use the encoder."""
-        unused: list[int] = []
-        for keys, batch in vectors.load_approximate():
-            with self._store.read():
-                self._index.put_vectors(keys.tolist(), batch)
-                unused += self._passages.unused(keys.tolist())
-        self.remove_unused(vectors, unused)
+        """Starts to use an encoder and its table. A large table is compared key by key only if a sample fails."""
+        self._writer.repair()
+        tables = self._index.tables
+        # Keys are hashes, so the lowest are a fair sample.
+        some = tables.keys_after(None, _PROBED_KEYS)
+        large = sum(size.passages for sizes in tables.sizes.values() for size in sizes.values()) > _COMPARED_KEYS
+        if vectors.notices or not large or (vectors.has(some) == _are_in(some, tables.waiting(some.tolist()))).any():
+            self._reconcile(vectors)
+        self._index.use_vectors(vectors)
         self.vectors, self.encoder, self.fault = vectors, encoder, ""
 
     def encode_query(self, text: str) -> Vectors | None:
@@ -68,8 +73,11 @@ class Indexer:
 
     def index_now(self, node_ids: Iterable[str], meanwhile: Callable[[], None] = lambda: None) -> list[str]:
         """Embeds what a write added, and returns a warning if that failed. `meanwhile` may start work beside it."""
-        with self._store.read():
-            keys = self._index.waiting_keys(node_ids)
+        try:
+            with self._store.read():
+                keys = self._index.waiting_keys(node_ids)
+        except StorageError as error:
+            return [f"Stored, but not yet indexed: {error.cause}"]
         if len(keys) > _FEW:
             meanwhile()
         if self._embed(keys, meanwhile) if len(keys) <= _FEW else self._embed_many(keys):
@@ -84,8 +92,8 @@ class Indexer:
         Commits come last, since their ranking gains little from vectors.
         """
         with self._store.read():
-            keys = nsmallest(most, self._passages.unembedded, key=self._index.commit_keys.__contains__)
-        return bool(keys) and self._embed_many(keys, progress)
+            keys = self._index.next_waiting(most)
+        return bool(keys) and self._embed_many(keys, progress) and not self._index.outdated
 
     def purge(self) -> None:
         """Removes from the table every vector whose text is gone."""
@@ -98,13 +106,15 @@ class Indexer:
         A vector is never stored before its text, so after catching up none of them can be another node's new one.
         """
         self._store.catch_up()
-        with self._store.read():
-            unused = self._passages.unused(stored)
-        if unused:
+        self._writer.repair()
+        if unused := self._index.unused(stored):
             vectors.remove(np.array(unused, np.int64))
+            self._writer.set_waiting(unused, waiting=True)  # any text that has been written again meanwhile
 
     def warnings(self) -> list[str]:
         """Returns what makes answers worse at present: a failed model, or a backlog."""
+        if self._index.outdated:
+            return ["The search index cannot be written, so the latest changes are not found. The disk may be full."]
         if self.fault:
             return [f"Semantic search is off, so this rests on keywords and the graph: {self._visible_fault()}"]
         # The backlog may be another project's.
@@ -113,15 +123,23 @@ class Indexer:
         return []
 
     def maintain(self) -> None:
-        """Lets the vector table write its buffered rows and compact itself."""
+        """Lets the tables do their upkeep. A passage leaves the stored backlog once its vector is on disk."""
+        self._writer.maintain()
         if self.vectors:
+            embedded = list(self._index.embedded)
             self.vectors.maintain()
+            self._writer.settle(embedded)
+            if self._reconciled != (len(self.vectors.notices), self._writer.rebuilds):
+                self._reconcile(self.vectors)
+                self._index.drop_cache()
 
     def close(self) -> None:
-        """Waits for the encoder, and closes the vector table."""
+        """Waits for the encoder, and closes the tables."""
         self._pool.shutdown()
-        if self.vectors:
-            self.vectors.close()
+        with closing(self._writer):
+            if self.vectors:
+                self.vectors.close()
+                self._writer.settle(list(self._index.embedded))
 
     def _visible_fault(self) -> str:
         """The cause may name the server's files, so a caller with a token is not told it."""
@@ -142,19 +160,73 @@ class Indexer:
         return True
 
     def _embed(self, keys: Sequence[int], meanwhile: Callable[[], None] = lambda: None) -> bool:
-        with self._store.read():
-            texts = {key: self._passages.unembedded[key] for key in keys if key in self._passages.unembedded}
-        if not texts:
-            return True
-        meanwhile()
-        vectors = self._encode(list(texts.values()))
-        if vectors is None or self.vectors is None:
+        try:
+            texts = self._texts(self._take_stored(keys))
+            if not texts:
+                return True
+            meanwhile()
+            vectors = self._encode(list(texts.values()))
+            if vectors is None or self.vectors is None:
+                return False
+            with self._store.read():
+                # A passage that was forgotten meanwhile is no longer waiting, so its vector is never stored.
+                if taken := self._index.still_waiting(list(texts)):
+                    place, (filed, labels) = {key: at for at, key in enumerate(texts)}, self._labelled(taken)
+                    self.vectors.add(filed, vectors[[place[key] for key in filed]], labels)
+                    self._index.put_vectors(taken, vectors[[place[key] for key in taken]])
+        except StorageError as error:  # the write is stored, and must not fail now
+            log.warning("Indexing waits: %s", error.cause)
             return False
-        with self._store.read():
-            # A passage that was forgotten meanwhile is no longer waiting, so its vector is never stored.
-            if taken := self._index.put_vectors(list(texts), vectors):
-                self.vectors.add(np.array(list(texts), np.int64)[taken], vectors[taken])
         return True
+
+    def _take_stored(self, keys: Sequence[int]) -> Sequence[int]:
+        """Ends the wait of the passages whose vectors the table has already, and returns the other keys."""
+        if not (keys and self.vectors):
+            return keys
+        asked = np.array(keys, np.int64)
+        if (has := self.vectors.has(asked)).any():
+            with self._store.read():
+                if stored := self._index.still_waiting(asked[has].tolist()):
+                    self._file_again(self.vectors, stored)
+                    self._index.put_vectors(stored, self.vectors.get(stored))
+        return [int(key) for key in asked[~has]]
+
+    def _file_again(self, vectors: VectorTable, keys: list[int]) -> None:
+        """Files stored vectors under each project that has their passage."""
+        vectors.reuse(*self._labelled(keys))
+
+    def _labelled(self, keys: list[int]) -> tuple[list[int], list[str]]:
+        """Returns each key with each label that it is searched under. No search is to meet the commits' vectors."""
+        pairs = self._index.tables.partitions_of(keys)
+        apart = not self._store.shared  # in a database the label must be the project
+        labels = [f"{p.project}\n{HISTORY}" if apart and p.audience == HISTORY else p.project for _, p in pairs]
+        return [key for key, _ in pairs], labels
+
+    def _reconcile(self, vectors: VectorTable) -> None:
+        """Makes the backlog the passages that a table lacks, and removes its vectors that no passage uses."""
+        self._reconciled, tables = (len(vectors.notices), self._writer.rebuilds), self._index.tables
+        stored, used = np.fromiter(vectors.keys(), np.int64), [np.zeros(0, np.int64)]
+        keys = tables.keys_after(None, _COMPARED_KEYS)
+        while len(keys) and not self.stopping.is_set():
+            waits, has = _are_in(keys, tables.waiting(keys.tolist())), vectors.has(keys)
+            self._writer.set_waiting(keys[~has & ~waits].tolist(), waiting=True)
+            if found := keys[has & waits].tolist():
+                self._file_again(vectors, found)
+                self._writer.set_waiting(found, waiting=False)
+            used.append(keys)
+            keys = tables.keys_after(keys.item(-1), _COMPARED_KEYS)
+        self.remove_unused(vectors, np.setdiff1d(stored, np.concatenate(used)).tolist())
+
+    def _texts(self, keys: Sequence[int]) -> dict[int, str]:
+        """Returns the text of each of these passages that still waits. The tables hold no text."""
+        if not keys:
+            return {}
+        with self._store.read():
+            holders = self._index.tables.holders(self._index.still_waiting(keys))
+            found = keyed_passages(self._store.state, dict.fromkeys(holders.values()))
+            texts = {key: text for key, _, text in found if key in holders}
+            self._index.outdated.update({holders[key]: None for key in holders.keys() - texts.keys()})
+        return texts
 
     def _encode(self, texts: list[str], *, query: bool = False) -> Vectors | None:
         if self.encoder is None:
@@ -168,3 +240,7 @@ class Indexer:
             return None
         self.fault = ""
         return vectors
+
+
+def _are_in(keys: Keys, among: set[int]) -> NDArray[np.bool_]:
+    return np.isin(keys, np.fromiter(among, np.int64))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -18,12 +19,14 @@ from treering.graph.model import Event, Memory
 from treering.graph.records import Op
 from treering.service.base.config import Config
 from treering.service.base.home import Home
+from treering.service.store.documents import changed_by, keyed_passages
+from treering.service.store.index_writer import IndexWriter
 from treering.service.store.indexer import Indexer
 from treering.service.store.postgres_store import PostgresStore
-from treering.service.store.search_index import SearchIndex
 
 # Every writer on every node waits while a transaction's passages are encoded.
 PASSAGES_IN_A_TRANSACTION = 16
+_COMPARED_IN_A_TRANSACTION = 256
 # Of the passages that lack a vector, a request looks this many up, the newest first.
 _LOOKED_UP = 10_000
 
@@ -35,9 +38,8 @@ class PostgresBackend:
         home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.store = PostgresStore(config.database_url, clock, config.new_confidence)
         self.files = self.ephemeral_files = self.store.files
-        self.index = SearchIndex(self.store.state)
-        self.store.subscribe(self.index.on_write)
-        self.indexer = SharedIndexer(self.store, self.index)
+        self.index_writer = IndexWriter(self.store)
+        self.index, self.indexer = self.index_writer.index, SharedIndexer(self.store, self.index_writer)
         if home.journal.exists() and ((mark := read_mark(home.journal)) is None or mark.seq):
             self.store.notices.append(
                 f"{home.journal} is not served, because a database is set. `treering migrate` moves it there."
@@ -64,8 +66,8 @@ class PostgresBackend:
 class SharedIndexer(Indexer):
     """Commits a small write's vectors with it. Any node may encode those of a large one, and the others fetch them."""
 
-    def __init__(self, store: PostgresStore, index: SearchIndex) -> None:
-        super().__init__(store, index)
+    def __init__(self, store: PostgresStore, writer: IndexWriter) -> None:
+        super().__init__(store, writer)
         self._shared = store
         self._committing: tuple[list[int], Vectors] | None = None
         store.before_commit.append(self._add_to_transaction)
@@ -74,7 +76,7 @@ class SharedIndexer(Indexer):
 
     def catch_up(self, most: int, progress: Callable[[int, int], None] | None = None) -> bool:
         """Embeds the newest passages first, to meet their writer halfway. Nodes take turns, so none is done twice."""
-        if not (self._passages.unembedded and isinstance(self.vectors, PgVectors)):
+        if not (self.backlog and isinstance(self.vectors, PgVectors)):
             return False
         with self._shared.files.locked(f"indexing {self.vectors.model}", wait=False) as alone:
             return alone and self._embed_many(self._newest(most), progress)
@@ -86,18 +88,25 @@ class SharedIndexer(Indexer):
             self.remove_unused(self.vectors, stored)
 
     def _embed(self, keys: Sequence[int], meanwhile: Callable[[], None] = lambda: None) -> bool:
-        # The write is stored, so a database that is lost now must not fail it. The table is flushed again later.
-        with suppress(TreeringError):
-            self._fetch(keys)
         done = super()._embed(keys, meanwhile)
+        # The write is stored, so a database that is lost now must not fail it. The table is flushed again later.
         if self.vectors:
             with suppress(TreeringError):
                 self.vectors.flush()
         return done
 
+    def _file_again(self, vectors: VectorTable, keys: list[int]) -> None:
+        """Whoever stored a vector has filed it, so only a passage that several projects have may lack a row."""
+        counts = Counter(self._labelled(keys)[0])
+        if repeated := [key for key in keys if counts[key] > 1]:
+            super()._file_again(vectors, repeated)
+
     def _add_to_transaction(self, ops: list[Op]) -> None:
         self._committing = None
-        new = list(islice(self._index.new_passages(ops), PASSAGES_IN_A_TRANSACTION + 1))
+        state = self._store.state
+        passages = list(islice(keyed_passages(state, changed_by(state, ops)), _COMPARED_IN_A_TRANSACTION + 1))
+        unused = set(self._index.unused(key for key, _, _ in passages))
+        new = [(project, text) for key, project, text in passages if key in unused]
         if isinstance(self.vectors, PgVectors) and 0 < len(new) <= PASSAGES_IN_A_TRANSACTION:
             projects, texts = zip(*new, strict=True)
             if (vectors := self._encode(list(texts))) is not None:
@@ -110,14 +119,10 @@ class SharedIndexer(Indexer):
         self._committing = None
 
     def _fetch_newest(self) -> None:
-        if self._passages.unembedded:
-            self._fetch(self._newest(_LOOKED_UP))
+        self._take_stored(self._newest(_LOOKED_UP))
 
     def _newest(self, most: int) -> list[int]:
+        if not self.backlog:
+            return []
         with self._store.read():
-            return list(islice(reversed(self._passages.unembedded), most))
-
-    def _fetch(self, keys: Sequence[int]) -> None:
-        if keys and isinstance(self.vectors, PgVectors) and (found := self.vectors.fetch(keys)):
-            with self._store.read():
-                self._index.put_vectors(found[0].tolist(), found[1])
+            return self._index.next_waiting(most, newest=True)

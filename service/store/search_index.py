@@ -1,314 +1,265 @@
-"""The in-memory search index: every event and memory as a document, with its ranking features in arrays."""
+"""The search index: tables of documents that follow the journal, and a bounded cache of small scopes in arrays."""
 
 from __future__ import annotations
 
 import copy
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from enum import IntFlag
-from functools import cached_property
+import threading
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from treering.embeddings import chunker
-from treering.embeddings.columns import Column
 from treering.embeddings.encoder import Vectors
-from treering.embeddings.hybrid_index import HybridIndex, Mask, Selection, passage_key
-from treering.embeddings.terms import is_cjk, terms
+from treering.embeddings.vectors.table import Keys
+from treering.errors import StorageError
 from treering.graph.access_filter import hidden_reaches
 from treering.graph.callers import caller
-from treering.graph.commits import is_commit
 from treering.graph.lookup import SHORT_ID_CHARS
-from treering.graph.model import GLOBAL, Event, Memory
-from treering.graph.reach import EVERYWHERE, FIELDS, reach_of
+from treering.graph.model import GLOBAL, Memory
+from treering.graph.reach import place
 from treering.graph.reader import Reader
-from treering.graph.records import Op
-from treering.service.text import turn_features
+from treering.service.store.documents import (
+    EVERYONE,
+    HISTORY,
+    NONE,
+    Partition,
+    TurnTrait,
+    commit_passage,
+    only_for,
+    searchable_text,
+)
+from treering.service.store.passage_tables import PassageTables, Size
+from treering.service.store.shortlist import Frequencies, Shortlist
+from treering.service.store.working_set import SearchScope, Slots, VectorsOf, View, WorkingSet
 
-NONE = -1
-_CONTEXT_SIZE = 160
-_COMMIT_SIZE = 300
-_REMEMBERED_SCOPES = 16
-_SAMPLE = 128
-# Changing any other field leaves a node's passages as they are.
-_WORDED = {"project", "text", "heading", "title", "description", "acceptance", "author", "thread", "forgotten"}
+__all__ = ["NONE", "SearchIndex", "SearchScope", "Slots", "TurnTrait", "commit_passage", "searchable_text"]
 
-Slots = NDArray[np.intp]
-
-
-class TurnTrait(IntFlag):
-    """The features of a turn's form that the ranking uses."""
-
-    OPENS = 1
-    ANSWERS = 2
-    ASKS = 4
-    TELLS_TIME = 8
+# A scope of up to this many passages is ranked whole, and the cache holds this many in all.
+WHOLE_PASSAGES, CACHED_PASSAGES = 25_000, 75_000
+_CACHED_SETS, _SETS_ALWAYS_KEPT, _REMEMBERED_VIEWS = 256, 3, 16
 
 
-def searchable_text(node: Event | Memory) -> str:
-    """Returns the text of a node that is cut into passages and searched."""
-    if isinstance(node, Memory):
-        return node.text
-    return "\n".join(part for part in (node.title, node.description, *node.acceptance) if part)
+class VectorSource(Protocol):
+    """What a search needs of a vector table."""
+
+    def get(self, keys: Keys) -> Vectors:
+        """Returns a row for each key, of zeros if it has no vector."""
+
+    def nearest(self, vector: Vectors, projects: Sequence[str] | None, count: int) -> Keys:
+        """Returns the keys of the most similar vectors, best first."""
 
 
-def commit_passage(message: str) -> str:
-    """Returns the part of a commit that is embedded. It is short, so that a long history is soon embedded."""
-    return message[: chunker.cut(message, 0, _COMMIT_SIZE)]
+class _Content(NamedTuple):
+    """What a cached working set holds."""
 
-
-@dataclass
-class SearchScope:
-    """The slots that a query may see. It is valid until the next write."""
-
-    index: SearchIndex
-    selection: Selection
-
-    @property
-    def mask(self) -> Mask:
-        """True for each slot in the scope."""
-        return self.selection.slots
-
-    @cached_property
-    def events(self) -> Slots:
-        """The slots of the scope's events, oldest first."""
-        found = np.flatnonzero(self.mask & self.index.is_event.values)
-        return found[np.argsort(self.index.time.values[found], kind="stable")]
-
-    @cached_property
-    def knowledge(self) -> NDArray[np.float32]:
-        """For each slot, 1 if it is a memory that no event produced, else 0."""
-        return (~(self.index.is_event.values | self.index.is_produced.values)).astype(np.float32)
-
-    @cached_property
-    def centre(self) -> Vectors | None:
-        """The mean vector of an even sample of the scope."""
-        slots = np.flatnonzero(self.mask)
-        return self.index.passages.mean_vector(slots[:: len(slots) // _SAMPLE + 1])
-
-    @cached_property
-    def scripts(self) -> tuple[Slots, Slots]:
-        """The slots in alphabetic scripts, and those in Chinese, Japanese or Korean."""
-        cjk = self.index.is_cjk.values
-        return np.flatnonzero(self.mask & ~cjk), np.flatnonzero(self.mask & cjk)
+    partitions: frozenset[int]
+    lessons: bool = False
 
 
 class SearchIndex:
-    """Each node has a slot, which is its position in every column. Use it inside a `read` or a `transaction`."""
+    """Answers look-ups and prepares scopes. Use it inside a `read` or a `transaction`. `IndexWriter` changes it."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-        self._scopes: dict[Hashable, SearchScope] = {}
-        self._spoken: defaultdict[str, set[str]] = defaultdict(set)  # by project, the terms of its threads
-        self.passages = HybridIndex()
-        self.slots: dict[str, int] = {}
-        self.ids: list[str] = []
-        self.projects: dict[Hashable, int] = {}
-        self.authors: dict[Hashable, int] = {}
-        self.threads: dict[Hashable, int] = {}
-        self.writers: defaultdict[str, dict[str, bool]] = defaultdict(dict)  # by project; True if they speak in threads
-        self.project = Column(np.int32)  # NONE once the slot is given up
-        self._reaches: dict[Hashable, int] = {}
-        self._reach = Column(np.int32)
-        self._short_id = Column(np.int64)  # its hash
-        self.is_event = Column(np.bool_)
-        self.is_produced = Column(np.bool_)  # by an event
-        self.is_commit = Column(np.bool_)  # here only for its vector: the history has its own ranking
-        self.commit_keys: set[int] = set()  # of the commits' passages
-        self.is_cjk = Column(np.bool_)
-        self.dependants = Column(np.int32)
-        self.author = Column(np.int32)
-        self.thread = Column(np.intp)
-        self.day = Column(np.int32)
-        self.time = Column(np.float64)
-        self.previous = Column(np.intp)
-        self.following = Column(np.intp)
-        self.traits = Column(np.uint8)
-        self.news = Column(np.float32)  # how many terms a turn is the first to use
-        self._refresh(reader.node_ids())
+    def __init__(self, reader: Reader, tables: PassageTables) -> None:
+        self._reader, self.tables = reader, tables
+        self.vectors: VectorSource | None = None
+        self.outdated: dict[str, None] = {}  # the nodes whose documents could not be written
+        self.embedded: set[int] = set()  # the keys that have a vector, but are still in the tables' backlog
+        self._only: Collection[str] | None = None
+        self._sets: dict[_Content, WorkingSet] = {}  # the last used comes last
+        self._frequencies = Frequencies()
+        self._lock = threading.RLock()  # over the cached sets
+        self._vectors_of: VectorsOf = lambda keys: self.vectors.get(keys) if self.vectors else None
 
-    def on_write(self, ops: list[Op]) -> None:
-        """Brings the index up to date with a committed write."""
-        self._refresh(self._reworded(ops))
-        for op in ops:
-            if op.get("type") == "memory" and op["id"] in self.slots and not op["set"].keys().isdisjoint(FIELDS):
-                self._reach[self.slots[op["id"]]] = _code(self._reaches, reach_of(self._reader.memory(op["id"])))
-                self._scopes.clear()
-            if op.get("relation") == "depends_on" and op["target"] in self.slots:
-                self.dependants[self.slots[op["target"]]] = len(self._reader.sources("depends_on", op["target"]))
+    @property
+    def backlog(self) -> int:
+        """The number of passages that have no vector yet."""
+        return max(self.tables.backlog - len(self.embedded), 0)
 
-    def new_passages(self, ops: list[Op]) -> Iterator[tuple[str, str]]:
-        """Yields (project, text) for each passage that a write in progress will add."""
-        for node in filter(None, map(self._reader.node, dict.fromkeys(self._reworded(ops)))):
-            passages = self._passages(node)
-            yield from ((node.project, text) for text in passages if self.passages.slot_of(passage_key(text)) is None)
+    def scope(self, project: str | None, scope: str) -> SearchScope | Shortlist:
+        """Returns a project and `global`, `global` or all, within what the caller may read.
 
-    def project_of(self, key: int) -> str | None:
-        """Returns the project of the first node that has this passage."""
-        slot = self.passages.slot_of(key)
-        node = None if slot is None else self._reader.node(self.ids[slot])
-        return node.project if node else None
+        A small scope comes whole. A large one comes as an empty shortlist, to which the caller adds candidates.
+        """
+        view, sizes = self._visible(project, scope)
+        content = _Content(frozenset(partition.code for partition in sizes))
+        if sum(size.passages for size in sizes.values()) <= WHOLE_PASSAGES:
+            return self._whole(content, view)
+        with self._lock:
+            self._sets.pop(content, None)
+        if self._only is not None and len(self._only) <= WHOLE_PASSAGES:
+            past = WorkingSet()
+            past.add(self.tables.load(self.tables.numbers(self._only), content.partitions), self._vectors_of)
+            return past.scope(view)
+        used = {partition: size for partition, size in sizes.items() if size.documents}
+        nearest = self.vectors.nearest if self.vectors else None
+        return Shortlist(self.tables, used, view, self._vectors_of, nearest, self._frequencies)
 
-    def _reworded(self, ops: list[Op]) -> list[str]:
-        changed = []
-        for op in ops:
-            if op["op"] != "put":
-                changed += [op["source"]] if op["relation"] == "follows" else []
-            elif op["type"] != "project" and not _WORDED.isdisjoint(op["set"]):
-                changed.append(op["id"])
-                changed += [memory.id for memory in self._reader.produced_by(op["id"])]
-        return changed
+    def lessons(self) -> SearchScope:
+        """Returns all that the caller may read, or if that is a large scope, only its newest lessons."""
+        view, sizes = self._visible(None, "all")
+        large = sum(size.passages for size in sizes.values()) > WHOLE_PASSAGES
+        return self._whole(_Content(frozenset(partition.code for partition in sizes), lessons=large), view)
 
-    def scope(self, project: str | None, scope: str) -> SearchScope:
-        """Returns the slots of a project and `global`, of `global` or of all, within what the caller may read."""
-        readable, hidden = caller.get().readable, hidden_reaches(self._reader)
-        if (key := (project, scope, readable, hidden)) not in self._scopes:
-            if len(self._scopes) >= _REMEMBERED_SCOPES:
-                self._scopes.clear()
-            mask = self._mask(project, scope) & ~self.is_commit.values
-            if readable is not None:
-                mask &= np.isin(self.project.values, [self.projects.get(name, NONE - 1) for name in readable])
-            if hidden:
-                mask &= ~np.isin(self._reach.values, [self._reaches.get(reach, NONE) for reach in hidden])
-            self._scopes[key] = SearchScope(self, self.passages.select(mask))
-        return self._scopes[key]
+    def commit_cosines(self, project: str, commit_ids: Iterable[str], vector: Vectors) -> Vectors:
+        """Returns each commit's cosine with a vector, or NaN if it has no vector."""
+        scope = self._whole(_Content(frozenset([Partition(project, HISTORY).code])), View(None))
+        matches = scope.index.passages.match([], vector, scope.selection)
+        cosines = np.append(np.where(matches.embedded, matches.cosine, np.nan), np.float32("nan"))
+        return cosines[[scope.index.slots.get(commit_id, NONE) for commit_id in commit_ids]]
+
+    def similar_earlier(self, memory: Memory, words: list[str], rarest: int, count: int) -> list[str]:
+        """Returns up to `count` nodes that were stored before a memory, and best match the rarest of its words."""
+        scope = self.scope(memory.project, "project")
+        if isinstance(scope, Shortlist):
+            scope.add_ids([memory.id])
+            scope.add(scope.by_terms(words, 6 * count, rarest=rarest, effort=0.25))
+            scope = scope.keyword_scope()
+        found = scope.index
+        if (own := found.slots.get(memory.id)) is None:
+            return []
+        earlier = found.number.values < found.number.values[own]
+        return [found.ids[at] for at in found.passages.similar_slots(words, scope.selection, earlier, rarest, count)]
+
+    def authors(self, project: str | None) -> dict[str, bool]:
+        """Maps each author in a project and `global`, or in all, to whether they speak in threads."""
+        return self.tables.authors([partition.code for partition in self._visible(project, "project")[1]])
 
     def short_id(self, node_id: str) -> str:
         """Returns the start of an id if that names no other node, and else the whole id."""
         start = node_id[:SHORT_ID_CHARS]
-        alike = np.flatnonzero(self._short_id.values == hash(start)).tolist()
-        return start if all(self.ids[slot] == node_id for slot in alike) else node_id
+        alike = (other for other in self.tables.ids_from(start, 2) if other[:SHORT_ID_CHARS] == start)
+        return start if all(other == node_id for other in alike) else node_id
 
     def only(self, node_ids: Iterable[str]) -> SearchIndex:
-        """Returns a view of the index that has only these nodes. It is valid until the next write."""
+        """Returns a view of the index that has only these nodes."""
         view = copy.copy(self)
-        view._scopes, view.project = {}, Column(np.int32, length=len(self.project))
-        slots = [self.slots[node_id] for node_id in node_ids if node_id in self.slots]
-        view.project.values[:] = NONE
-        view.project.values[slots] = self.project.values[slots]
+        view._only = frozenset(node_ids)
         return view
 
-    def put_vectors(self, keys: Sequence[int], vectors: Vectors) -> list[int]:
-        """Gives passages their vectors, and returns the positions of those that were still waiting for one."""
-        for scope in self._scopes.values():
-            vars(scope).pop("centre", None)
-        return self.passages.put_vectors(keys, vectors)
-
     def first_vectors(self, node_ids: Iterable[str]) -> Vectors | None:
-        """Returns the vector of each node's first passage, or None if nothing has been embedded yet."""
-        return self.passages.vectors([self.passages.rows(self.slots[node_id]).start for node_id in node_ids])
+        """Returns the vector of each node's first passage, or zeros if it has none. Without a model it is None."""
+        if self.vectors is None:
+            return None
+        keys = self.tables.keys(node_ids := list(node_ids))
+        return self.vectors.get(np.array([keys.get(node_id, [0])[0] for node_id in node_ids], np.int64))
 
     def waiting_keys(self, node_ids: Iterable[str]) -> list[int]:
         """Returns the keys of these nodes' passages that have no vector yet."""
-        if not self.passages.unembedded:
+        if not self.backlog:
             return []
-        keys = (key for node_id in node_ids if node_id in self.slots for key in self.passages.keys(self.slots[node_id]))
-        return [key for key in dict.fromkeys(keys) if key in self.passages.unembedded]
+        keys = self.tables.keys(node_ids := list(node_ids))
+        return self.still_waiting([key for node_id in node_ids for key in keys.get(node_id, ())])
 
-    def _mask(self, project: str | None, scope: str) -> Mask:
-        codes = self.project.values
-        if scope == "all" or (project is None and scope == "project"):
-            return codes >= 0
-        shared: Mask = codes == self.projects.get(GLOBAL, NONE - 1)
-        return shared if scope == "global" else shared | (codes == self.projects.get(project, NONE - 1))
+    def still_waiting(self, keys: Sequence[int]) -> list[int]:
+        """Returns those of the keys that are in use and have no vector yet."""
+        keys = [key for key in dict.fromkeys(keys) if key not in self.embedded]
+        waiting = self.tables.waiting(keys) if keys else ()
+        return [key for key in keys if key in waiting]
 
-    def _refresh(self, node_ids: Iterable[str]) -> None:
-        for node_id in dict.fromkeys(node_ids):
-            node = self._reader.node(node_id)
-            passages = self._passages(node) if node else []
-            old = self.slots.get(node_id)
-            if old is not None and self.passages.keys(old) == [passage_key(text) for text in passages]:
-                continue
-            self._scopes.clear()
-            if node:
-                self._add(node, passages)
-            else:
-                self.slots.pop(node_id, None)
-            if old is not None:
-                self._give_up(old)
+    def next_waiting(self, most: int, *, newest: bool = False) -> list[int]:
+        """Returns the keys that have waited longest for a vector, or the newest. Those of commits come last."""
+        if not self.backlog:
+            return []
+        keys = self.tables.next_waiting(most + len(self.embedded), newest=newest)
+        return [key for key in keys if key not in self.embedded][:most]
 
-    def _passages(self, node: Event | Memory) -> list[str]:
-        """Each passage is prefixed with what a reader would know of it: its event's title, heading or speaker."""
-        text = searchable_text(node)
-        if is_commit(node):
-            return [commit_passage(text)]
-        parts = [text[start:end] for start, end in chunker.passages(text)]
-        if isinstance(node, Event):
-            return [parts[0], *(_with_context(node.title, part) for part in parts[1:])]
-        context = self._reader.event(node.event).title if node.event else node.heading or (node.thread and node.author)
-        parts = [_with_context(context, part) for part in parts] if context else parts
-        if asked := self._asked_before(node):
-            parts[0] = f"{asked} {parts[0]}"
-        return parts
+    def waiting_counts(self) -> tuple[int, int]:
+        """Counts the passages without a vector that the caller may read: the commits', and then the others."""
+        if not self.backlog:
+            return 0, 0
+        sizes = self._visible(None, "all")[1]
+        codes = [code for each in sizes for code in (each.code, Partition(each.project, HISTORY).code)]
+        return self.tables.waiting_counts(codes if caller.get().token else None, list(self.embedded))
 
-    def _asked_before(self, memory: Memory) -> str:
-        earlier = self._reader.targets("follows", memory.id) if memory.thread else ()
-        return turn_features.closing_question(self._reader.memory(earlier[0]).text) if earlier else ""
+    def unused(self, keys: Iterable[int]) -> list[int]:
+        """Returns those of the keys that no passage has."""
+        keys = list(keys)
+        pages = (keys[start : start + WHOLE_PASSAGES] for start in range(0, len(keys), WHOLE_PASSAGES))
+        return [key for page in pages for key in set(page).difference(self.tables.holders(page))]
 
-    def _add(self, node: Event | Memory, passages: list[str]) -> None:
-        slot = self.slots[node.id] = self.passages.add(passages)
-        self.ids.append(node.id)
-        memory = node if isinstance(node, Memory) else None
-        self.project.append(_code(self.projects, node.project))
-        self._reach.append(_code(self._reaches, reach_of(memory) if memory else EVERYWHERE))
-        self._short_id.append(hash(node.id[:SHORT_ID_CHARS]))
-        self.is_event.append(memory is None)
-        self.is_produced.append(bool(memory and memory.event))
-        self.is_commit.append(is_commit(node))
-        if is_commit(node):
-            self.commit_keys.update(self.passages.keys(slot))
-        self.is_cjk.append(is_cjk(passages[0]))
-        self.dependants.append(0 if memory else len(self._reader.sources("depends_on", node.id)))
-        self.author.append(_code(self.authors, memory.author) if memory and memory.author else NONE)
-        self.thread.append(_code(self.threads, (node.project, memory.thread)) if memory and memory.thread else NONE)
-        self.day.append(node.created_at.toordinal())
-        self.time.append(node.created_at.timestamp())
-        self.previous.append(NONE)
-        self.following.append(NONE)
-        self.traits.append(0)
-        self.news.append(0)
-        if memory and memory.author and not is_commit(memory):
-            writers = self.writers[node.project]
-            writers[memory.author] = writers.get(memory.author, False) or bool(memory.thread)
-        if memory and memory.thread:
-            self._add_turn(memory, slot)
+    def project_of(self, key: int) -> str | None:
+        """Returns the project of the first node that has this passage."""
+        node = self._reader.node(self.tables.holders([key]).get(key, ""))
+        return node.project if node else None
 
-    def _add_turn(self, turn: Memory, slot: int) -> None:
-        earlier = self._reader.targets("follows", turn.id)
-        for before in earlier:
-            self._join(turn.id, before)
-        for after in self._reader.sources("follows", turn.id):
-            self._join(after, turn.id)
-        forms = {
-            TurnTrait.OPENS: not earlier,
-            TurnTrait.ANSWERS: self._asked_before(turn),
-            TurnTrait.ASKS: turn_features.ends_with_question(turn.text),
-            TurnTrait.TELLS_TIME: turn_features.mentions_time(turn.text),
-        }
-        self.traits[slot] = sum(trait for trait, holds in forms.items() if holds)
-        news = set(terms(turn.text[: chunker.PASSAGE_SIZE])) - self._spoken[turn.project]
-        self._spoken[turn.project] |= news
-        self.news[slot] = len(news)
+    def put_vectors(self, keys: Sequence[int], vectors: Vectors) -> None:
+        """Takes the vectors of passages that waited for them, once the vector table has them too."""
+        with self._lock:
+            self.embedded.update(keys)
+            for cached in self._sets.values():
+                cached.put_vectors(np.array(keys, np.int64), vectors)
 
-    def _join(self, later: str, earlier: str) -> None:
-        if later in self.slots and earlier in self.slots:
-            self.previous[self.slots[later]] = self.slots[earlier]
-            self.following[self.slots[earlier]] = self.slots[later]
+    def use_vectors(self, vectors: VectorSource) -> None:
+        """Starts to read vectors from a table."""
+        with self._lock:
+            self.vectors = vectors
+            self._sets.clear()
 
-    def _give_up(self, slot: int) -> None:
-        self.passages.remove(slot)
-        self.project[slot] = NONE
-        for toward, back in (self.previous, self.following), (self.following, self.previous):
-            neighbour = toward.values[slot]
-            if neighbour != NONE and back.values[neighbour] == slot:
-                back[neighbour] = NONE
+    def drop_cache(self) -> None:
+        """Lets go of all that was read from the tables."""
+        with self._lock:
+            self._sets.clear()
+            self._frequencies.clear()
 
+    def update_cache(self, changed: Sequence[str], partitions: set[int], reconsidered: Iterable[str]) -> None:
+        """Takes the `changed` nodes' new documents, which are in `partitions`, into the cached sets."""
+        with self._lock:
+            reconsidered = list(reconsidered)
+            for content, cached in list(self._sets.items()):
+                for node_id in reconsidered:
+                    cached.trust.pop(node_id, None)
+                cached.remove(changed)
+                del self._sets[content]
+                # Loading many documents would keep readers waiting, and so would slots that are mostly given up.
+                if len(cached.ids) > 2 * len(cached.slots) + 256:
+                    continue
+                with suppress(StorageError):
+                    if not content.partitions.isdisjoint(partitions):
+                        numbers = self.tables.numbers(changed)
+                        numbers = self.tables.lessons_among(numbers) if content.lessons else numbers
+                        if len(numbers) > WHOLE_PASSAGES:
+                            continue
+                        cached.add(self.tables.load(numbers, content.partitions), self._vectors_of)
+                    self._sets[content] = cached
+            self._evict()
 
-def _code(codes: dict[Hashable, int], name: Hashable) -> int:
-    return codes.setdefault(name, len(codes))
+    def _visible(self, project: str | None, scope: str) -> tuple[View, dict[Partition, Size]]:
+        """Returns what the caller may see of a scope, and its partitions, including those that are still empty."""
+        who, stored = caller.get(), self.tables.sizes
+        named = None if scope == "all" or (project is None and scope == "project") else {GLOBAL}
+        if named and scope != "global" and project:
+            named.add(project)
+        projects = who.readable if named is None else frozenset(named.intersection(who.readable or named))
+        own = EVERYONE, only_for(who.person)
+        sizes: dict[Partition, Size] = {}
+        for name in stored if projects is None else projects:
+            held = stored.get(name, {})
+            sizes |= {(each := Partition(name, audience)): held.get(each, Size(0, 0)) for audience in own}
+            if not (who.token or place.get()):
+                sizes |= {each: size for each, size in held.items() if each.audience != HISTORY}
+        return View(projects, hidden_reaches(self._reader), self._only, tuple(self.outdated)), sizes
 
+    def _whole(self, content: _Content, view: View) -> SearchScope:
+        with self._lock:
+            if (cached := self._sets.pop(content, None)) is None:
+                numbers = (
+                    self.tables.newest(content.partitions, WHOLE_PASSAGES, lessons=True)
+                    if content.lessons
+                    else self.tables.sample(content.partitions, 1)
+                )
+                (cached := WorkingSet()).add(self.tables.load(numbers, content.partitions), self._vectors_of)
+            self._sets[content] = cached
+            self._evict()
+            if view.only is not None:
+                return cached.scope(view)
+            if view not in cached.scopes:
+                if len(cached.scopes) >= _REMEMBERED_VIEWS:
+                    cached.scopes.clear()
+                cached.scopes[view] = cached.scope(view)
+            return cached.scopes[view]
 
-def _with_context(context: str, text: str) -> str:
-    return text if text.startswith(context) else f"{context[: chunker.cut(context, 0, _CONTEXT_SIZE)]}: {text}"
+    def _evict(self) -> None:
+        total = sum(len(cached.passages) for cached in self._sets.values())
+        while len(self._sets) > _CACHED_SETS or (total > CACHED_PASSAGES and len(self._sets) > _SETS_ALWAYS_KEPT):
+            total -= len(self._sets.pop(next(iter(self._sets))).passages)

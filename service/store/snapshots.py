@@ -79,7 +79,7 @@ class _Past:
                 if (then := past.find_memory(now.id)) and reach.reach_of(now) != reach.reach_of(then):
                     limits = {name: getattr(now, name) for name in reach.FIELDS}
                     past.apply({"op": "put", "type": "memory", "id": then.id, "set": limits})
-        self.node_ids = list(filter(past.node, past.node_ids()))
+        self.node_ids = frozenset(filter(past.node, past.node_ids()))
         self.links, self.history = LinkIndex(past), self._present.history.for_past(past)
 
     def still_holds(self) -> bool:

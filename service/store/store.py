@@ -26,7 +26,7 @@ from treering.service.store.locks import StoreBusy as StoreBusy
 Listener = Callable[[list[Op]], None]
 
 # The block of such a write runs beside reads. So it may use an index in memory only inside a `read` of its own.
-LONG_ACTIONS = frozenset({"import", "sync", "forget", "history", "undo", "upgrade", "salvage", "wither"})
+LONG_ACTIONS = frozenset({"import", "sync", "forget", "history", "undo", "upgrade", "salvage", "wither", "reindex"})
 
 
 class Store:
@@ -40,6 +40,7 @@ class Store:
     """
 
     shared = False  # whether other nodes write to it too
+    rebuilt = False  # whether the start could not build on the last one's state
     state: IndexedState
     journal: Journal
     graph: Graph
@@ -55,6 +56,7 @@ class Store:
             self.state, self._seq = self.tables.state, self._file.seq
             self.graph = self.state.walks = KuzuGraph(kuzu, self.tables.committed, self._freeze)
             self.notices = self._file.notices + self.graph.open(self.position) + self.tables.notices
+            self.rebuilt = bool(self.tables.notices)
             opened.pop_all()
 
     def _prepare(self, clock: Callable[[], datetime], new_confidence: float) -> None:
@@ -62,6 +64,8 @@ class Store:
         self._locks = Locks()
         self._lock = self._locks.mutex
         self._listeners: list[Listener] = []
+        # Called with a durable write's operations before readers see it, and if they can, beside those readers.
+        self.preparers: list[Listener] = []
         # Called under the lock with the action and the transaction of each write that this node has made.
         self.commit_watchers: list[Callable[[str, Transaction], None]] = []
 
@@ -181,6 +185,8 @@ class Store:
                     tables.roll_back()
                     raise
                 tables.prepare(tx)
+                for prepare in self.preparers:
+                    prepare(tx.ops)
                 with self._lock:
                     self._seq = self._file.seq
                     tables.commit(tx)

@@ -118,7 +118,7 @@ def test_vectors_are_stored_and_removed_with_their_text(fresh):
     fresh.remember_all(texts[1:])
     indexer, key = (
         fresh.app.backend.indexer,
-        fresh.app.backend.index.passages.keys(fresh.app.backend.index.slots[first])[0],
+        fresh.app.backend.index.tables.keys([first])[first][0],
     )
     stored = {k: vector for keys, vectors in indexer.vectors.load() for k, vector in zip(keys, vectors, strict=True)}
     assert len(stored) == len(texts)

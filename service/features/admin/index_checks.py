@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import get_args
 
 from treering.embeddings.encoder import Encoder
-from treering.embeddings.hybrid_index import HybridIndex
 from treering.embeddings.vectors.table import VectorTable
 from treering.graph.backend import Graph
 from treering.graph.model import Relation
 from treering.graph.state import IndexedState
 from treering.service.features.admin.findings import ok, problem, repaired
 from treering.service.schemas.doctor import RUN_DOCTOR, Diagnosis, Mode, Subject
+from treering.service.store.documents import keyed_passages
 from treering.service.store.search_index import SearchIndex
 
 Progress = Callable[[str], None]
@@ -42,13 +42,13 @@ def check_vectors(
     state: IndexedState,
     mode: Mode,
     progress: Progress = lambda text: None,
-    serving: tuple[Callable[[], AbstractContextManager[object]], HybridIndex] | None = None,
+    serving: tuple[Callable[[], AbstractContextManager[object]], SearchIndex] | None = None,
 ) -> Diagnosis:
     """Reads every vector, and embeds the passages that lack one unless `mode` is `check`.
 
     `serving` is the store's lock and its live index, if a service goes on writing meanwhile.
     """
-    wanted = SearchIndex(state).passages
+    wanted = {key: text for key, _, text in keyed_passages(state, state.node_ids())}
     lock, index = serving or (nullcontext, None)
     old_notices = len(vectors.notices) if serving else 0
     for _ in vectors.load():
@@ -56,23 +56,27 @@ def check_vectors(
 
     def lacking(keys: Iterable[int]) -> list[int]:
         """A service embeds what waits by itself, and must not get back the vector of what it has just forgotten."""
-        return [key for key in keys if index is None or not (key in index.unembedded or index.unused([key]))]
+        keys = list(keys)
+        spared = {*index.still_waiting(keys), *index.unused(keys)} if index else set()
+        return [key for key in keys if key not in spared]
 
     with lock():
         stored = vectors.keys()
-        missing = lacking(key for key in wanted.unembedded if key not in stored)
-    total = len(wanted.unembedded)
+        missing = lacking(key for key in wanted if key not in stored)
+    total = len(wanted)
     fault = f"The vector index lacked {len(missing):,} of {total:,} passages." if missing else ""
     if notices := vectors.notices[old_notices:]:
         fault = f"{_cause(notices[0])} {fault}".strip()
     for start in range(0, 0 if mode == "check" else len(missing), _ENCODED_AT_ONCE):
         progress(f"Embedding: {start:,} of {len(missing):,}")
         keys = missing[start : start + _ENCODED_AT_ONCE]
-        encoded = encoder.encode([wanted.unembedded[key] for key in keys])
+        encoded = encoder.encode([wanted[key] for key in keys])
         with lock():
             rows = [keys.index(key) for key in lacking(keys)]
             vectors.add([keys[row] for row in rows], encoded[rows])
-    waiting = f" The service has {len(index.unembedded):,} still to embed." if index and index.unembedded else ""
+            if index:
+                index.drop_cache()
+    waiting = f" The service has {index.backlog:,} still to embed." if index and index.backlog else ""
     return _finding("vectors", fault, mode, f"They cover the journal's passages ({total:,}).{waiting}")
 
 

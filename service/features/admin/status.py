@@ -40,16 +40,14 @@ class StatusReporter:
         for_owner = not caller.get().token
         distiller = self.distiller() if for_owner else None
         with self.snapshots.read() as snapshot:
-            reader, index = snapshot.reader, snapshot.index
-            projects = reader.project_names() if self.indexer.backlog else []
-            commits = (commit.id for project in projects for commit in reader.commits_in(project))
+            reader, (commits, others) = snapshot.reader, snapshot.index.waiting_counts()
             return ServiceStatus(
                 **self.health().model_dump(),
                 projects=len(reader.project_names()),
                 events=reader.count(Selection("events", None)),
                 memories=reader.count(Selection("memories", None)),
-                unindexed=self.indexer.backlog if for_owner else len(index.waiting_keys(reader.node_ids())),
-                unindexed_commits=len(index.waiting_keys(commits)),
+                unindexed=commits + others,
+                unindexed_commits=commits,
                 pid=os.getpid() if for_owner else 0,
                 home=str(self.home.path) if for_owner else "",
                 model=self.config.model if for_owner else "",

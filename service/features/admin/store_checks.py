@@ -88,7 +88,7 @@ class StoreChecks:
             yield problem("model", indexer.fault, "The service tries again each minute.")
             return
         yield ok("model", f"{self.config.model} answers.")
-        serving = self.store.read, self.index.passages
+        serving = self.store.read, self.index
         yield index_checks.check_vectors(indexer.vectors, indexer.encoder, scan.state, mode, serving=serving)
 
 

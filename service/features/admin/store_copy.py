@@ -27,7 +27,7 @@ from treering.graph.side_files import STORE_WIDE, SideFiles
 from treering.graph.state import State
 from treering.service.base.home import FORGETTING, SIDE_FOLDERS, Home, file_name, private_opener
 from treering.service.base.side_files import FolderFiles
-from treering.service.store.search_index import SearchIndex
+from treering.service.store.documents import keyed_passages
 
 _RECORDS_AT_ONCE = 1_000
 # A `forget` that was cut short moves too, or the text that it had yet to remove would stay for good.
@@ -146,7 +146,8 @@ def _vectors_to_database(home: Home, database: Database, state: State) -> None:
         source = _lance(home, model)
     except (OSError, ValueError, KeyError, TypeError):
         return
-    _copy_vectors(source, PgVectors(database.run, model, SearchIndex(state).project_of))
+    projects = {key: project for key, project, _ in keyed_passages(state, reversed(state.node_ids()))}
+    _copy_vectors(source, PgVectors(database.run, model, projects.get))
 
 
 def _vectors_to_folder(database: Database, home: Home) -> None:

@@ -54,7 +54,7 @@ def rank_history(
         return found
     for name in snapshot.reader.project_names() if project is None or request.scope == "all" else [project]:
         if snapshot.reader.find_project(name) and (index := snapshot.history.of(name)) and len(index.table().rows):
-            query = HistoryQuery(index, text, ranking.query.terms, _similarities(ranking, index))
+            query = HistoryQuery(index, text, ranking.query.terms, _similarities(ranking, name, index))
             _rank_project(ranking, query, wanted, path, found, with_files=project in (None, name))
     found.changes.sort(key=lambda change: (not change.relevant, -change.share))
     found.files = sorted(found.files, key=lambda pair: -pair[1])[:_MOST_FILES]
@@ -95,16 +95,16 @@ def _rank_project(
             found.files.append((likely, float(file_shares[file]) if on_topic else 0.0))
 
 
-def _similarities(ranking: Ranking, index: CommitIndex) -> Values:
+def _similarities(ranking: Ranking, project: str, index: CommitIndex) -> Values:
     """Returns each commit's calibrated similarity to the query, newest first, with NaN where there is no vector."""
     rows, calibration = index.table().rows, ranking.query.calibration
-    if calibration is None:
+    if calibration is None or ranking.query.vector is None:
         return np.full(len(rows), np.nan)
-    slots = np.array([ranking.index.slots[commit.id] for commit in map(index.commits.__getitem__, rows.tolist())])
-    embedded = ranking.index.passages.has_vector(slots)
+    ids = (index.commits[row].id for row in rows.tolist())
+    embedded = ~np.isnan(cosines := ranking.source.commit_cosines(project, ids, ranking.query.vector))
     # The nearest of a few embedded commits is far from any query, which would make every query look off topic.
     embedded &= embedded.mean() >= weights.MIN_EMBEDDED_SHARE
-    return np.where(embedded, calibration.scale(ranking.matches.cosine[slots]), np.nan)
+    return np.where(embedded, calibration.scale(cosines), np.nan)
 
 
 def _story_of(reader: Reader, index: CommitIndex, query: HistoryQuery, path: str) -> tuple[Values, Values]:

@@ -148,7 +148,7 @@ def test_forget_leaves_the_text_in_no_file(folder, saved):
         api.ok("DELETE", f"/memories/{secret}")
         api.ok("DELETE", f"/events/{event}")
         assert not [path for path in files_of(folder) if b"zanzibar" in path.read_bytes()]
-        assert api.app.backend.index.passages.unused(api.app.backend.indexer.vectors.keys()) == []
+        assert api.app.backend.index.unused(api.app.backend.indexer.vectors.keys()) == []
     with running(folder) as api:
         api.refused(404, "GET", f"/memories/{secret}")
         assert api.get(f"/memories/{newer}")["supersedes"] == []
@@ -243,8 +243,9 @@ def test_the_caches_agree_with_kuzu_and_lancedb(fresh):
 
     fresh.app.maintenance.run_tasks()
     catalog, query = fresh.app.backend.index, fresh.app.backend.indexer.encode_query("topic 3")
-    cosines = catalog.passages.match([], query, catalog.scope(None, "all").selection).cosine
-    cached = {catalog.passages.keys(slot)[0]: cosines[slot] for slot in catalog.slots.values()}
+    ids = (scope := catalog.scope(None, "all")).index.slots
+    cosines = scope.index.passages.match([], query, scope.selection).cosine
+    cached = {keys[0]: cosines[ids[node]] for node, keys in catalog.tables.keys(scope.index.slots).items()}
     batches = fresh.app.backend.indexer.vectors.load()
     stored = {key: cosine for keys, vectors in batches for key, cosine in zip(keys, vectors @ query, strict=True)}
     assert stored.keys() == cached.keys()

@@ -75,6 +75,7 @@ from treering.service.planning.runs import RunReports
 from treering.service.planning.scheduler import Scheduler
 from treering.service.planning.transitions import Transitions
 from treering.service.recall.pipeline import Retriever
+from treering.service.store import word_lookup
 from treering.service.store.backends import open_backend
 from treering.service.store.history_index import HistoryIndex
 from treering.service.store.link_index import LinkIndex
@@ -101,6 +102,7 @@ class Application:
             gc.enable()
         self.store = store = backend.store
         files, ephemeral_files, index, indexer = backend.files, backend.ephemeral_files, backend.index, backend.indexer
+        store.state.by_words = partial(word_lookup.by_words, store, index)
         links = LinkIndex(store.state)
         history = HistoryIndex(store.state, files)
         store.subscribe(history.on_write)

@@ -40,7 +40,8 @@ class StatusReporter:
         for_owner = not caller.get().token
         distiller = self.distiller() if for_owner else None
         with self.snapshots.read() as snapshot:
-            reader, (commits, others) = snapshot.reader, snapshot.index.waiting_counts()
+            commits, others = snapshot.index.waiting_counts()
+        with self.snapshots.store.snapshot() as reader:
             return ServiceStatus(
                 **self.health().model_dump(),
                 projects=len(reader.project_names()),

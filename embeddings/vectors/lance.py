@@ -160,6 +160,11 @@ class LanceVectors(VectorTable):
             self._start_build().process.wait()
             self._finish_build()
 
+    def open_index(self) -> None:
+        """Opens the index and waits for that. Otherwise searches are exact until it has opened in the background."""
+        if self._contents.partitions:
+            self._open_index(self._contents)
+
     def remove(self, keys: Iterable[int]) -> None:
         """LanceDB's delete only marks rows, so a table that may hold one of the vectors is deleted whole."""
         with self._lock, self._writing():

@@ -18,7 +18,7 @@ from treering.eval.bench.run import PEERS, run
 from treering.eval.scratch_service import leave_the_users_store
 from treering.eval.terminal import positive_int
 
-LARGE = 100_000
+LARGE = 1_000_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -53,7 +53,11 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m treering.eval.bench", description=__doc__)
     add, usual = parser.add_argument, BenchOptions()
     add("--sizes", nargs="+", type=_size, default=usual.sizes, metavar="N", help="memories per store (1000 10000)")
-    add("--large", action="store_true", help=f"also {LARGE:,} memories, which takes long the first time")
+    add(
+        "--large",
+        action="store_true",
+        help=f"also {LARGE:,} memories with synthetic vectors, which takes long the first time",
+    )
     add("--peers", nargs="*", choices=PEERS, metavar="NAME", help=f"also these, or all, of: {', '.join(PEERS)}")
     add("--no-postgres", dest="postgres", action="store_false", help="leave out the PostgreSQL back end")
     add("--data", type=Path, metavar="DIR", help="also compare quality, on LoCoMo's JSON in DIR/locomo")

@@ -14,7 +14,7 @@ from treering.eval.bench.sentences import Subject, person, sentence
 
 PROJECT = "bench"
 MEMORIES_PER_EVENT = 10
-_EPIC_EVENTS = 20
+EPIC_EVENTS = 20
 _RULES = 3
 _KINDS = ["fact", "fact", "decision", "decision", "constraint", "lesson", "lesson", "preference", "note", "note"]
 _BEGINNING = datetime(2025, 1, 6, tzinfo=UTC)
@@ -61,7 +61,12 @@ class GeneratedEvent:
 
 def history(memories: int) -> list[GeneratedEvent]:
     """Returns the events of a history with this many memories."""
-    return list(islice(_events(), memories // MEMORIES_PER_EVENT))
+    return list(events(memories))
+
+
+def events(memories: int) -> Iterator[GeneratedEvent]:
+    """Yields the events of a history with this many memories."""
+    return islice(_events(), memories // MEMORIES_PER_EVENT)
 
 
 def texts(memories: int) -> list[str]:
@@ -109,7 +114,7 @@ def _events() -> Iterator[GeneratedEvent]:
         return GeneratedNote(write(random, kind, subject), kind, person(random), **flags)
 
     for number in count():
-        epic = number - number % _EPIC_EVENTS
+        epic = number - number % EPIC_EVENTS
         subject = Subject.draw(random)
         area = subject.area if number == epic else area
         subject = Subject(area, subject.part)

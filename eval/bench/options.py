@@ -17,3 +17,5 @@ class BenchOptions:
     commands: int = 2
     slow_rounds: int = 3  # of cold starts and of imports
     import_texts: int = 500
+    embedded: int = 10_000  # a larger store gets synthetic vectors, and the largest a twin with a hundred projects
+    synced: int = 10_000  # a larger project is not synced, which would write a file for each memory

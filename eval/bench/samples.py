@@ -10,6 +10,9 @@ import numpy as np
 
 TREERING = "treering"
 ON_POSTGRES = "treering on PostgreSQL"
+# A store whose memories are spread over a hundred projects: an ordinary one of them, and the small one.
+SPREAD, BESIDE = "treering, 100 projects", "treering, a small project among 100"
+OURS = (TREERING, ON_POSTGRES, SPREAD, BESIDE)
 ENCODER = "encoder"
 PYTHON = "python"
 
@@ -20,12 +23,20 @@ class Measure(StrEnum):
     RECALL = "recall by free text"
     RECALL_BY_ID = "recall by event id"
     RECALL_IN_IMPORT = "recall during an import"
+    HOOK = "hook call"
+    HOOK_IN_IMPORT = "hook call during an import"
+    HOOK_IN_SYNC = "hook call during a sync"
+    HOOK_IN_EXPORT = "hook call during an export"
+    HOOK_IN_AS_OF = "hook call during a recall as of a date"
+    HOOK_IN_FORGET = "hook call during a forget"
     SEARCH = "search"
     ENCODING = "query encoding"
     WRITE = "write"
     BULK = "bulk rate"
     COMMAND = "command"
     COLD = "cold start to first answer"
+    FIRST_PROMPT = "first prompts that got rules and hits from a stopped service"
+    AGREEMENT = "ten nearest vectors that an exact search finds too"
     RESIDENT = "resident memory"
     PACK = "pack for free text"
     PACK_BY_ID = "pack for an event id"
@@ -34,6 +45,7 @@ class Measure(StrEnum):
     def unit(self) -> str:
         """The unit of the measure's values."""
         others = {"BULK": "texts/s", "RESIDENT": "MB", "PACK": "tokens", "PACK_BY_ID": "tokens"}
+        others |= {"FIRST_PROMPT": "%", "AGREEMENT": "%"}
         return others.get(self.name, "ms")
 
 
@@ -59,6 +71,10 @@ class Samples:
     def add_seconds(self, series: Series, seconds: Iterable[float]) -> None:
         """Adds times to a series, as milliseconds."""
         self.add(series, (1000 * value for value in seconds))
+
+    def mean(self, series: Series) -> float | None:
+        """Returns the mean of a series, or None if it was not measured."""
+        return float(np.mean(self.values[series])) if series in self.values else None
 
     def percentile(self, series: Series, percent: float) -> float | None:
         """Returns a percentile of a series, or None if it was not measured."""

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
+import subprocess
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 
@@ -17,16 +20,19 @@ from treering.eval.bench import corpus, stores, systems
 from treering.eval.bench.json_rpc import RpcChannel
 from treering.eval.bench.options import BenchOptions
 from treering.eval.bench.peer import Peer
-from treering.eval.bench.samples import ENCODER, ON_POSTGRES, PYTHON, TREERING, Measure, Samples, Series
+from treering.eval.bench.samples import BESIDE, ENCODER, ON_POSTGRES, PYTHON, SPREAD, TREERING, Measure, Samples, Series
 from treering.eval.bench.systems import RunningTreering, timed
 from treering.eval.postgres import Cluster
 from treering.eval.scratch_service import serving
 from treering.eval.terminal import Progress
+from treering.service.client.session import Session
 
 # One system's share of a round. All get the same texts.
 Trial = Callable[[list[str]], None]
 
 _WARM_UP = 5
+_PAUSE_SECONDS = 0.02  # between hook calls, so that they leave the long command its time
+_INDEX_OPENS_SECONDS = 5
 # The service embeds an import on half of the cores, so the encoder alone gets as many.
 _BULK_THREADS = max(1, (os.cpu_count() or 2) // 2)
 
@@ -45,13 +51,7 @@ class SpeedBenchmark:
 
     def run(self, cache: Path, scratch: Path, peers: Sequence[Peer], cluster: Cluster | None) -> Samples:
         """Measures cold starts, reads, commands, writes and imports, on copies of the cached stores."""
-        homes: dict[tuple[str, int], Path] = {}
-        for size in self._options.sizes:
-            cached = stores.cached_store(cache, size, self._progress)
-            home = homes[TREERING, size] = shutil.copytree(cached, scratch / str(size))
-            if cluster:
-                self._progress(f"Treering, {size:,} memories: copying to PostgreSQL")
-                homes[ON_POSTGRES, size] = stores.copy_to_database(home, cluster, scratch / f"{size}-postgres")
+        homes = self._copies(cache, scratch, cluster)
         with ExitStack() as stack:
             peer_homes = {
                 (peer, size): stack.enter_context(peer.copy(str(size), corpus.texts(size)))
@@ -60,6 +60,7 @@ class SpeedBenchmark:
                 if size <= peer.largest
             }
             self._cold_starts(homes, peer_homes)
+            self._first_prompts(homes)
             self._progress("starting the services")
             ours = [self._serve(stack, system, size, home) for (system, size), home in homes.items()]
             with ExitStack() as peer_stack:
@@ -67,18 +68,79 @@ class SpeedBenchmark:
                     (peer, size, peer_stack.enter_context(closing(peer.start(home))))
                     for (peer, size), home in peer_homes.items()
                 ]
-                self._reads(ours, theirs)
+                others = [
+                    replace(one, system=SPREAD, project=stores.other_project(9)) for one in ours if one.system == BESIDE
+                ]
+                self._reads(ours + others, theirs)
                 self._commands(ours)
                 self._writes(ours, theirs)
                 for peer, size, channel in theirs:
                     self._record_memory(peer.name, size, channel.pid)
             self._imports(ours)
+            for running in ours:
+                self._hook_calls(running, scratch / f"repository-{running.pid}")
         return self._samples
+
+    def _copies(self, cache: Path, scratch: Path, cluster: Cluster | None) -> dict[tuple[str, int], Path]:
+        homes: dict[tuple[str, int], Path] = {}
+        synthetic = partial(stores.synthetic_store, cache, encoder=self._encoder, progress=self._progress)
+        for size in (sizes := self._options.sizes):
+            embedded = size <= self._options.embedded
+            cached = stores.cached_store(cache, size, self._progress) if embedded else synthetic(size)
+            home = homes[TREERING, size] = shutil.copytree(cached, scratch / str(size))
+            shares = stores.agreement(home, self._encoder, list(islice(self._questions, self._options.recalls)))
+            self._samples.add(Series(TREERING, Measure.AGREEMENT, size), shares)
+            if cluster:
+                self._progress(f"Treering, {size:,} memories: copying to PostgreSQL")
+                homes[ON_POSTGRES, size] = stores.copy_to_database(home, cluster, scratch / f"{size}-postgres")
+            if not embedded and size == max(sizes) > min(sizes):
+                homes[BESIDE, size] = shutil.copytree(synthetic(size, small=min(sizes)), scratch / f"{size}-spread")
+        return homes
+
+    def _first_prompts(self, homes: dict[tuple[str, int], Path]) -> None:
+        notes = [note for event in corpus.history(min(*self._options.sizes, 200)) for note in event.notes[:-1]]
+        rule = next(note.text for note in notes if note.rule)
+        plain = (note.text for note in notes if not (note.rule or note.thread) and len(note.text) < 150)
+
+        def trial(series: Series, home: Path, texts: list[str]) -> None:
+            self._samples.add(series, [100 * systems.first_prompt(home, rule, texts[0])])
+
+        trials: list[Trial] = [
+            partial(trial, Series(system, Measure.FIRST_PROMPT, size), home) for (system, size), home in homes.items()
+        ]
+        self._rounds("first prompts", self._options.slow_rounds, trials, cycle(plain), 1)
+
+    def _hook_calls(self, running: RunningTreering, repository: Path) -> None:
+        """Times hook calls on an idle service, and then while each long command runs."""
+        subprocess.run(["git", "init", "--quiet", str(repository)], check=True)
+        command = partial(systems.command, running.home, folder=repository)
+        session = Session(running.url, project=running.project)
+        texts = list(islice(self._new_texts, self._options.import_texts))
+        with closing(session), ThreadPoolExecutor(1) as pool:
+            oldest = session.get("/memories", limit=1)["memories"][0]["id"]
+            works: dict[Measure, Callable[[], object]] = {
+                Measure.HOOK: partial(time.sleep, 2 * self._options.recalls * _PAUSE_SECONDS),
+                Measure.HOOK_IN_IMPORT: partial(replace(running, session=session).write_all, texts),
+                Measure.HOOK_IN_EXPORT: partial(command, "export", str(repository / "export.jsonl")),
+                Measure.HOOK_IN_AS_OF: partial(command, "recall", "--as-of", "2025-02-01", next(self._questions)),
+                Measure.HOOK_IN_FORGET: partial(command, "forget", "--yes", oldest),
+            }
+            if running.system == BESIDE or running.size <= self._options.synced:
+                works[Measure.HOOK_IN_SYNC] = partial(command, "sync")
+            running.hook_call(next(self._questions))
+            for measure, work in works.items():
+                self._progress(f"{running.system}, {running.size:,} memories: {measure}")
+                working, seconds = pool.submit(work), list[float]()
+                while not (seconds and working.done()):
+                    seconds.append(running.hook_call(next(self._questions)))
+                    time.sleep(_PAUSE_SECONDS)
+                working.result()
+                self._samples.add_seconds(running.series(measure), seconds)
 
     def _serve(self, stack: ExitStack, system: str, size: int, home: Path) -> RunningTreering:
         service = stack.enter_context(serving(home))
         session = stack.enter_context(closing(service.session(corpus.PROJECT)))
-        return RunningTreering(size, home, service.pid, session, system)
+        return RunningTreering(size, home, service.url, service.pid, session, system)
 
     def _rounds(self, activity: str, rounds: int, trials: list[Trial], source: Iterator[str], each: int) -> None:
         for number in range(rounds):
@@ -122,6 +184,8 @@ class SpeedBenchmark:
                 running.recall(question)
             for peer, _, channel in theirs:
                 peer.search(channel, question)
+        if max(self._options.sizes) > self._options.embedded:
+            time.sleep(_INDEX_OPENS_SECONDS)
         trials = [self._timing(Series(ENCODER, Measure.ENCODING), encode)]
         trials += [partial(self._recalls, running, self._event_shares(running)) for running in ours]
         trials += [
@@ -142,12 +206,12 @@ class SpeedBenchmark:
 
     def _recalls(self, running: RunningTreering, event_shares: Iterator[list[str]], questions: list[str]) -> None:
         running.recall(questions[0])
-        for tasks, time, pack in (
+        for tasks, measure, pack in (
             (questions[1:], Measure.RECALL, Measure.PACK),
             (next(event_shares), Measure.RECALL_BY_ID, Measure.PACK_BY_ID),
         ):
             recalled = [running.recall(task) for task in tasks]
-            self._samples.add_seconds(running.series(time), (one.seconds for one in recalled))
+            self._samples.add_seconds(running.series(measure), (one.seconds for one in recalled))
             self._samples.add(running.series(pack), (one.tokens for one in recalled))
 
     def _commands(self, ours: list[RunningTreering]) -> None:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
+
+from treering.embeddings.encoder import Encoder
+from treering.embeddings.vectors.lance import LanceVectors
 from treering.errors import TreeringError
-from treering.eval.bench import corpus
+from treering.eval.bench import corpus, synthetic
 from treering.eval.bench.corpus import PROJECT, GeneratedEvent
 from treering.eval.postgres import Cluster
 from treering.eval.scratch_service import serving
@@ -24,6 +28,8 @@ from treering.service.schemas.memories import NewMemory, Supersession
 # The packages whose code decides what a journal holds. Subpackages are not included unless they are named.
 _WRITERS = ("graph", "graph.embedded", "service.store", "service.memories", "service.planning")
 _POLL_SECONDS = 0.1
+_PROJECTS = 100
+_NEAREST, _CANDIDATES = 10, 100
 
 
 def cached_store(cache: Path, size: int, progress: Progress) -> Path:
@@ -40,6 +46,55 @@ def cached_store(cache: Path, size: int, progress: Progress) -> Path:
     with serving(home.path) as service, closing(service.session(PROJECT)) as session:
         wait_until_indexed(session, f"Treering, {size:,} memories: embedding", progress)
     return home.path
+
+
+def synthetic_store(cache: Path, size: int, encoder: Encoder, progress: Progress, small: int = 0) -> Path:
+    """Like `cached_store`, with synthetic vectors for every passage that the cache has no real one for.
+
+    With `small`, only so many memories are in the usual project, and the others are dealt to 99 more.
+    """
+    home = Home(cache / "treering" / (f"{size}-spread" if small else f"{size}-synthetic"))
+    stamp = home.path / "written-from"
+    wanted = corpus.digest([size, small, corpus.history(100), Path(synthetic.__file__).read_bytes(), encoder.signature])
+
+    def project_of(event: int) -> str:
+        in_first = not small or event * corpus.MEMORIES_PER_EVENT < small
+        return PROJECT if in_first else other_project(event // corpus.EPIC_EVENTS)
+
+    if not (stamp.exists() and stamp.read_text() == wanted):
+        shutil.rmtree(home.path, ignore_errors=True)
+        progress(f"Treering, {size:,} memories: writing the journal")
+        synthetic.write_journal(home, corpus.events(size), project_of)
+        _copy_vectors(home)
+        progress(f"Treering, {size:,} memories: building the tables")
+        synthetic.fill_vectors(home, synthetic.MixedEncoder(encoder))
+        progress(f"Treering, {size:,} memories: building the vector index")
+        with closing(LanceVectors(home.lance, encoder.signature, encoder.dimensions)) as vectors:
+            vectors.build_index()
+        stamp.write_text(wanted)
+    with serving(home.path):  # a later release may have tables to build
+        return home.path
+
+
+def other_project(number: int) -> str:
+    """Returns the name of one of the 99 other projects of a spread store."""
+    return f"{PROJECT}-{number % (_PROJECTS - 1)}"
+
+
+def agreement(home: Path, encoder: Encoder, questions: Sequence[str]) -> list[float]:
+    """Returns, for each question, how many percent of the ten nearest vectors the stopped store's index finds."""
+    asked = encoder.encode(questions, query=True)
+    with closing(LanceVectors(Home(home).lance, encoder.signature, encoder.dimensions)) as vectors:
+        vectors.open_index()
+        best = np.zeros((0, len(asked)), np.float32)
+        for _, batch in vectors.load():
+            best = np.sort(np.concatenate([best, batch @ asked.T]), axis=0)[-_NEAREST:]
+        found = (vectors.get(vectors.nearest(query, None, _CANDIDATES)) @ query for query in asked)
+        # Cosines are compared, not keys, so that a tie is no miss.
+        return [
+            100 * min(int(np.sum(cosines >= tenth - 1e-6)), len(best)) / len(best)
+            for cosines, tenth in zip(found, best[0], strict=True)
+        ]
 
 
 def copy_to_database(source: Path, cluster: Cluster, home: Path) -> Path:

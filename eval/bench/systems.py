@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
+import secrets
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +24,8 @@ from treering.eval.bench.samples import Measure, Series
 from treering.service.base.home import Home
 from treering.service.client.launcher import Launcher
 from treering.service.client.session import Session
+
+_EVENT_PAGES = 20
 
 
 def timed(call: Callable[..., object], /, *arguments: Any, **options: Any) -> float:
@@ -42,21 +48,41 @@ def bare_python() -> float:
     return timed(subprocess.run, [sys.executable, "-c", "pass"], check=True, capture_output=True)
 
 
-def recall_command(home: Path, task: str) -> float:
-    """Times `treering recall`, from the start of its process to the end."""
+def command(home: Path, *words: str, folder: Path | None = None, stdin: str = "") -> str:
+    """Runs a `treering` command on the benchmark's project, and returns its output."""
     script = Path(sysconfig.get_path("scripts"), "treering")
     program = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "treering"]
-    began = time.perf_counter()
     done = subprocess.run(
-        [*program, "recall", "--project", PROJECT, task],
+        [*program, *words, "--project", PROJECT],
         env=os.environ | {"TREERING_HOME": str(home)},
-        stdin=subprocess.DEVNULL,
+        cwd=folder,
+        input=stdin,
         capture_output=True,
         text=True,
     )
     if done.returncode:
-        raise TreeringError(f"`treering recall` failed: {done.stderr.strip()}")
-    return time.perf_counter() - began
+        raise TreeringError(f"`treering {words[0]}` failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+def recall_command(home: Path, task: str) -> float:
+    """Times `treering recall`, from the start of its process to the end."""
+    return timed(command, home, "recall", task)
+
+
+def first_prompt(home: Path, rule: str, remembered: str) -> bool:
+    """Runs the two hooks of `claude -p` on a stopped service, and tells whether they gave the rule and the memory."""
+    with tempfile.TemporaryDirectory() as folder:
+        call = {"session_id": secrets.token_hex(8), "cwd": folder, "transcript_path": "none", "prompt": remembered}
+        try:
+            given = "".join(
+                command(home, "hook", "claude", stdin=json.dumps(call | {"hook_event_name": event}))
+                for event in ("SessionStart", "UserPromptSubmit")
+            )
+        finally:
+            (launcher := Launcher(Home(home))).url()  # a start that is under way cannot be found and stopped
+            launcher.stop()
+    return rule in given and remembered in given
 
 
 def cold_recall(home: Path, task: str) -> float:
@@ -89,31 +115,40 @@ class RunningTreering:
 
     size: int
     home: Path
+    url: str
     pid: int
     session: Session
     system: str
+    project: str = PROJECT
 
     def series(self, measure: Measure) -> Series:
         """Returns the key under which this service's values of a measure are kept."""
         return Series(self.system, measure, self.size)
 
     def event_ids(self) -> list[str]:
-        """Returns the id of every event."""
-        return [event["id"] for page in self.session.pages("/events", project=PROJECT) for event in page["events"]]
+        """Returns the id of every event, or of the first thousands."""
+        pages = islice(self.session.pages("/events", project=self.project), _EVENT_PAGES)
+        return [event["id"] for page in pages for event in page["events"]]
+
+    def hook_call(self, prompt: str) -> float:
+        """Times the request that a hook makes for a prompt."""
+        return timed(
+            self.session.post, "/injections", session=secrets.token_hex(8), project=self.project, prompt=prompt
+        )
 
     def recall(self, task: str) -> TimedRecall:
         """Times one recall."""
         began = time.perf_counter()
-        pack = self.session.get("/recall", task=task, project=PROJECT)
+        pack = self.session.get("/recall", task=task, project=self.project)
         return TimedRecall(time.perf_counter() - began, pack["tokens"])
 
     def write(self, text: str) -> float:
         """Times the write of one memory."""
-        return timed(self.session.post, "/memories", text=text, project=PROJECT)
+        return timed(self.session.post, "/memories", text=text, project=self.project)
 
     def write_all(self, texts: Sequence[str]) -> float:
         """Times the write of one batch."""
-        memories = [{"text": text, "project": PROJECT} for text in texts]
+        memories = [{"text": text, "project": self.project} for text in texts]
         return timed(self.session.post, "/memories/batch", memories=memories)
 
     def check_healthy(self) -> None:

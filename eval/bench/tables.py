@@ -26,6 +26,8 @@ def _setting(report: Report) -> Iterator[str]:
         f"{hardware['memory_gb']} GB, {hardware['system']}; load at the start {hardware['load_at_start']}.\n"
         f"{', '.join(f'{name} {version}' for name, version in report['versions'].items())}; {report['model']}."
     )
+    if max(report["plan"]["sizes"]) > (embedded := report["plan"]["embedded"]):
+        yield f"The stores with more than {embedded:,} memories have synthetic vectors."
 
 
 def _targets(report: Report) -> Iterator[str]:

@@ -1,14 +1,18 @@
 import json
+from contextlib import closing
 from itertools import islice
 from statistics import median
 
 import pytest
+from support.fake_encoder import FakeEncoder
 
-from treering.eval.bench import corpus, tables, targets
+from treering.eval.bench import corpus, stores, synthetic, tables, targets
 from treering.eval.bench.__main__ import main
 from treering.eval.bench.options import BenchOptions
 from treering.eval.bench.run import run
-from treering.eval.bench.samples import ENCODER, ON_POSTGRES, PYTHON, TREERING, Measure, Samples, Series
+from treering.eval.bench.samples import BESIDE, ENCODER, ON_POSTGRES, PYTHON, TREERING, Measure, Samples, Series
+from treering.service.app import Application
+from treering.service.base.home import Home
 
 
 def test_history_has_the_promised_shape():
@@ -40,7 +44,13 @@ def test_targets_are_judged_from_the_samples():
         Series(TREERING, Measure.COMMAND, 10_000): [160],
         Series(PYTHON, Measure.COMMAND): [20],
         Series(TREERING, Measure.COLD, 10_000): [3_000],
-        Series(TREERING, Measure.RESIDENT, 10_000): [600, 600, 710],
+        Series(TREERING, Measure.COLD, 1_000): [2_500],
+        Series(TREERING, Measure.RESIDENT, 1_000): [300, 400],
+        Series(TREERING, Measure.RESIDENT, 10_000): [500, 500, 640],
+        Series(BESIDE, Measure.RECALL, 10_000): [13],
+        Series(TREERING, Measure.HOOK, 10_000): [10],
+        Series(TREERING, Measure.HOOK_IN_FORGET, 10_000): [20] * 99 + [110],
+        Series(TREERING, Measure.AGREEMENT, 10_000): [100, 100, 91],
     }.items():
         samples.add(series, values)
     judged = {(one.name, one.against): (one.figure, one.met) for one in targets.evaluate(samples, [10_000])}
@@ -52,7 +62,12 @@ def test_targets_are_judged_from_the_samples():
     assert judged["bulk rate, p50", "the encoder alone"] == (0.7, False)
     assert judged["command, p50", "a bare Python start"] == (140, True)
     assert judged["cold start to first answer, p50", "mem0's cold query"] == (None, None)
-    assert judged["resident memory, highest", ""] == (710, False)
+    assert judged["cold start to first answer, p50", "p50 at 1,000"] == (1.2, True)
+    assert judged["resident memory, highest", "highest at 1,000"] == (1.6, False)
+    assert judged["recall by free text, p50 (a small project among 100)", "p50 at 1,000"] == (1.3, False)
+    assert judged["hook call during a forget, p95", "the idle p50"] == (2, True)
+    assert judged["hook call during a forget, highest", "the idle p50"] == (11, False)
+    assert judged[f"{Measure.AGREEMENT}, mean", ""] == (97, False)
 
 
 @pytest.mark.slow
@@ -80,6 +95,17 @@ def test_a_small_run_reports_every_measure_and_leaves_the_cache_as_built(tmp_pat
     journal = (tmp_path / "treering" / "50" / "journal.jsonl").read_text()
     assert all(text in journal for text in corpus.texts(50))
     assert next(corpus.new_texts()) not in journal
+
+
+def test_a_synthetic_store_opens_whole_with_its_projects_apart(tmp_path):
+    home, encoder = Home(tmp_path), synthetic.MixedEncoder(FakeEncoder())
+    synthetic.write_journal(home, corpus.events(400), lambda event: "ab"[event // 20])
+    synthetic.fill_vectors(home, encoder)
+    with closing(Application(home)) as app, app.store.read() as reader:
+        assert sorted(memory.text for memory in reader.memories_in(None)) == sorted(corpus.texts(400))
+        assert all(reader.event(a).project == reader.event(b).project for a, b in reader.pairs("depends_on"))
+        assert len(app.backend.vectors(encoder).keys()) >= 440
+    assert stores.agreement(tmp_path, encoder, ["Why is the cache slow?"]) == [100]
 
 
 def test_bad_options_are_refused_before_any_work(tmp_path, capsys):

@@ -119,7 +119,7 @@ class RecordTables:
             pass
         self._build(self._journal.read_on)
         log.warning("The table of records was damaged, and was rebuilt from the journal.")
-        self.is_damaged = self.is_unscrubbed = False
+        self.is_damaged = False
 
     def begin(self) -> None:
         """Starts a write, which must end with `commit` or `roll_back`."""
@@ -177,8 +177,11 @@ class RecordTables:
 
         The file is written anew, since even with `secure_delete` a page can keep a copy of a row that has moved.
         """
-        if not (self.is_unscrubbed and self.is_isolated):
-            self.is_unscrubbed = False
+        if not self.is_unscrubbed:
+            return
+        if not self.is_isolated:
+            self._delete_files()
+            self.is_unscrubbed = os.path.exists(self.path)
             return
         run = self._writer.database.run
         try:
@@ -245,7 +248,7 @@ class RecordTables:
             if (version := run("PRAGMA user_version")[0][0]) != sql_state.VERSION:
                 fault = "was written by another version" if version else fault
             elif self.path.stat().st_size > _CHECKED_BYTES or run("PRAGMA integrity_check(1)") == [("ok",)]:
-                if self._journal.holds(_bookmark(session)):
+                if not (mark := _bookmark(session)).seq or self._journal.holds(mark):
                     return session, ""
                 fault = _MISMATCH
         if session:
@@ -297,7 +300,7 @@ class RecordTables:
         except _NotWritten as failure:
             raise StorageError("The table of records cannot be built.", "Check the free memory.") from failure
         self._reader = self._writer = session
-        self.is_damaged = self.is_unscrubbed = False
+        self.is_damaged, self.is_unscrubbed = False, os.path.exists(self.path)
 
     def _use(self, writer: _Session) -> None:
         try:

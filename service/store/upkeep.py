@@ -31,7 +31,10 @@ class RecordUpkeep:
         deadline = time.monotonic() + _SCRUB_WAIT_SECONDS
         while not (self._store.shared or self._store.scrub()):
             if time.monotonic() > deadline:
-                raise StorageError("An export or another long read still uses it.", "Wait for that to end.")
+                raise StorageError(
+                    f"{self._store.tables.path} is in use by an export or another long read, or cannot be changed.",
+                    "Wait for the read to end, or run `treering doctor`.",
+                )
             time.sleep(_SCRUB_PAUSE_SECONDS)
 
     def maintain(self) -> None:

@@ -9,6 +9,7 @@ from typing import get_args
 from treering.errors import StorageError
 from treering.graph.embedded.record_tables import FILE_NAME, stored_state
 from treering.graph.model import Relation
+from treering.graph.selection import Selection
 from treering.graph.state import IndexedState, groups_of
 from treering.service.features.admin.findings import problem, repaired
 from treering.service.features.admin.journal_scan import JournalScan
@@ -70,6 +71,8 @@ def _answers(state: IndexedState, truth: IndexedState) -> Iterator[object]:
         yield state.size(*group), [node.id for node in state.members(*group)]
     for name in truth.projects:
         yield list(state.active_days(name))
+        for wanted in Selection("events", name), *(Selection("memories", name, current=c) for c in (True, False)):
+            yield [node.id for node in state.select(wanted)]
     for relation in get_args(Relation):
         yield list(state.pairs(relation))
         for source, target in truth.pairs(relation):

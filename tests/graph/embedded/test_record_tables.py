@@ -182,7 +182,9 @@ def test_damage_that_the_start_did_not_read_is_found_later(home, large):
         assert ids(store) == "01234"
 
 
-@pytest.mark.parametrize("fault", ["DELETE FROM members WHERE n = 3", "UPDATE sizes SET total = 1"])
+@pytest.mark.parametrize(
+    "fault", ["DELETE FROM members WHERE n = 3", "UPDATE sizes SET total = 1", "DELETE FROM listed"]
+)
 def test_the_doctor_finds_and_repairs_a_wrong_row(home, fault):
     def statuses(check, where):
         return [[found.status for found in check(where, scan_home(home), mode)] for mode in ("check", "fix", "check")]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from treering.graph.model import Memory, new_id
 from treering.graph.reader import Reader
 from treering.graph.state import text_key
@@ -17,12 +19,16 @@ def copies_of(reader: Reader, memory: Memory) -> list[Memory]:
     A hook captures what the user says while the agent remembers it in its own words, so a statement often has one.
     Turns and the results of events are not copies, except for the rejection that repeats a replaced outcome.
     """
-    if memory.thread:
-        return []
+    return [] if memory.thread else copies_among(reader, memory, reader.memories_in(memory.project))
+
+
+def copies_among(reader: Reader, memory: Memory, candidates: Iterable[Memory]) -> list[Memory]:
+    """Returns a statement's copies among these memories of its project, and the rejection that repeats it."""
+    said = full_statement(reader, memory)
     key, short = text_key(memory.text), len(memory.text) <= _STATEMENT_CHARS and memory.role != "rejected"
-    others = (m for m in reader.memories_in(memory.project) if m.id != memory.id and not (m.thread or m.event))
+    others = (m for m in candidates if m.id != memory.id and not (m.thread or m.event))
     alike = (m for m in others if same_reach(m, memory) and _same_context(m, memory))
-    found = [m for m in alike if text_key(m.text) == key or (short and claims.restates(m.text, _said(reader, memory)))]
+    found = [m for m in alike if text_key(m.text) == key or (short and claims.restates(m.text, said))]
     rejection = reader.node(rejection_id(memory))
     return [*found, rejection] if isinstance(rejection, Memory) else found
 
@@ -69,6 +75,6 @@ def _same_context(one: Memory, other: Memory) -> bool:
     return not (one.heading and other.heading) or one.heading == other.heading
 
 
-def _said(reader: Reader, memory: Memory) -> str:
-    """An outcome leaves its subject to the event's title, which a copy has to spell out."""
+def full_statement(reader: Reader, memory: Memory) -> str:
+    """Returns what a copy has to spell out. An outcome leaves its subject to the event's title."""
     return f"{reader.event(memory.event).title}: {memory.text}" if memory.event else memory.text

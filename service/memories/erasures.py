@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from pydantic import TypeAdapter
 
 from treering.atomic import remove_drafts
 from treering.errors import StorageError
 from treering.graph.callers import as_service
-from treering.graph.model import Event, Memory
+from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.side_files import SideFile, SideFiles
 from treering.service.base.home import DISTILLER, FORGETTING, Home
 from treering.service.base.retention import Interval
 from treering.service.memories.forget_plan import ForgetPlan
+from treering.service.store.news import News
 from treering.service.store.store import Store
 
 _FOLDERS_WITH_DRAFTS = (
@@ -31,6 +32,7 @@ _FOLDERS_WITH_DRAFTS = (
     FORGETTING,
     DISTILLER,
 )
+T = TypeVar("T")
 _SWEEP_SECONDS = 60
 # The ends of a note's name, by whether its transaction has also taken the turns that quote the nodes.
 _PLANNED, _UNPLANNED = ".planned.json", ".json"
@@ -53,18 +55,29 @@ class Erasures:
         self._opened_at: float | None = time.time()
         self._sweep = Interval(_SWEEP_SECONDS)
 
-    def begin(self, plan: ForgetPlan) -> list[Event | Memory]:
-        """Carries out a plan in its transaction, and returns the nodes to give to `complete` after that."""
-        if nodes := plan.apply():
-            self._write_note(nodes, _PLANNED)
-        return nodes
+    def carry_out(self, make: Callable[[ForgetPlan], T], *, also_in: Collection[str | None]) -> T:
+        """Has `make` fill a plan from a snapshot, erases all in it, and returns what `make` did.
 
-    def complete(self, nodes: Sequence[Event | Memory]) -> None:
-        """Purges the nodes that `begin` returned, and then deletes the note."""
+        If a project that the plan touches has changed meanwhile, or one of `also_in` where None is any, `make` runs
+        again inside the transaction. So the plan is always that of the state which it changes.
+        """
+        with self._store.whole_snapshot() as (whole, position):
+            result = make(plan := ForgetPlan(whole))
+        projects = {*also_in, *(entry.node.project for entry in plan.erased.values())}
+
+        def matters(changed: Event | Memory | str) -> bool:
+            return not (isinstance(changed, str) or projects.isdisjoint((changed.project, GLOBAL, None)))
+
+        with self._store.transaction("forget") as tx:
+            if News(self._store, position).concerns(tx, matters):
+                result = make(plan := ForgetPlan(tx.whole))
+            if nodes := plan.apply(tx):
+                self._write_note(nodes, _PLANNED)
         if nodes:
             with _explained(nodes[0]):
                 self.purge(nodes)
                 self._files.delete(nodes[0].project, _path(nodes[0], _PLANNED))
+        return result
 
     def note_pending(self, nodes: Sequence[Event | Memory]) -> None:
         """Notes the nodes that a sync or an import erases without a plan. Their quotations are taken by `finish`."""
@@ -83,12 +96,9 @@ class Erasures:
         self._files.write(nodes[0].project, _path(nodes[0], suffix), _NODES.dump_json(kinds))
 
     def _take_quotations(self, nodes: Sequence[Event | Memory]) -> None:
+        memories = [node for node in nodes if isinstance(node, Memory)]
         with as_service():
-            with self._store.transaction("forget") as tx:
-                plan = ForgetPlan(tx)
-                plan.add_quotations([node for node in nodes if isinstance(node, Memory)])
-                quoting = self.begin(plan)
-            self.complete(quoting)
+            self.carry_out(lambda plan: plan.add_quotations(memories), also_in={each.project for each in memories})
 
     def purge(self, nodes: Sequence[Event | Memory]) -> None:
         """Removes the nodes' text from every holder, and their vectors. Any node may have forgotten them."""

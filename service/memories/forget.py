@@ -41,12 +41,14 @@ class Forgetter:
             with as_service():
                 self.store_waiting()
         imported = self.brought_by(str(request.project), request.import_id) if request.import_id else None
-        with self.store.transaction("forget") as tx:
-            plan = ForgetPlan(tx)
-            session = request.session and _session_named(tx.reader, request.session, request.project)
-            plan.choose(_chosen(tx.reader, request, session, imported), versions=request.versions)
+
+        def make(plan: ForgetPlan) -> tuple[ForgetReport, str | None]:
+            session = request.session and _session_named(plan.reader, request.session, request.project)
+            chosen = _chosen(plan.reader, request, session, imported)
+            plan.choose(chosen, versions=request.versions)
+            plan.note_holders(chosen)
             if (request.since or request.until) and not (request.session or request.author or request.import_id):
-                for event in tx.reader.events_in(request.project):
+                for event in plan.reader.events_in(request.project):
                     if _is_within(event.created_at, request):
                         plan.staying.setdefault(event.id, Entry(event, "an event, which goes only when it is named"))
             report = _report(plan)
@@ -54,8 +56,13 @@ class Forgetter:
                 raise Conflict(
                     "Nothing was forgotten: what would go is no longer what the preview showed.", "Ask for a new one."
                 )
-            gone = self.erasures.begin(plan) if request.confirm else []
-        self.erasures.complete(gone)
+            return report, session
+
+        if request.confirm:
+            report, session = self.erasures.carry_out(make, also_in=() if request.id else [request.project])
+        else:
+            with self.store.whole_snapshot() as (whole, _):
+                report, session = make(ForgetPlan(whole))
         if request.confirm and not (request.id or request.author or request.import_id):
             # A prompt that was never answered is in the log, although no turn was stored for it.
             self.drop_prompts(request.project, lambda name, at: session in (None, name) and _is_within(at, request))
@@ -63,25 +70,27 @@ class Forgetter:
 
     def forget_memory(self, name: str, project: str | None = None) -> MemoryView:
         """Erases a memory with its copies and quotations, and returns it as it was. `warnings` says what stays."""
-        with self.store.transaction("forget") as tx:
-            memory = lookup.memory(tx.reader, name, project)
-            with self.store.read():
-                view, plan = self.views.of(tx.reader, memory), ForgetPlan(tx)
-            plan.choose([memory], versions=False)
-            warnings = [f"{item.id} stays: {item.why}." for item in _report(plan).staying[:_WARNINGS]]
-            gone = self.erasures.begin(plan)
-        self.erasures.complete(gone)
+        with self.store.read() as reader:
+            view = self.views.of(reader, lookup.memory(reader, name, project))
+
+        def make(plan: ForgetPlan) -> list[str]:
+            chosen = [lookup.memory(plan.reader, view.id, project)]
+            plan.choose(chosen, versions=False)
+            plan.note_holders(chosen)
+            return [f"{item.id} stays: {item.why}." for item in _report(plan).staying[:_WARNINGS]]
+
+        warnings = self.erasures.carry_out(make, also_in=())
         return view.model_copy(update={"forgotten": True, "current": False, "warnings": [*view.warnings, *warnings]})
 
     def forget_event(self, name: str, project: str | None = None) -> EventView:
         """Erases an event and what it produced. Its parts move up to its parent."""
-        with self.store.transaction("forget") as tx:
-            event = lookup.event(tx.reader, name, project)
-            view, plan = event_view(tx.reader, event), ForgetPlan(tx)
+
+        def make(plan: ForgetPlan) -> EventView:
+            event = lookup.event(plan.reader, name, project)
             plan.choose([event], versions=False)
-            gone = self.erasures.begin(plan)
-        self.erasures.complete(gone)
-        return view
+            return event_view(plan.reader, event)
+
+        return self.erasures.carry_out(make, also_in=())
 
 
 def _chosen(
@@ -132,7 +141,7 @@ def _report(plan: ForgetPlan) -> ForgetReport:
         return [
             ForgetItem(id=node.id, project=node.project, text=text_of(node), why=why, pieces=list(pieces))
             for node, why, pieces in entries
-            if plan.tx.reader.find_node(node.id)
+            if plan.reader.find_node(node.id)
         ]
 
     erased, cut = items(plan.erased.values()), items(plan.cut.values())

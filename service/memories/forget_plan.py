@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from dataclasses import asdict
 from typing import NamedTuple
 
 from treering.graph import traverse
+from treering.graph.access_filter import FilteredReader
+from treering.graph.callers import caller
 from treering.graph.erasure import erase
 from treering.graph.model import GLOBAL, Event, Memory, new_id
+from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
-from treering.service.memories.copies import copies_of, quoting_turns
+from treering.service.memories.copies import copies_among, full_statement
 from treering.service.memories.file_sources import source_keys
+from treering.service.memories.forget_index import ProjectTexts
 from treering.service.memories.turn_quotes import session_of, unmarked
 from treering.service.text import claims, private_text, quotations
 from treering.service.text.chatter import is_chatter
+from treering.service.text.haystack import Haystack
 
 EARLIER_VERSION = "an earlier version"
 _ECHO = "the assistant's echo"
@@ -33,29 +36,31 @@ class Entry(NamedTuple):
     pieces: tuple[str, ...] = ()
 
 
-@dataclass
 class ForgetPlan:
-    """What one `forget` erases, cuts and leaves, each by id. It may hold turns that the caller cannot see."""
+    """What the present caller's `forget` erases, cuts and leaves, each by id. It may hold turns hidden from them."""
 
-    tx: Transaction
-    erased: dict[str, Entry] = field(default_factory=dict)
-    cut: dict[str, Entry] = field(default_factory=dict)
-    staying: dict[str, Entry] = field(default_factory=dict)
+    def __init__(self, whole: Reader) -> None:
+        self._whole, self._writer = whole, caller.get()
+        self.reader = FilteredReader(whole, self._writer) if self._writer.token else whole
+        self.erased: dict[str, Entry] = {}
+        self.cut: dict[str, Entry] = {}
+        self.staying: dict[str, Entry] = {}
+        self._projects: dict[str, ProjectTexts] = {}
+        self._sentences: dict[str, list[tuple[str, str]]] = {}
 
     def choose(self, nodes: Sequence[Event | Memory], *, versions: bool) -> None:
         """Plans to erase the nodes with their results, copies and quotations, and with `versions` their past."""
         for node in nodes:
-            self.tx.writer.check_write(node.project)
+            self._writer.check_write(node.project)
             self.erased[node.id] = Entry(node, "chosen")
         for event in (node for node in nodes if isinstance(node, Event)):
-            for memory in self.tx.reader.produced_by(event.id):
+            for memory in self.reader.produced_by(event.id):
                 self._erase(memory, "a result of the event")
         for memory in self._memories():
             self._add_copies(memory, is_one_of_many=len(nodes) > 1)
         for memory in self._memories():
             self._add_versions(memory, all_of_them=versions)
         self.add_quotations(self._memories(), is_one_of_many=len(nodes) > 1)
-        self._note_holders([*(nodes if len(nodes) == 1 else ()), *(m for m in self._memories() if not m.thread)])
 
     def add_quotations(self, gone: Sequence[Memory], *, is_one_of_many: bool = False) -> None:
         """Plans to take the memories' words out of the captured turns, and to erase what was learnt from a turn."""
@@ -70,9 +75,20 @@ class ForgetPlan:
             if isinstance(said, Memory) and session_of(said.source) and said.author != "assistant":
                 self._add_echo(said, words)
 
-    def apply(self) -> list[Event | Memory]:
+    def note_holders(self, chosen: Sequence[Event | Memory]) -> None:
+        """Notes everything else, in any project, that still holds one of the texts."""
+        nodes = [*(chosen if len(chosen) == 1 else ()), *(m for m in self._memories() if not m.thread)]
+        texts = (text_of(node) for node in nodes)
+        quotes = list(dict.fromkeys(quotations.plain(text) for text in texts if quotations.is_distinctive(text)))
+        for project in self.reader.project_names() if quotes else ():
+            held: list[Event | Memory] = [*self.reader.memories_in(project), *self.reader.events_in(project)]
+            others = [node for node in held if node.id not in self.erased]
+            haystack = Haystack(quotations.plain(_all_text(node)) for node in others)
+            for at in sorted({at for quote in quotes for at in haystack.holding(quote)}):
+                self._leave(others[at], "it holds the same words")
+
+    def apply(self, tx: Transaction) -> list[Event | Memory]:
         """Carries the plan out, and returns the nodes that it has erased, as they were."""
-        tx = self.tx
         with tx.unrestricted():  # `choose` has checked the rights, and a quotation goes from anybody's turn
             for node, _, _ in self.erased.values():
                 parent = tx.reader.parent(node.id) if isinstance(node, Event) else None
@@ -94,7 +110,7 @@ class ForgetPlan:
             self.staying.pop(memory.id, None)
 
     def _erase_if_allowed(self, memory: Memory, why: str) -> None:
-        if self.tx.writer.may_write(memory.project):
+        if self._writer.may_write(memory.project):
             self._erase(memory, why)
         else:
             self._leave(memory, f"{why}, in a project that the token may not change")
@@ -104,11 +120,13 @@ class ForgetPlan:
             self.staying.setdefault(node.id, Entry(node, why))
 
     def _cut(self, note: Memory, pieces: Iterable[str], why: str) -> None:
+        if note.id in self.erased:
+            return
         before = self.cut.get(note.id, Entry(note, why))
         found = [*before.pieces, *(piece for piece in pieces if quotations.holds(note.text, piece))]
         # A piece within a longer one would keep that one from being found.
         found = [p for p in dict.fromkeys(found) if not any(p != q and p in q for q in found)]
-        if found and note.id not in self.erased:
+        if found:
             if is_chatter(unmarked(quotations.cut(note.text, found))):
                 self._erase(note, before.why)
             else:
@@ -116,13 +134,15 @@ class ForgetPlan:
                 self.staying.pop(note.id, None)
 
     def _add_copies(self, memory: Memory, *, is_one_of_many: bool) -> None:
-        reader = self.tx.reader
+        reader = self.reader
         if memory.thread:
             return
         # A personal copy of a shared statement has another reach, and the same words.
-        same = self._by_wording[memory.project, quotations.plain(memory.text), memory.heading]
-        reworded = [] if is_one_of_many and source_keys(memory) else copies_of(reader, memory)
-        for copy in (*same, *reworded):
+        texts = self._texts(memory.project)
+        same, reworded = texts.worded_like(memory), []
+        if not (is_one_of_many and source_keys(memory)):
+            reworded = copies_among(reader, memory, texts.possible_copies(memory, full_statement(reader, memory)))
+        for copy in (each for each in (*same, *reworded) if reader.find_memory(each.id)):
             if copy.ref and copy.ref != memory.ref and not copy.event and reader.is_current(copy.id):
                 self._leave(copy, "a copy from a file, or under a `ref` of its own")
             elif copy.personal and copy.owner != memory.owner and memory.personal:
@@ -131,7 +151,7 @@ class ForgetPlan:
                 self._erase_if_allowed(copy, "a copy")
 
     def _add_versions(self, memory: Memory, *, all_of_them: bool) -> None:
-        reader = self.tx.reader
+        reader = self.reader
         for key in traverse.reachable([memory.id], lambda newer: reader.targets("supersedes", newer))[1:]:
             if (older := reader.memory(key)).forgotten or older.thread:
                 continue
@@ -141,7 +161,7 @@ class ForgetPlan:
                 self._leave(older, EARLIER_VERSION)
 
     def _add_learnt_from(self, note: Memory) -> None:
-        said = [each for each in claims.sentences(unmarked(note.text)) if quotations.is_distinctive(each)]
+        said = [sentence for sentence, _ in self._said_in(note)]
         for memory in self._in_session(note):
             if memory.thread or memory.id in self.erased:
                 continue
@@ -153,19 +173,22 @@ class ForgetPlan:
 
     def _add_quoting_turns(self, memory: Memory, *, loosely: bool) -> None:
         why = {"assistant": _ECHO}
-        quote = quotations.plain(memory.text)
-        found = [(note, [memory.text]) for note, text in self._turns if quote in text]
-        found = found if quotations.is_distinctive(memory.text) else []
+        found: list[tuple[Memory, list[str]]] = []
+        if quotations.is_distinctive(memory.text):
+            quote = quotations.plain(memory.text)
+            for project in self._whole.project_names() if memory.project == GLOBAL else [memory.project]:
+                found += [(note, [memory.text]) for note in self._texts(project).turns_holding(quote)]
         if loosely and len(claims.gist_terms(memory.text)) >= _FEWEST_TERMS:
-            found += quoting_turns(self.tx.whole, memory)
-        for note in (each for each in self._in_session(memory) if each.thread and not memory.thread):
-            sentences = [each for each in claims.sentences(memory.text) if quotations.is_distinctive(each)]
-            taken = [s for s in claims.sentences(unmarked(note.text)) if quotations.holds(memory.text, s)]
-            pieces = [memory.text, *sentences] if note.source == memory.source else []
-            found.append((note, [*pieces, *filter(quotations.is_distinctive, taken)]))
+            found += self._texts(memory.project).turns_stating(memory)
+        if not memory.thread and (notes := [each for each in self._in_session(memory) if each.thread]):
+            sentences, whole = _distinctive_sentences(memory.text), quotations.plain(memory.text)
+            for note in notes:
+                taken = [s for s, plain in self._said_in(note) if plain in whole and quotations.holds(memory.text, s)]
+                pieces = [memory.text, *(each for each, _ in sentences)] if note.source == memory.source else []
+                found += [(note, [*pieces, *taken])] if pieces or taken else []
         for note, pieces in found:
             is_strangers = memory.personal and note.personal and note.owner != memory.owner
-            if memory.project in (note.project, GLOBAL) and not is_strangers:
+            if not is_strangers:
                 self._cut(note, pieces, why.get(note.author or "", "a turn that quotes it"))
 
     def _add_echo(self, said: Memory, words: str) -> None:
@@ -181,40 +204,24 @@ class ForgetPlan:
                 elif echoes:
                     self._erase(answer, _ECHO)
 
-    def _note_holders(self, nodes: Sequence[Event | Memory]) -> None:
-        """Notes everything else that still holds one of the texts."""
-        reader = self.tx.reader
-        everything: list[Event | Memory] = [*reader.memories_in(None), *reader.events_in(None)]
-        others = [(node, quotations.plain(_all_text(node))) for node in everything if node.id not in self.erased]
-        for quote in {quotations.plain(text_of(node)) for node in nodes if quotations.is_distinctive(text_of(node))}:
-            for node, text in others:
-                if quote in text:
-                    self._leave(node, "it holds the same words")
-
     def _in_session(self, memory: Memory) -> list[Memory]:
-        return self._by_session.get((memory.project, session_of(memory.source)), [])
+        session = session_of(memory.source)
+        return self._texts(memory.project).in_session(session) if session else []
 
-    @cached_property
-    def _by_session(self) -> dict[tuple[str, str], list[Memory]]:
-        found = defaultdict(list)
-        for memory in self.tx.whole.memories_in(None):
-            if session := session_of(memory.source):
-                found[memory.project, session].append(memory)
-        return found
+    def _said_in(self, note: Memory) -> list[tuple[str, str]]:
+        if note.id not in self._sentences:
+            self._sentences[note.id] = _distinctive_sentences(unmarked(note.text))
+        return self._sentences[note.id]
 
-    @cached_property
-    def _turns(self) -> list[tuple[Memory, str]]:
-        captured = (memory for memories in self._by_session.values() for memory in memories)
-        return [(memory, quotations.plain(unmarked(memory.text))) for memory in captured if memory.thread]
+    def _texts(self, project: str) -> ProjectTexts:
+        if project not in self._projects:
+            self._projects[project] = ProjectTexts(self._whole.memories_in(project))
+        return self._projects[project]
 
-    @cached_property
-    def _by_wording(self) -> defaultdict[tuple[str, str, str], list[Memory]]:
-        found = defaultdict(list)
-        for project in {entry.node.project for entry in self.erased.values()}:
-            for memory in self.tx.reader.memories_in(project):
-                if not (memory.thread or memory.event):
-                    found[project, quotations.plain(memory.text), memory.heading].append(memory)
-        return found
+
+def _distinctive_sentences(text: str) -> list[tuple[str, str]]:
+    """Returns each sentence that can be recognised elsewhere, with its plain form."""
+    return [(each, quotations.plain(each)) for each in claims.sentences(text) if quotations.is_distinctive(each)]
 
 
 def text_of(node: Event | Memory) -> str:

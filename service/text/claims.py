@@ -69,14 +69,18 @@ def restates(one: str, other: str) -> bool:
 
 def quotes(sentence: str, statement: str) -> bool:
     """Tells whether a sentence of a conversation says what a statement claims, whatever else it says."""
-    claim, said = gist_terms(statement), set(content_terms(sentence))
-    needed = len(claim) if len(claim) < 4 else 0.7 * len(claim)
-    if not claim or len(claim & said) < needed or (len(claim) == 1 and len(said) > 3):
+    if not covers(set(content_terms(sentence)), gist_terms(statement)):
         return False
     old, new = statement_features(claim_of(statement)), statement_features(sentence)
     if not (old.numbers <= new.numbers and old.names <= set(new.words)) or (old.negated and not new.negated):
         return False
     return not (_forbids(sentence, statement) or _forbids(statement, sentence) or _swapped(sentence, statement))
+
+
+def covers(said: set[str], claim: frozenset[str]) -> bool:
+    """Tells whether a sentence with the terms `said` has enough of a claim's terms to be quoting it."""
+    needed = len(claim) if len(claim) < 4 else 0.7 * len(claim)
+    return bool(claim) and len(claim & said) >= needed and not (len(claim) == 1 and len(said) > 3)
 
 
 def _characters(found: frozenset[str]) -> set[str]:

@@ -1,5 +1,7 @@
 """`forget` takes exactly what its preview shows, and says what stays."""
 
+from contextlib import contextmanager
+
 import pytest
 from support.team_server import holder, team_server
 from support.transcripts import agent, claude, files_with, say, stored, texts, user
@@ -131,3 +133,25 @@ def test_on_a_server_an_author_is_a_token_and_a_preview_shows_nobody_elses_turns
         ann.remember(OLD)
         forget(owner, author="bob")
         assert texts(owner) == [OLD] and files_with(owner, "payout") == []
+
+
+@pytest.mark.parametrize("confirmed", [False, True])
+def test_a_copy_written_while_forget_plans_is_not_missed(api, monkeypatch, confirmed):
+    memory, store = api.remember(OLD), api.app.store
+    request = {"project": api.project, "id": memory}
+    digest, snapshot = api.post("/forget", **request)["digest"], store.whole_snapshot
+
+    @contextmanager
+    def then_write():
+        monkeypatch.undo()
+        with snapshot() as found:
+            yield found
+        with store.transaction("remember") as tx:
+            tx.memory(None, project=api.project, text=f"{OLD}.")
+
+    monkeypatch.setattr(store, "whole_snapshot", then_write)
+    if confirmed:
+        assert api.http.post("/forget", json=request | {"confirm": digest}).status_code == 409
+    else:
+        api.ok("DELETE", f"/memories/{memory}")
+    assert len(stored(api)) == 2 * confirmed

@@ -176,14 +176,15 @@ class Application:
             Format.of("transcripts", transcript_import, sessions),
             Format.of("beads", beads_import, store),
         )
-        self.importer = Importer(indexer, linker, formats)
+        self.importer = Importer(indexer, linker, formats, partial(export_import.load_lines, store, erasures))
         self.commits = CommitImporter(store, history)
         imported = ImportedDocuments(store), ImportedTasks(store, erasures), ImportedSessions(store, files, handoffs)
         self.imports = Imports([*imported, ImportedHistory(store, history, self.commits.retract_all)])
         self.notes = Notes(store, home, linker, events, self.transitions, handoffs, self.ready)
         sync_states = SyncStates(store, files)
-        self.export = partial(exporter.export, store, lifecycle, linker)
-        self.sync = partial(repo_sync.sync, store, indexer, linker, erasures, sync_states)
+        self.exporter = exporter.Exporter(store, lifecycle, linker, home.path)
+        self.syncer = repo_sync.Syncer(store, indexer, linker, erasures, sync_states)
+        self.export, self.sync = self.exporter.as_text, self.syncer.sync
 
         # Administration.
         self.status = StatusReporter(home, config, snapshots, indexer, self.maintenance, self.distiller.status)

@@ -1,6 +1,10 @@
 """The stated limits. Each lies well above real use; input past one is refused before any work is done."""
 
 BODY_BYTES = 64 * 2**20
+# One line of an export or of a sync's upload, which have no limit as a whole. It may hold all that a request stored.
+LINE_BYTES = 8 * BODY_BYTES
+# A large import or sync commits about so many records at a time, since others wait during a commit.
+PIECE_RECORDS = 200
 TEXT_CHARS = 200_000
 TITLE_CHARS = 2_000
 NAME_CHARS = 500

@@ -54,11 +54,11 @@ class CommandContext:
             raise UsageError(f"The {what} is missing.", "Give it as an argument, or `-` to read it from stdin.")
         return text
 
-    def stdin(self) -> str:
-        """Reads all of stdin as text, in whatever encoding it has."""
+    def stdin(self, start: bytes = b"") -> str:
+        """Reads all of stdin as text, in whatever encoding it has. `start` has been read from it already."""
         from treering.service.base.text_files import decode
 
-        data = sys.stdin.buffer.read(limits.BODY_BYTES + 1) if sys.stdin else b""
+        data = start + (sys.stdin.buffer.read(limits.BODY_BYTES + 1) if sys.stdin else b"")
         if len(data) > limits.BODY_BYTES:
             raise LimitExceeded(f"The input is larger than {limits.BODY_BYTES // 2**20} MB.", "Send it in parts.")
         decoded = decode(data, "The input")

@@ -20,7 +20,7 @@ from treering.service.client.git_repository import GitRepository
 from treering.service.client.history import preview_history
 from treering.service.client.import_selection import Selection, select
 from treering.service.client.transport import Json
-from treering.service.client.upload import nothing_to_import
+from treering.service.client.upload import is_large_export, nothing_to_import
 
 _SKIPS_SHOWN = 10
 
@@ -92,7 +92,7 @@ def show(context: CommandContext, found: list[Target], depth: int | None) -> Non
 
 def _plan(target: Target, depth: int | None) -> Json:
     selection = target.selection or Selection(target.repository or Path("-"))
-    if not (target.piped or os.path.isdir(selection.root)):
+    if not (target.piped or os.path.isdir(selection.root) or is_large_export(selection.root)):
         read_file(selection.root)  # for its error
     history = preview_history(target.repository, depth=depth) if target.history and target.repository else None
     return {

@@ -9,9 +9,10 @@ import json
 import os
 import ssl
 import time
-from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from treering import errors
@@ -28,6 +29,7 @@ Json = dict[str, Any]
 DEFAULT_TIMEOUT_SECONDS = 900.0
 _CONNECT_SECONDS = 15.0
 _RATE_RETRIES, _USUAL_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 1.0, 30.0
+_BLOCK_BYTES = 2**18
 _UNSURE = "If this was a write, see whether it is stored before repeating it."
 
 _ERROR_BY_STATUS = {
@@ -104,14 +106,25 @@ class Transport:
     ) -> Json:
         """Returns the reply's JSON. Past the rate limit, it waits as long as it is told and tries a few more times."""
         target, payload = _encode(path, query, body)
-        raw = self._exchange_with_retry(method, target, payload)
+        return self._answer(path, partial(self._exchange_with_retry, method, target, payload))
+
+    def upload(self, path: str, query: Mapping[str, object], file: IO[bytes]) -> Json:
+        """Posts all of a file as the body, without holding it in memory, and returns the reply's JSON."""
+        return self._answer(path, partial(self._exchange_once, "POST", _encode(path, query, None)[0], file))
+
+    def download(self, path: str, query: Mapping[str, object], write: Callable[[bytes], object]) -> Json:
+        """Hands the reply's body to `write` as it comes, and returns the JSON in its header `Treering-Counts`."""
+        return self._answer(path, partial(self._exchange_once, "GET", _encode(path, query, None)[0], None, write))
+
+    def _answer(self, path: str, exchange: Callable[[], RawReply]) -> Json:
+        raw = exchange()
         for _ in range(_RATE_RETRIES):
             if raw.status != TooManyRequests.status:
                 break
             if (seconds := _pause(raw.retry_after)) > min(_LONGEST_PAUSE_SECONDS, self._timeout):
                 break
             time.sleep(seconds)
-            raw = self._exchange_with_retry(method, target, payload)
+            raw = exchange()
         try:
             reply = json.loads(raw.text)
         except (ValueError, RecursionError):
@@ -188,6 +201,54 @@ class Transport:
         self._idle.append(connection)
         return RawReply.of(server, response.status_code, body, response.headers)
 
+    def _exchange_once(
+        self,
+        method: str,
+        target: str,
+        payload: bytes | IO[bytes] | None,
+        write: Callable[[bytes], object] | None = None,
+    ) -> RawReply:
+        """Uses a connection of its own, from `http.client`."""
+        import http.client
+
+        @contextmanager
+        def talking() -> Iterator[None]:
+            try:
+                yield
+            except (OSError, http.client.HTTPException) as error:
+                raise self._no_reply(method, timed_out=isinstance(error, TimeoutError)) from None
+
+        server = self._server()
+        url, headers, size = ParsedUrl.of(server.url), self._headers(server, None), 0
+        if isinstance(payload, bytes):
+            headers = self._headers(server, payload)
+        elif payload is not None:
+            size = payload.seek(0, os.SEEK_END)
+            headers |= {"Content-Type": "application/x-ndjson", "Content-Length": str(size)}
+            payload.seek(0)
+        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+        try:
+            connection = kind(url.host, url.port, timeout=min(self._timeout, _CONNECT_SECONDS), blocksize=_BLOCK_BYTES)
+            connection.connect()
+        except (OSError, http.client.InvalidURL, UnicodeError) as error:
+            raise unreachable(url, error) from None
+        with closing(connection):
+            with talking():
+                # The timeout is meant for the largest request, so a file gets it for each such part.
+                connection.sock.settimeout(self._timeout * max(1, size / limits.BODY_BYTES))
+                with suppress(BrokenPipeError, ConnectionResetError):  # a refusal may come before the body is sent
+                    connection.request(method, url.prefix + target, payload, headers)
+                reply = connection.getresponse()
+                if not (write and reply.status == 200 and (counts := reply.getheader("Treering-Counts"))):
+                    return RawReply.of(server, reply.status, reply.read(), reply.headers)
+            while True:
+                with talking():
+                    if not (block := reply.read(_BLOCK_BYTES)) and reply.length:
+                        raise http.client.IncompleteRead(block)
+                if not block:
+                    return RawReply(reply.status, counts, "")
+                write(block)
+
     def _no_reply(self, method: str, *, timed_out: bool) -> NoReply:
         what = f"did not answer in {self._timeout:g} s" if timed_out else "closed the connection without an answer"
         return NoReply(f"The service {what}.", "Try again." if method == "GET" else _UNSURE, timed_out=timed_out)
@@ -211,25 +272,7 @@ class SingleUseTransport(Transport):
     """
 
     def _exchange(self, method: str, target: str, payload: bytes | None) -> RawReply:
-        import http.client
-
-        server = self._server()
-        url = ParsedUrl.of(server.url)
-        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-        try:
-            connection = kind(url.host, url.port, timeout=min(self._timeout, _CONNECT_SECONDS))
-            connection.connect()
-        except (OSError, http.client.InvalidURL, UnicodeError) as error:
-            raise unreachable(url, error) from None
-        with closing(connection):
-            try:
-                connection.sock.settimeout(self._timeout)
-                with suppress(BrokenPipeError, ConnectionResetError):  # a refusal may come before the body is sent
-                    connection.request(method, url.prefix + target, payload, self._headers(server, payload))
-                reply = connection.getresponse()
-                return RawReply.of(server, reply.status, reply.read(), reply.headers)
-            except (OSError, http.client.HTTPException) as error:
-                raise self._no_reply(method, timed_out=isinstance(error, TimeoutError)) from None
+        return self._exchange_once(method, target, payload)
 
 
 def _refuse_to_reconnect(event: str, _: object) -> None:

@@ -8,12 +8,13 @@ from contextlib import suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from treering.errors import InvalidInput, LimitExceeded, NotFound
 from treering.service.base import limits
 from treering.service.base.import_sources import CONFIDENCE_FILE, TASK_GRAPHS, is_markdown, read_file
 from treering.service.base.project_name import derive_project_name, locate_repository
+from treering.service.client import export_files
 from treering.service.client.ignored_files import deleted_files
 from treering.service.client.import_selection import Selection, select
 from treering.service.client.session import Session
@@ -32,6 +33,8 @@ class Source(NamedTuple):
     warning: str = ""
     origin: str = ""
     """The import that a file other than a document belongs to. A document's name, its whole path, says that itself."""
+    file: IO[bytes] | None = None
+    """A large export is sent from this open file, and has no `text`."""
 
 
 def import_documents(
@@ -58,7 +61,7 @@ def import_selected(
 ) -> Json:
     """Imports the chosen files, and retracts what came from files that were deleted from their repositories."""
     unread: list[Json] = []
-    sources = chain(piped, *(_read_selected(selection, unread) for selection in selections))
+    sources = chain(piped, *(_read_selected(selection, unread, streams=True) for selection in selections))
     # A repository may have nothing to read, and still a history or deleted files.
     optional = any(selection.root == selection.top for selection in selections)
     report = send(session, project, sources, wait=wait, progress=progress, optional=optional)
@@ -80,12 +83,15 @@ def read(path: str | os.PathLike[str], warn: Callable[[str], object]) -> Iterato
         warn(file["message"])
 
 
-def _read_selected(selection: Selection, dropped: list[Json]) -> Iterator[Source]:
+def _read_selected(selection: Selection, dropped: list[Json], *, streams: bool = False) -> Iterator[Source]:
     """Yields the decoded files. One of several that cannot be read is added to `dropped`."""
     in_repository = selection.root == selection.top
     if not (selection.files or in_repository):
         raise nothing_to_import(selection)
     for file in selection.files:
+        if streams and is_large_export(file):
+            yield Source(_text(file.name), "", file=file.open("rb"))
+            continue
         try:
             name, text, warning = read_file(file)
         except (InvalidInput, LimitExceeded) as error:
@@ -103,6 +109,15 @@ def _read_selected(selection: Selection, dropped: list[Json]) -> Iterator[Source
             )
         else:
             yield Source(name, text, warning, _text(selection.root.resolve()))
+
+
+def is_large_export(path: Path) -> bool:
+    """Tells whether a file is an export that is sent as a stream, and so may be of any size."""
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size >= export_files.STREAMED_BYTES and not is_markdown(path.name):
+            with path.open("rb") as file:
+                return export_files.is_large_export(file.read(export_files.STREAMED_BYTES))
+    return False
 
 
 def nothing_to_import(selection: Selection) -> InvalidInput:
@@ -163,7 +178,10 @@ def send(
         warnings += [source.warning for source in batch if source.warning]
         progress(f"Importing {os.path.basename(batch[0].name)}")
         try:
-            reports.append(session.post("/import", project=project, files=files, wait=wait))
+            if export := batch[0].file:
+                reports.append(export_files.send(session, project, batch[0].name, export, wait=wait))
+            else:
+                reports.append(session.post("/import", project=project, files=files, wait=wait))
         except (InvalidInput, LimitExceeded) as error:
             refusals.append(error)
             if not error.extra.get("skipped"):
@@ -187,7 +205,7 @@ def send(
 def _screened(session: Session, project: str, sources: Iterable[Source], warnings: list[str]) -> Iterator[Source]:
     """Yields the sources without the turns that may not be recorded, and warns of each session that is left out."""
     for source in sources:
-        if is_markdown(source.name):
+        if source.file or is_markdown(source.name):
             yield source
             continue
         from treering.service.client.private_turns import screened_transcript  # loads pydantic
@@ -230,7 +248,8 @@ def _batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
     batch: list[Source] = []
     size = 0
     for source in sources:
-        if batch and (size + len(source.text) > _REQUEST_CHARS or len(batch) == limits.LIST_ITEMS):
+        is_full = size + len(source.text) > _REQUEST_CHARS or len(batch) == limits.LIST_ITEMS
+        if batch and (is_full or source.file or batch[0].file):
             yield batch
             batch, size = [], 0
         batch.append(source)

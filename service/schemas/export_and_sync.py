@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints
 
 from treering.service.base import limits, sync_folder
 from treering.service.schemas.common import Reply, Request
-from treering.service.schemas.fields import Name
+from treering.service.schemas.fields import Name, Title
 from treering.service.schemas.imports import ImportProblem
 
 
@@ -23,6 +23,26 @@ class Export(Reply):
     edges: int
 
 
+class ImportExport(Request):
+    """The options for importing an export that is sent as a file."""
+
+    project: Name
+    name: Title = "export"
+    """The file's name, for the report."""
+    wait: bool = True
+    """With false the reply comes once the records are durable; `GET /status` then shows the indexing."""
+
+
+class SyncOptions(Request):
+    """The options for a sync whose change files are sent as lines."""
+
+    project: Name
+    dry_run: bool = False
+    """Report what would happen, and change nothing."""
+
+
+FileName = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS)]
+FileText = Annotated[str, StringConstraints(max_length=sync_folder.FILE_BYTES)]
 ConflictKind = Literal["edit", "outcome", "cycle", "supersession"]
 
 
@@ -30,13 +50,7 @@ class Sync(Request):
     """A repository's change files, to be merged with the store."""
 
     project: Name
-    files: Annotated[
-        dict[
-            Annotated[str, StringConstraints(max_length=limits.NAME_CHARS)],
-            Annotated[str, StringConstraints(max_length=sync_folder.FILE_BYTES)],
-        ],
-        Field(max_length=sync_folder.MOST_FILES),
-    ] = Field(default_factory=dict)
+    files: Annotated[dict[FileName, FileText], Field(max_length=sync_folder.MOST_FILES)] = Field(default_factory=dict)
     """The content of each file in `.treering/`, by its path within that folder."""
     dry_run: bool = False
     """Report what would happen, and change nothing."""

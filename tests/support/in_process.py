@@ -7,16 +7,22 @@ from unittest.mock import patch
 
 from treering.service.cli.dispatch import dispatch
 from treering.service.client.api import Client
-from treering.service.client.transport import RawReply, SingleUseTransport, Transport
+from treering.service.client.transport import RawReply, Transport
 
 
 @contextmanager
 def _connected(api):
-    def exchange(_, method, target, payload):
+    def exchange(_, method, target, payload, write=None):
+        if hasattr(payload, "read"):
+            payload.seek(0)
+            payload = payload.read()
         reply = api.http.request(method, target, content=payload)
+        if write and reply.is_success:
+            write(reply.content)
+            return RawReply(reply.status_code, reply.headers["Treering-Counts"], "")
         return RawReply(reply.status_code, reply.text, "")
 
-    with patch.object(Transport, "_exchange", exchange), patch.object(SingleUseTransport, "_exchange", exchange):
+    with patch.object(Transport, "_exchange", exchange), patch.object(Transport, "_exchange_once", exchange):
         yield
 
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import time
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from tempfile import TemporaryFile
 
 from treering.service.cli import import_plan, views
 from treering.service.cli.arguments import argument, flag, path_argument, repeated
 from treering.service.cli.command import CommandContext, command
 from treering.service.cli.import_plan import Target
-from treering.service.client import upload
+from treering.service.client import export_files, upload
 from treering.service.client.history import DEFAULT_DEPTH, import_history
 from treering.service.client.transport import Json
 from treering.service.local.imported_repositories import register
@@ -84,12 +86,23 @@ def _import_files(context: CommandContext, targets: list[Target], *, wait: bool)
             context.session,
             project,
             [target.selection for target in group if target.selection],
-            [upload.Source("stdin", context.stdin()) for target in group if target.piped],
+            [_piped(context) for target in group if target.piped],
             wait=wait,
             progress=context.terminal.progress,
         )
         for project, group in by_project.items()
     ]
+
+
+def _piped(context: CommandContext) -> upload.Source:
+    """A large export is kept in a file without a name, which sending it closes."""
+    start = sys.stdin.buffer.read(export_files.STREAMED_BYTES) if sys.stdin and not sys.stdin.isatty() else b""
+    if not export_files.is_large_export(start):
+        return upload.Source("stdin", context.stdin(start))
+    file = TemporaryFile()  # noqa: SIM115
+    file.write(start)
+    shutil.copyfileobj(sys.stdin.buffer, file)
+    return upload.Source("stdin", "", file=file)
 
 
 def _import_histories(context: CommandContext, targets: list[Target], depth: int | None) -> list[Json]:

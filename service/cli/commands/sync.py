@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from treering.errors import InvalidInput, LimitExceeded
-from treering.service.base import limits, sync_folder
+from treering.service.base import sync_folder
 from treering.service.base.project_name import project_root
-from treering.service.base.text_files import decode
 from treering.service.cli.arguments import flag
 from treering.service.cli.command import CommandContext, command
 from treering.service.cli.commands.export import write_file
 from treering.service.cli.views import first_few, plural, shorten
-from treering.service.client import workplace
+from treering.service.client import sync_files, workplace
 from treering.service.client.transport import Json
 
 _PROBLEMS_SHOWN = 50
@@ -33,18 +32,18 @@ def sync(context: CommandContext, args: Namespace) -> None:
     folder = Path(project_root()) / sync_folder.FOLDER
     if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
         raise InvalidInput(f"{folder} is a link or a file, not a folder.", "Remove it, and sync again.")
-    problems: list[Json] = []
-    files = dict(_read_change_files(folder, problems))
     workplace.settle_branches(context.session, context.project)
     try:
-        report = context.session.post("/sync", project=context.project, files=files, dry_run=args.dry_run or None)
+        report = sync_files.send(context.session, context.project, folder, dry_run=args.dry_run)
     except LimitExceeded as error:
-        raise LimitExceeded(f"{folder} is too large to sync. {error.cause}", "Nothing was changed.") from None
+        raise LimitExceeded(f"{folder} is too large for this server. {error.cause}", "Upgrade the server.") from None
     written = []
     for name, text in report.pop("write").items():
         path = folder / name
         if path.parent.is_symlink() or path.parent.is_file() or os.path.lexists(path):
-            problems.append(_problem(name, "Something else is in its place, so it was not written."))
+            report["problems"].append(
+                sync_files.problem(name, "Something else is in its place, so it was not written.")
+            )
         elif args.dry_run:
             written.append(name)
         else:
@@ -54,12 +53,7 @@ def sync(context: CommandContext, args: Namespace) -> None:
     removed = report.pop("remove")
     for name in () if args.dry_run else removed:
         (folder / name).unlink(missing_ok=True)
-    report |= {
-        "dry_run": args.dry_run,
-        "written": written,
-        "removed": removed,
-        "problems": problems + report["problems"],
-    }
+    report |= {"dry_run": args.dry_run, "written": written, "removed": removed}
     report["dropped"] = [problem for problem in report["problems"] if not _is_stray_file(problem["file"])]
     if not context.terminal.as_json:
         for problem in report["problems"][:_PROBLEMS_SHOWN]:
@@ -85,31 +79,6 @@ def _is_stray_file(place: str) -> bool:
     """Says whether a problem is about a file that no sync wrote, and not about a record or a change file."""
     folder, _, name = place.partition("/")
     return folder == sync_folder.FOLDER and not sync_folder.NAME.fullmatch(name)
-
-
-def _read_change_files(folder: Path, problems: list[Json]) -> Iterator[tuple[str, str]]:
-    """Yields each change file's name and text. It follows no link, which could lead outside the repository."""
-    total = 0
-    shards = [shard for shard in sorted(folder.glob("??")) if shard.is_dir() and not shard.is_symlink()]
-    for number, path in enumerate((path for shard in shards for path in sorted(shard.glob("*.json"))), 1):
-        name = os.fsencode(f"{path.parent.name}/{path.name}").decode(errors="replace")
-        try:
-            if path.is_symlink() or not path.is_file():
-                raise InvalidInput("It is not a plain file.")
-            if (size := path.stat().st_size) > sync_folder.FILE_BYTES:
-                raise InvalidInput(f"It is larger than {sync_folder.FILE_BYTES // 2**20} MB.")
-            if (total := total + size) > limits.BODY_BYTES or number > sync_folder.MOST_FILES:
-                most = f"{limits.BODY_BYTES // 2**20} MB or {sync_folder.MOST_FILES:,} files"
-                raise LimitExceeded(f"{folder} holds more than {most}, which is too much to sync.")
-            yield name, decode(path.read_bytes(), "It").text
-        except InvalidInput as error:
-            problems.append(_problem(name, error.cause))
-        except OSError as error:
-            problems.append(_problem(name, f"It cannot be read: {error.strerror}."))
-
-
-def _problem(name: str, message: str) -> Json:
-    return {"file": f"{sync_folder.FOLDER}/{name}", "line": None, "message": message}
 
 
 def _summary(report: Json) -> str:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from treering.errors import InvalidInput
+from treering.service.base import limits
 from treering.service.base.import_sources import TASK_GRAPHS, is_markdown
+from treering.service.base.line_files import lines_of
 from treering.service.memories.auto_link import AutoLinker
+from treering.service.schemas.export_and_sync import ImportExport
 from treering.service.schemas.imports import Import, ImportFile, ImportProblem, ImportReport
 from treering.service.store.indexer import Indexer
 
@@ -37,6 +40,8 @@ class Importer:
     indexer: Indexer
     linker: AutoLinker
     formats: Sequence[Format]
+    # Stores the export with that name, whose lines the function yields, as a format's `load` does.
+    load_export: Callable[[str, Callable[[], Iterable[str]], ImportReport], list[str]]
 
     def import_files(self, request: Import) -> ImportReport:
         """Stores the files, and reports what changed. Raises InvalidInput if nothing could be imported."""
@@ -54,18 +59,29 @@ class Importer:
         report.format = ", ".join(each.name for each in groups if each.name != "markdown")
         written = {each.name: each.load(files, report) for each, files in groups.items()}
         report.format = report.format or "markdown"
-        if report.problems and not (report.created or report.updated or report.unchanged or report.skipped):
-            first = report.problems[0]
-            line = f"Line {first.line}: " if first.line else ""
-            raise InvalidInput(f"Nothing in {first.file} could be imported. {line}{first.message.rstrip('.')}.")
-        if request.wait:
-            report.warnings += self.indexer.index_now([node_id for ids in written.values() for node_id in ids])
+        self._finish(report, [node_id for ids in written.values() for node_id in ids], wait=request.wait)
         # Conflicts are found by comparing vectors, so a caller that does not wait leaves that to a thread.
         if (entries := written.get("markdown")) and request.wait:
             self.linker.index_and_link(entries)
         elif entries:
             self.linker.link_later(entries)
         return report
+
+    def import_export(self, request: ImportExport, file: IO[bytes]) -> ImportReport:
+        """Stores an export of any size, as `import_files` would."""
+        report = ImportReport(format="treering", project=request.project)
+        self._finish(report, self.load_export(request.name, partial(lines_of, file), report), wait=request.wait)
+        return report
+
+    def _finish(self, report: ImportReport, written: list[str], *, wait: bool) -> None:
+        if report.problems and not (report.created or report.updated or report.unchanged or report.skipped):
+            first = report.problems[0]
+            line = f"Line {first.line}: " if first.line else ""
+            raise InvalidInput(f"Nothing in {first.file} could be imported. {line}{first.message.rstrip('.')}.")
+        for start in range(0, len(written) if wait else 0, limits.PIECE_RECORDS):
+            if warnings := self.indexer.index_now(written[start : start + limits.PIECE_RECORDS]):
+                report.warnings += warnings
+                break
 
     def _format_of(self, file: ImportFile) -> Format | None:
         """A file that a folder import takes for its name is never read as a transcript or an export."""

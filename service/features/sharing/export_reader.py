@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -13,6 +13,7 @@ from treering.errors import InvalidInput
 from treering.graph.model import Edge, Relation
 from treering.graph.records import HistoryEntry, Op
 from treering.service.features.sharing import records
+from treering.service.features.sharing.export_pieces import StagedExport
 from treering.service.features.sharing.exporter import VERSION
 from treering.service.schemas.common import Request
 from treering.service.schemas.fields import Time
@@ -55,23 +56,11 @@ _OWN_ID = re.compile(r'"id"\s*:\s*"([em][0-9]{12})"')
 _COUNT: TypeAdapter[int] = TypeAdapter(int)
 
 
-@dataclass
-class ParsedExport:
-    """The valid records of an export, with their line numbers, and the problems with the other lines."""
-
-    # By type and id: the line's number, and the other fields.
-    nodes: dict[tuple[str, str], tuple[int, dict[str, Any]]] = field(default_factory=dict)
-    edges: dict[Edge, int] = field(default_factory=dict)
-    history: list[HistoryEntry] = field(default_factory=list)
-    problems: list[tuple[int | None, str]] = field(default_factory=list)
-    # The numbers of the lines from which a secret or a control character was taken out.
-    cleaned: list[int] = field(default_factory=list)
-
-
-def read(text: str) -> ParsedExport:
-    """Parses the text of an export."""
-    contents, promised, found = ParsedExport(), 0, 0
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+def read(lines: Iterable[str], contents: StagedExport) -> None:
+    """Parses the lines of an export, in place of what `contents` held."""
+    contents.clear()
+    promised, found = 0, 0
+    for number, line in enumerate(lines, 1):
         if not line.strip("\ufeff \t"):
             continue
         found += 1
@@ -83,36 +72,28 @@ def read(text: str) -> ParsedExport:
                 promised += 1 + _COUNT.validate_python(value.get("records", 0))
             else:
                 unknown = f"This Treering reads exports up to version {VERSION}. Upgrade Treering."
-                return ParsedExport(problems=[(number, unknown)])
+                contents.clear()
+                contents.problems.append((number, unknown))
+                return
         except (InvalidInput, ValidationError) as error:
             named = None if '"ops"' in line else _OWN_ID.search(line)
             contents.problems.append((number, (f"{named[1]}: " if named else "") + records.error_message(error)))
     if found < promised:
         contents.problems.append((None, f"It is incomplete: {promised - found} of its lines are missing."))
-    _add_projects_to_history(contents)
-    return contents
 
 
-def _add_projects_to_history(contents: ParsedExport) -> None:
-    """Adds the project to each change of `created_at`. A sync can set that alone, and the past is replayed from it."""
-    for op in (op for entry in contents.history for op in entry["ops"] if op["op"] == "put"):
-        node = contents.nodes.get((op["type"], op["id"]))
-        if node and op["type"] != "project" and "created_at" in op["set"]:
-            op["set"].setdefault("project", node[1]["project"])
-
-
-def _add_line(contents: ParsedExport, number: int, value: dict[str, Any]) -> None:
+def _add_line(contents: StagedExport, number: int, value: dict[str, Any]) -> None:
     kind = str(value.pop("type", None))
     cleaned: list[str] = []
     if kind == "edge":
-        contents.edges.setdefault(Edge(**_EdgeLine.model_validate(value, context=cleaned).model_dump()), number)
+        contents.add_edge(number, Edge(**_EdgeLine.model_validate(value, context=cleaned).model_dump()))
     elif kind == "history":
         line = _HistoryLine.model_validate(value)
         entry = HistoryEntry(at=line.model_dump(mode="json", include={"at"})["at"], action=line.action, ops=[])
         entry["ops"] = [_op(op) for op in line.ops]
         if line.author:
             entry["author"] = line.author
-        contents.history.append(entry)
+        contents.add_history(number, entry)
     elif kind in _NODES:
         values = _NODES[kind].model_validate(value, context=cleaned).model_dump()
         if values.get("forgotten"):
@@ -122,9 +103,7 @@ def _add_line(contents: ParsedExport, number: int, value: dict[str, Any]) -> Non
         for name in ("project", "created_at", *wording):
             if records.is_blank(values.get(name, True)):
                 raise InvalidInput(f"`{name}` is required.")
-        key = kind, values.pop("id")
-        if contents.nodes.setdefault(key, (number, values))[1] != values:
-            raise InvalidInput(f"Line {contents.nodes[key][0]} has this id already.")
+        contents.add_node(number, kind, values.pop("id"), values)
     else:
         raise InvalidInput("`type` must be project, event, memory, edge or history.")
     if cleaned:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -44,24 +44,31 @@ def is_withheld(node: Event | Memory | None) -> bool:
     return isinstance(node, Memory) and (node.personal or node.branch is not None)
 
 
-def shared_fields(reader: Reader, project: str, published: Container[str]) -> dict[str, Values]:
+def shared_fields(
+    reader: Reader, project: str, published: Container[str], only: Iterable[str] | None = None
+) -> dict[str, Values]:
     """Returns each shareable record's fields that are not at their default. A forgotten node has none.
 
     A memory that was `published` before it was withheld is retracted for the others, who learn no more of it.
+    With `only`, the records are the project, these nodes and the supersessions that replace them.
     """
-    every = (node for node in map(reader.find_node, reader.node_ids()) if node and is_shareable(node, project))
-    nodes = {node.id: node for node in every if not is_withheld(node) or node.id in published}
+
+    def shared(key: str) -> Event | Memory | None:
+        node = reader.find_node(key)
+        return node if node and is_shareable(node, project) and (not is_withheld(node) or key in published) else None
+
     stored = reader.find_project(project)
     found: dict[str, Values] = {PROJECT: {"goal": stored.goal} if stored else {}}
-    for key, node in nodes.items():
+    for node in filter(None, map(shared, reader.node_ids() if only is None else only)):
+        key = node.id
         found[key] = {} if node.forgotten else {"retracted": True} if is_withheld(node) else _fields(reader, node)
         for relation in () if is_withheld(node) else EDGE_FIELDS:
-            found[key] |= {f"{relation}:{other}": True for other in reader.targets(relation, key) if other in nodes}
-        if (edge := reader.supersession(key)) and edge.source in nodes:
+            found[key] |= {f"{relation}:{other}": True for other in reader.targets(relation, key) if shared(other)}
+        if (edge := reader.supersession(key)) and shared(edge.source):
             found[f"{edge.source}-{key}"] = {"supersedes": {"at": edge.at or node.created_at, "reason": edge.reason}}
     return {
-        key: {name: value for name, value in values.items() if value != default(key, name)}
-        for key, values in to_jsonable_python(found).items()
+        key: {name: value for name, value in to_jsonable_python(values).items() if value != default(key, name)}
+        for key, values in found.items()
     }
 
 

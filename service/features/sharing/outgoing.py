@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from treering.graph.callers import caller
 from treering.graph.model import Event, Memory
 from treering.graph.reach import is_turn
-from treering.graph.transaction import Transaction
+from treering.graph.reader import Reader
 from treering.service.features.sharing.change_files import PROJECT, ChangeFile
 from treering.service.features.sharing.local_changes import is_withheld
 from treering.service.features.sharing.sync_state import SyncState
 from treering.service.schemas.export_and_sync import Outgoing, SyncReport
 
 
-def describe(tx: Transaction, state: SyncState, report: SyncReport) -> None:
+def describe(reader: Reader, state: SyncState, report: SyncReport) -> None:
     """Lists the records of the files that the report has to write, and counts the caller's memories that stay."""
     changes: dict[str, list[ChangeFile]] = {}
     for name in report.write:
@@ -20,14 +21,14 @@ def describe(tx: Transaction, state: SyncState, report: SyncReport) -> None:
         values = {
             name: value for file in sorted(files, key=lambda file: file.at) for name, value in file.values.items()
         }
-        report.outgoing.append(_outgoing(key, tx.reader.find_node(key), values))
-        if is_withheld(tx.reader.find_node(key)) and "retracted" in values:
+        report.outgoing.append(_outgoing(key, reader.find_node(key), values))
+        if is_withheld(reader.find_node(key)) and "retracted" in values:
             report.warnings.append(
                 f"{key} was shared before, so it is retracted for the others. Its text stays in the shared folder "
                 "unless you forget it."
             )
-    own = [m for m in tx.reader.memories_in(report.project) if is_withheld(m) and (m.owner or "") == tx.writer.person]
-    current = [memory for memory in own if tx.reader.is_current(memory.id) and not is_turn(memory)]
+    own = [m for m in reader.memories_in(report.project) if is_withheld(m) and (m.owner or "") == caller.get().person]
+    current = [memory for memory in own if reader.is_current(memory.id) and not is_turn(memory)]
     report.personal = sum(memory.personal for memory in current)
     report.unmerged, report.turns = len(current) - report.personal, sum(map(is_turn, own))
 

@@ -25,7 +25,8 @@ _ROUTES = {
     Permission.READ: """
         GET /recall, POST /recall, GET /search, GET /next, GET /resolve, GET /history/{id},
         GET /memories, GET /memories/{id}, GET /events, GET /events/{id}, GET /projects, GET /status,
-        GET /garden, GET /review, GET /lint, GET /inbox, GET /runs, GET /export, GET /feedback-schema,
+        GET /garden, GET /review, GET /lint, GET /inbox, GET /runs, GET /export, GET /export/file,
+        GET /feedback-schema,
         GET /commits/head, GET /activity, GET /marks, PUT /marks/{id}, DELETE /marks/{id},
         GET /handoff, GET /originals/{handle}, POST /injections, POST /context, POST /mcp, GET /openapi.json,
         GET /ui/data/plan, GET /ui/data/event, GET /ui/data/memories, GET /ui/data/memory, GET /imports
@@ -41,11 +42,11 @@ _ROUTES = {
         POST /events/{id}/lease, POST /events/{id}/renew, POST /events/{id}/release, POST /events/{id}/feedback,
         POST /events/{id}/answer, POST /feedback-check, POST /plan, POST /lint/fix,
         POST /branches, POST /commits, POST /commits/head, POST /projects, POST /import, POST /imports/{id}/undo,
-        POST /sessions/{id:path}/messages
+        POST /sessions/{id:path}/messages, POST /import/file
     """,
     Permission.READ_ALL: "GET /metrics",
     # Its records must keep their ids, and whether one is free says something of every project.
-    Permission.WRITE_ALL: "POST /sync",
+    Permission.WRITE_ALL: "POST /sync, POST /sync/file",
 }
 PERMISSIONS = {route.strip(): permission for permission, routes in _ROUTES.items() for route in routes.split(",")}
 

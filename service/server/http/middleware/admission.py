@@ -19,6 +19,7 @@ from treering.service.base.config import Config
 from treering.service.features.admin.tokens import Tokens
 from treering.service.server.auth import policy
 from treering.service.server.http.problems import from_error, problem
+from treering.service.server.http.uploads import is_upload
 from treering.service.server.readiness import FOR_HOOKS, PROBES
 from treering.service.text.sanitize import clean
 
@@ -44,7 +45,7 @@ class Admission:
         try:
             who = await self._authenticate(scope, bearer_token(headers.get(b"authorization", b"").decode("latin-1")))
             scope["treering.caller"] = who.token or who.name
-            body = b"" if who is _ANONYMOUS else await _read_body(headers, receive)
+            body = b"" if who is _ANONYMOUS or is_upload(scope) else await _read_body(headers, receive)
         except TreeringError as error:
             refusal = from_error(error)
             if isinstance(error, Unauthorized):
@@ -52,7 +53,7 @@ class Admission:
             return await refusal(scope, receive, send)
         if body is None:
             return None
-        # Every body is JSON. `curl -d` calls it a form, and the Origin check already keeps real forms out.
+        # A body that is parsed is JSON. `curl -d` calls it a form, and the Origin check already keeps real forms out.
         scope["headers"] = [
             *(h for h in scope["headers"] if h[0] != b"content-type"),
             (b"content-type", b"application/json"),
@@ -61,7 +62,8 @@ class Admission:
             await asyncio.sleep(0.02)
         name = clean(unquote(headers.get(b"treering-author", b"").decode(errors="replace")))
         with acting_as(who, " ".join(name.split())[: limits.NAME_CHARS] or None):
-            return await self._app(scope, replay({"type": "http.request", "body": body}, receive), send)
+            read = {"type": "http.request", "body": body, "more_body": is_upload(scope)}
+            return await self._app(scope, replay(read, receive), send)
 
     async def _authenticate(self, scope: Scope, token: str) -> Caller:
         if not (token or self._needs_tokens):

@@ -1,13 +1,22 @@
 import json
 import random
+import time
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from itertools import count
+from unittest.mock import patch
 
 import pytest
 from support.api import Api, running
+from support.in_process import run
 from support.processes import command_line, git, repository
 
+from treering.errors import StorageError
+from treering.service.base import limits
+from treering.service.client import sync_files
 from treering.service.features.sharing import change_files, local_changes
+from treering.service.features.sharing.repo_sync import Syncer
+from treering.service.features.sharing.sync_plan import SyncPlan
 
 SECRET = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
 NUMBERS = count()
@@ -252,3 +261,59 @@ def test_real_clones_merge_and_rebase_without_conflicts(tmp_path):
             assert not any("door code" in path.read_text() for path in cli.cwd.glob(".treering/*/*"))
         a.text("export", "all.jsonl")
         assert (a.cwd / "all.jsonl").read_text().startswith('{"treering":"export"')
+
+
+def test_a_large_arrival_that_breaks_off_is_completed_and_not_sent_back(pair, monkeypatch):
+    a, b = pair
+    event = a.add("Checkout")
+    facts = a.remember_all([f"Fact {number} of many" for number in range(7)], about=[event], files=["a.py"])
+    a.supersede(facts[0], "A newer fact", "it changed")
+    a.sync()
+    monkeypatch.setattr(limits, "PIECE_RECORDS", 2)
+    with patch.object(SyncPlan, "apply", side_effect=StorageError("The disk is full.")):
+        assert b.http.post("/sync", json={"project": b.project, "files": a.files}).status_code == 507
+    assert b.shared().keys() == set(facts[1:])
+    assert not b.sync(a)["write"] and a.shared() == b.shared() and not meet(a, b)
+
+
+def test_an_edit_made_while_a_sync_plans_is_kept_and_shared(pair):
+    a, b = pair
+    event = a.add("Checkout")
+    meet(a, b)
+    a.ok("PATCH", f"/events/{event}", {"title": "Theirs"})
+    a.sync()
+    plan = Syncer._plan
+
+    def then_edit(*arguments):
+        made = plan(*arguments)
+        with b.app.store.transaction("edit") as tx:
+            tx.event(event, title="Ours")
+        return made
+
+    with patch.object(Syncer, "_plan", then_edit):
+        assert b.sync(a)["conflicts"]
+    a.sync(b)
+    assert a.event(event)["title"] == b.event(event)["title"] == "Ours"
+
+
+def test_the_command_reads_only_new_files_and_has_no_limit(pair, tmp_path, monkeypatch):
+    a, b = pair
+    a.remember_all([f"Fact {number} of a folder" for number in range(6)])
+    monkeypatch.chdir(repository(tmp_path / "shop"))
+    monkeypatch.setenv("TREERING_HOME", str(tmp_path))
+    monkeypatch.setattr(limits, "BODY_BYTES", 500)
+    monkeypatch.setattr(sync_files, "_COARSEST_SECONDS", 0)
+
+    def read_by(clone, *, fails=False):
+        time.sleep(0.02)  # a file's times come from a coarser clock
+        outcome = pytest.raises(SystemExit) if fails else nullcontext()
+        with patch.object(sync_files, "_text", wraps=sync_files._text) as text, outcome:
+            assert not run(Api(clone.app, clone.http, a.project), "sync").code
+        return text.call_count
+
+    assert [read_by(a), read_by(a), read_by(a)] == [0, 6, 0]
+    assert read_by(b) == len(b.app.store.state.memories_in(a.project)) == 6
+    next(tmp_path.glob("shop/.treering/*/*")).write_text("{}")
+    assert [read_by(a, fails=True), read_by(a, fails=True)] == [1, 1]
+    assert a.http.post("/sync/file", params={"project": a.project}, content='["a", null]\n[1]').status_code == 409
+    assert "Line 1" in a.http.post("/sync/file", params={"project": a.project}, content="[1]").text

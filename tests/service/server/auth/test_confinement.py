@@ -130,7 +130,7 @@ def reads():
             yield "GET /resolve", {"name": name, "project": project}
         yield "GET /originals/{handle}", {"handle": "0" * 12, "project": project}
         yield "GET /commits/head", {"project": project}
-        yield "GET /imports", {"project": project}
+        yield from ((route, {"project": project}) for route in ("GET /imports", "GET /export/file"))
         yield from ((route, {"project": project}) for route in ("GET /activity", "GET /marks"))
         yield "POST /context", {"messages": CHAT, "project": project}
     for key in ("e000000000002", "e000000000004", EVENT, EVENT[:-1], "SECRET-1"):
@@ -160,6 +160,7 @@ def writes():
         yield "POST /sessions/{id:path}/messages", {"id": "s1", "project": project, "messages": CHAT}
         yield "POST /imports/{id}/undo", {"id": RULES_IMPORT, "project": project}
         yield "POST /sync", {"project": project}
+        yield "POST /sync/file", {"project": project, "file": ""}
         yield "POST /branches", {"project": project, "ended": [{"name": "spike", "fate": "merged"}]}
         head = {"repository": "r", "head": "a" * 40, "depth": 1, "commits": ["a" * 40], "tree": ["pay.py"]}
         yield "POST /commits/head", {"project": project, **head}
@@ -170,6 +171,7 @@ def writes():
             record = {"type": "memory", "id": "ID", "project": project, "text": "Mine", "created_at": NOW.isoformat()}
             text = '{"treering": "export", "version": 1}\n' + json.dumps(record).replace("ID", spelt(key))
             yield "POST /import", {"project": "shop", "files": [{"name": "export.jsonl", "text": text}]}
+            yield "POST /import/file", {"project": "shop", "file": text.replace("Mine", "Mine too")}
     yield "POST /memories", {"text": "Linked", "project": "shop", "links": [MEMORY]}
     yield "POST /memories", {"text": "About", "project": "shop", "about": [EVENT]}
     yield "POST /events", {"title": "Waits", "project": "shop", "depends_on": [EVENT]}
@@ -218,15 +220,22 @@ def call(world, route, given):
     method, template = route.split()
     fields = {name: value for name, value in given.items() if value is not None}
     path = re.sub(r"\{(\w+)[^}]*\}", lambda name: fields.pop(name[1]), template)
+    sent = {"json" if method[0] == "P" else "params": fields}
+    if path.endswith("/file") and method == "POST":
+        sent = {"content": fields.pop("file"), "params": fields}
     with patch.object(transaction, "new_id", world.ids):
-        response = world.ada.http.request(method, path, **{"json" if method[0] == "P" else "params": fields})
+        response = world.ada.http.request(method, path, **sent)
     settle(world.owner.app)
     assert response.status_code < 500, (route, given, response.text)
     return response
 
 
+def values(text, **options):
+    return [json.loads(line, **options) for line in text.splitlines()]
+
+
 def rounded(text):
-    return json.loads(text, parse_float=lambda number: pytest.approx(float(number), abs=0.002))
+    return values(text, parse_float=lambda number: pytest.approx(float(number), abs=0.002))
 
 
 def compare(worlds, calls):
@@ -236,7 +245,7 @@ def compare(worlds, calls):
         alone, crowded = (call(world, route, given) for world in worlds)
         sent = {found.lower() for found in MARKERS.findall(json.dumps(given))}
         assert {found.lower() for found in MARKERS.findall(crowded.text)} <= sent, (route, given, crowded.text)
-        assert (crowded.status_code, crowded.json()) == (alone.status_code, rounded(alone.text)), (route, given)
+        assert (crowded.status_code, values(crowded.text)) == (alone.status_code, rounded(alone.text)), (route, given)
         granted[route] = granted.get(route) or crowded.is_success
     return {route for route, ever in granted.items() if not ever}
 
@@ -272,7 +281,7 @@ def test_another_project_changes_no_answer_and_is_not_changed(worlds):
     # The owner's questions fill the caches first.
     worlds[1].owner.get("/search", q="payments database", scope="all", peek=True)
     assert compare(worlds, reads()) == {"GET /metrics", "GET /originals/{handle}"}
-    never = {route.rpartition("/")[2] for route in compare(worlds, writes())}
+    never = {route.removesuffix("/file").rpartition("/")[2] for route in compare(worlds, writes())}
     assert never == {"sync", "promote", "renew", "release", "lease"}
     compare(worlds, itertools.islice(reads(), 0, None, 5))
     assert others() == before

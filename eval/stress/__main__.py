@@ -23,6 +23,7 @@ from treering.eval.stress import (
     kills,
     lost_files,
     torn_tail,
+    waits,
 )
 from treering.eval.stress.scenario import Findings, StressOptions
 from treering.eval.terminal import positive_int
@@ -36,7 +37,8 @@ SCENARIOS: dict[str, Callable[[Path, StressOptions], Findings]] = {
     "broken-model": broken_model.run,
     "crowd": concurrent_clients.run,
 }
-_GROWTH = "growth"
+_GROWTH, _WAITS = "growth", "waits"
+_LONG = (_WAITS, _GROWTH)  # a quick run leaves these out
 _QUICK = StressOptions(kills=10, seconds=10, quick=True)
 _FAILURES_SHOWN = 10
 
@@ -45,11 +47,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the chosen scenarios, prints their figures, and returns 1 if any check failed."""
     parser = _parser()
     args = parser.parse_args(arguments)
-    if unknown := [name for name in args.scenarios if name not in (*SCENARIOS, _GROWTH)]:
-        parser.error(f"there is no scenario {unknown[0]!r}; choose from {', '.join([*SCENARIOS, _GROWTH])}")
+    if unknown := [name for name in args.scenarios if name not in (*SCENARIOS, *_LONG)]:
+        parser.error(f"there is no scenario {unknown[0]!r}; choose from {', '.join([*SCENARIOS, *_LONG])}")
     usual = _QUICK if args.quick else StressOptions()
     options = replace(usual, seed=args.seed, kills=args.kills or usual.kills, seconds=args.seconds or usual.seconds)
-    names = list(dict.fromkeys(args.scenarios)) or [*SCENARIOS, *([] if args.quick else [_GROWTH])]
+    names = list(dict.fromkeys(args.scenarios)) or [*SCENARIOS, *(() if args.quick else _LONG)]
     machine = hardware()
     print(f"Seed {options.seed}, on {machine['cores']} cores of {machine['processor']} ({machine['system']}).\n")
     failures = []
@@ -74,7 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _attempt(name: str, folder: Path, options: StressOptions) -> Findings:
     began = time.monotonic()
     try:
-        findings = SCENARIOS[name](folder, options)
+        findings = (SCENARIOS | {_WAITS: waits.run})[name](folder, options)
     except TreeringError as error:
         findings = Findings({"the scenario": "BROKE OFF"}, [error.cause])
     findings.record("seconds", round(time.monotonic() - began))
@@ -84,10 +86,10 @@ def _attempt(name: str, folder: Path, options: StressOptions) -> Findings:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m treering.eval.stress", description=__doc__)
     add, usual = parser.add_argument, StressOptions()
-    add("scenarios", nargs="*", metavar="SCENARIO", help=f"only these of: {', '.join([*SCENARIOS, _GROWTH])}")
+    add("scenarios", nargs="*", metavar="SCENARIO", help=f"only these of: {', '.join([*SCENARIOS, *_LONG])}")
     add("--kills", type=positive_int, metavar="N", help=f"how often the service is killed ({usual.kills})")
     add("--seconds", type=positive_int, metavar="N", help=f"how long the scenario `crowd` runs ({usual.seconds:g})")
-    add("--quick", action="store_true", help="10 kills, 10 seconds, one case of each damage, and no growth")
+    add("--quick", action="store_true", help="10 kills, 10 seconds, one case of each damage, and no waits or growth")
     add("--seed", type=int, default=usual.seed, metavar="N", help="for the texts, the delays and the damage (1)")
     return parser
 

@@ -101,7 +101,8 @@ def _inputs(operation: Json, schemas: Json) -> dict[str, bool]:
     """Whether each query parameter and field of the body is required, the required ones first."""
     inputs = {each["name"]: each["required"] for each in operation.get("parameters", ()) if each["in"] == "query"}
     if "requestBody" in operation:
-        body = operation["requestBody"]["content"]["application/json"]["schema"]
+        (content,) = operation["requestBody"]["content"].values()
+        body = content["schema"]
         body = body.get("anyOf", [body])[0]
         if "$ref" in body:
             body = schemas[body["$ref"].rpartition("/")[2]]

@@ -80,7 +80,7 @@ def assert_export_and_sync_copy(stores, project):
     source, imported, synced = stores[0].app, *stores[1:]
     assert copy_by_export(source, imported, project) == []
     state = source.store.state
-    own = {project} | {key for key, node in (state.events | state.memories).items() if node.project == project}
+    own = {project} | {key for key, node in {**state.events, **state.memories}.items() if node.project == project}
     expected, found = (
         {key: values for key, values in records(app.store.state).items() if own.issuperset(key[1:])}
         for app in (source, imported)

@@ -138,7 +138,7 @@ def test_other_sites_are_kept_out(api):
 
 def test_every_route_has_a_typed_reply(api):
     for path, methods in api.get("/openapi.json")["paths"].items():
-        for operation in methods.values() if path != "/metrics" else ():
+        for operation in methods.values() if path not in ("/metrics", "/export/file") else ():
             success = next(reply for status, reply in operation["responses"].items() if status.startswith("2"))
             assert "$ref" in success["content"]["application/json"]["schema"], path
 

@@ -57,9 +57,10 @@ def test_a_body_is_refused_by_its_stated_size(api):
     assert response.status_code == 413
 
 
-def test_every_route_with_a_body_refuses_deep_nesting(api):
+def test_every_route_with_a_json_body_refuses_deep_nesting(api):
     paths = api.get("/openapi.json")["paths"]
-    taking = [(method, path) for path in paths for method in paths[path] if "requestBody" in paths[path][method]]
+    bodies = {(method, path): paths[path][method].get("requestBody") for path in paths for method in paths[path]}
+    taking = [route for route, body in bodies.items() if body and "application/json" in body["content"]]
     assert len(taking) > 20
     for method, path in [*taking, ("post", "/mcp")]:
         assert "nested" in api.refused(413, method, path, nested(limits.JSON_DEPTH + 1))["cause"]

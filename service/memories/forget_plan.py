@@ -45,6 +45,7 @@ class ForgetPlan:
         self.erased: dict[str, Entry] = {}
         self.cut: dict[str, Entry] = {}
         self.staying: dict[str, Entry] = {}
+        self._emptied: list[Entry] = []  # the turns that are erased because a cut would leave nothing of them
         self._projects: dict[str, ProjectTexts] = {}
         self._sentences: dict[str, list[tuple[str, str]]] = {}
 
@@ -70,7 +71,8 @@ class ForgetPlan:
             # The same request typed in another session is no quotation of this session's.
             if not (memory.thread and is_one_of_many):
                 self._add_quoting_turns(memory, loosely=not (is_one_of_many and source_keys(memory)))
-        touched = [*((m, m.text) for m in gone), *((e.node, "\n".join(e.pieces)) for e in self.cut.values())]
+        quoting = (*self.cut.values(), *self._emptied)
+        touched = [*((m, m.text) for m in gone), *((entry.node, "\n".join(entry.pieces)) for entry in quoting)]
         for said, words in touched:
             if isinstance(said, Memory) and session_of(said.source) and said.author != "assistant":
                 self._add_echo(said, words)
@@ -129,6 +131,7 @@ class ForgetPlan:
         if found:
             if is_chatter(unmarked(quotations.cut(note.text, found))):
                 self._erase(note, before.why)
+                self._emptied.append(before._replace(pieces=tuple(found)))
             else:
                 self.cut[note.id] = before._replace(pieces=tuple(found))
                 self.staying.pop(note.id, None)

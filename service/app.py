@@ -104,7 +104,7 @@ class Application:
         files, ephemeral_files, index, indexer = backend.files, backend.ephemeral_files, backend.index, backend.indexer
         store.state.by_words = partial(word_lookup.by_words, store, index)
         links = LinkIndex(store.state)
-        history = HistoryIndex(store.state, files)
+        history = HistoryIndex(store.state, files, index)
         store.subscribe(history.on_write)
         snapshots = Snapshots(store, index, links, history)
         self.maintenance = Maintenance(config, backend, indexer)

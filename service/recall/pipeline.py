@@ -83,7 +83,8 @@ class Retriever:
             if task.path and query.task == query.file:  # a repository's documents all share words with its paths
                 kept = [hit for hit in kept if not document_of(hit.node) or is_about(ranking, hit, task.path)]
             diverse, repeats = diversify_hits(ranking, kept)
-            history = rank_history(snapshot, ranking, query.task, task.project, _MOST_CHANGES, task.path)
+            patient = not unasked or task.path is not None  # a prompt's hook has more to tell than the history
+            history = rank_history(snapshot, ranking, query.task, task.project, _MOST_CHANGES, task.path, wait=patient)
             diverse, history = [hit for hit in diverse if not muted(hit.node)], task.marks.reorder(history, muted)
             if unasked:
                 diverse = choose_hits(ranking, diverse, task.path, weak=weak)

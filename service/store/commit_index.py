@@ -67,6 +67,14 @@ class CommitIndex:
         self._tree: list[int] | None = None
         self._table: CommitTable | None = None
 
+    def __contains__(self, commit_id: str) -> bool:
+        return commit_id in self._rows
+
+    @property
+    def times(self) -> NDArray[np.float64]:
+        """When each row's commit was made."""
+        return self._time.values
+
     def add(self, commit: Memory) -> None:
         """Indexes a commit, or makes it live again."""
         self._table = None
@@ -143,7 +151,7 @@ class CommitIndex:
         rank = np.empty(len(file), np.intp)
         rank[by_file] = np.arange(1, len(file) + 1) - np.searchsorted(file[by_file], file[by_file])
 
-        pairs = [[self._rows[end] for end in pair] for pair in self._citations if self._rows.keys() >= set(pair)]
+        pairs = [[self._rows[end] for end in pair] for pair in self._citations if pair[0] in self and pair[1] in self]
         citations = position[np.array(sorted(pairs), np.intp).reshape(-1, 2)]
         citing, cited = citations[(citations >= 0).all(axis=1)].T
         in_tree = np.zeros(len(self.files), np.bool_)

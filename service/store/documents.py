@@ -49,6 +49,7 @@ FEATURES = np.dtype(
 
 _CONTEXT_SIZE = 160
 _COMMIT_SIZE = 300
+_COMMIT_PATHS = 50
 # Changing any other field leaves a node's document as it is.
 _WORDED = {"project", "text", "heading", "title", "description", "acceptance", "author", "thread", "event", "forgotten"}
 _DESCRIBED = {*_WORDED, *FIELDS, "created_at", "kind", "source"}
@@ -73,6 +74,11 @@ class Partition(NamedTuple):
     def code(self) -> int:
         """The number that it is stored under."""
         return name_code(*self)
+
+    @property
+    def label(self) -> str:
+        """What a data folder files its vectors under. Commits are apart, so that no other search meets them."""
+        return f"{self.project}\n{HISTORY}" if self.audience == HISTORY else self.project
 
 
 class Document(NamedTuple):
@@ -169,9 +175,9 @@ def changed_by(reader: Reader, ops: Iterable[Op]) -> list[str]:
 
 
 def describe(reader: Reader, node: Event | Memory) -> Document:
-    """Returns a node's document. A commit is there only for its vector, since the history has its own ranking."""
+    """Returns a node's document. A commit's serves only to find candidates, since the history has its own ranking."""
     texts, memory = passages_of(reader, node), node if isinstance(node, Memory) else None
-    words = [[] if is_commit(node) else terms(text) for text in texts]
+    words = [_commit_terms(memory)] if memory and is_commit(node) else [terms(text) for text in texts]
     entries = [count_terms(each) for each in words]
     reach = reach_of(memory) if memory else EVERYWHERE
     audience = HISTORY if is_commit(node) else EVERYONE if reach.only_for is None else only_for(reach.only_for)
@@ -204,6 +210,15 @@ def describe(reader: Reader, node: Event | Memory) -> Document:
         np.array([entry for each in entries for entry in each], "<i8"),
         list(map(term_hash, dict.fromkeys(terms(turn.text[: chunker.PASSAGE_SIZE])))) if turn else [],
     )
+
+
+def path_term(path: str) -> str:
+    """Returns the term that finds the commits which touched a file."""
+    return f"/{path}"
+
+
+def _commit_terms(commit: Memory) -> list[str]:
+    return [*terms(commit.text[: chunker.PASSAGE_SIZE]), *map(path_term, commit.files[:_COMMIT_PATHS])]
 
 
 def _traits(reader: Reader, turn: Memory, *, opens: bool) -> int:

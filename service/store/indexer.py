@@ -17,7 +17,7 @@ from treering.embeddings.encoder import Encoder, Vectors
 from treering.embeddings.vectors.table import Keys, VectorTable
 from treering.errors import StorageError
 from treering.graph.callers import as_service, caller
-from treering.service.store.documents import HISTORY, keyed_passages
+from treering.service.store.documents import keyed_passages
 from treering.service.store.index_writer import IndexWriter
 from treering.service.store.store import Store
 
@@ -199,7 +199,7 @@ class Indexer:
         """Returns each key with each label that it is searched under. No search is to meet the commits' vectors."""
         pairs = self._index.tables.partitions_of(keys)
         apart = not self._store.shared  # in a database the label must be the project
-        labels = [f"{p.project}\n{HISTORY}" if apart and p.audience == HISTORY else p.project for _, p in pairs]
+        labels = [p.label if apart else p.project for _, p in pairs]
         return [key for key, _ in pairs], labels
 
     def _reconcile(self, vectors: VectorTable) -> None:

@@ -101,13 +101,6 @@ class SearchIndex:
         large = sum(size.passages for size in sizes.values()) > WHOLE_PASSAGES
         return self._whole(_Content(frozenset(partition.code for partition in sizes), lessons=large), view)
 
-    def commit_cosines(self, project: str, commit_ids: Iterable[str], vector: Vectors) -> Vectors:
-        """Returns each commit's cosine with a vector, or NaN if it has no vector."""
-        scope = self._whole(_Content(frozenset([Partition(project, HISTORY).code])), View(None))
-        matches = scope.index.passages.match([], vector, scope.selection)
-        cosines = np.append(np.where(matches.embedded, matches.cosine, np.nan), np.float32("nan"))
-        return cosines[[scope.index.slots.get(commit_id, NONE) for commit_id in commit_ids]]
-
     def similar_earlier(self, memory: Memory, words: list[str], rarest: int, count: int) -> list[str]:
         """Returns up to `count` nodes that were stored before a memory, and best match the rarest of its words."""
         scope = self.scope(memory.project, "project")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 from treering.errors import InvalidInput
@@ -11,6 +13,7 @@ from treering.graph.model import GLOBAL, Memory
 from treering.graph.reader import Reader
 from treering.service.features.history.edges import link_commits
 from treering.service.schemas.history import CommitBatch, CommitReport, HeadView, NewCommit, NewHead
+from treering.service.store import project_history
 from treering.service.store.history_index import HistoryIndex, ImportedHead
 from treering.service.store.store import Store
 from treering.service.text.commit_messages import parse_commit_message
@@ -23,10 +26,11 @@ class CommitImporter:
 
     store: Store
     history: HistoryIndex
+    _started: threading.Event = field(default_factory=threading.Event, init=False)
 
     def head(self, project: str) -> HeadView:
         """Returns how far a project's history has been imported."""
-        with self.store.read() as reader:
+        with self.store.snapshot() as reader:
             return _view(reader, project, self.history.imported_head(project))
 
     def move_head(self, new: NewHead) -> HeadView:
@@ -70,12 +74,14 @@ class CommitImporter:
                 if found and not tx.reader.find_memory(memory_id := commit_id(batch.project, key)):
                     tx.memory(memory_id, project=batch.project, **found)
                     created += 1
-            link_commits(tx, batch.project)
             head = self.history.imported_head(batch.project)
             head.wanted = [key for key in head.wanted if key not in fields]
+            # Linking reads every commit, so a long import does it only for its latest ones and at its end.
+            if not head.wanted or self.history.size(batch.project) < project_history.LATEST_COMMITS:
+                link_commits(tx, batch.project)
             head.skipped = sorted({*head.skipped, *skipped})
             tx.on_commit.append(lambda: self.history.save_head(batch.project, head))
-        self._build_index(batch.project)
+        self.history.prepare(self.store, batch.project)
         return CommitReport(created=created, unchanged=len(fields) - created - len(skipped), skipped=len(skipped))
 
     def retract_all(self, project: str) -> None:
@@ -87,16 +93,15 @@ class CommitImporter:
             tx.on_commit.append(lambda: self.history.save_head(project, ImportedHead()))
 
     def maintain(self) -> None:
-        """Builds the indexes after a start, so that no prompt waits for that."""
-        with self.store.read() as reader:
-            projects = reader.project_names()
-        for project in projects:
-            self._build_index(project)
-
-    def _build_index(self, project: str) -> None:
-        with self.store.read():
-            if index := self.history.of(project):
-                index.table()
+        """Indexes a history that was asked for, or after a start that of the project which was used last."""
+        if not self._started.is_set():
+            self._started.set()
+            with self.store.read() as reader:
+                projects = [reader.project(name) for name in reader.project_names() if self.history.size(name)]
+            projects.sort(key=lambda project: project.active_on or date.min)
+            self.history.wanted.update(project.id for project in projects[-1:])
+        for name in list(self.history.wanted)[:1]:
+            self.history.prepare(self.store, name)
 
 
 def _check_project(project: str) -> None:

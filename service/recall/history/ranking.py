@@ -18,6 +18,8 @@ from treering.service.recall.history.model import scorer
 from treering.service.recall.scorer import Values
 from treering.service.schemas.recall import LikelyFile
 from treering.service.store.commit_index import CommitIndex
+from treering.service.store.history_index import Clues
+from treering.service.store.project_history import ProjectHistory
 from treering.service.store.snapshots import Snapshot
 from treering.service.text.commit_messages import says_something
 
@@ -46,16 +48,30 @@ class HistoryHits:
 
 
 def rank_history(
-    snapshot: Snapshot, ranking: Ranking, text: str, project: str | None, wanted: int, path: str | None = None
+    snapshot: Snapshot,
+    ranking: Ranking,
+    text: str,
+    project: str | None,
+    wanted: int,
+    path: str | None = None,
+    *,
+    wait: bool = True,
 ) -> HistoryHits:
-    """Ranks a project's commits and files, or those of every project. With `path`, only its commits are ranked."""
+    """Ranks a project's commits and files, or those of every project. With `path`, only its commits are ranked.
+
+    Without `wait`, a history that would first have to be indexed at length is left out.
+    """
     request, found = ranking.query.request, HistoryHits()
     if request.scope == "global" or not (ranking.query.recipe.keyword or ranking.query.recipe.vector):
         return found
-    for name in snapshot.reader.project_names() if project is None or request.scope == "all" else [project]:
-        if snapshot.reader.find_project(name) and (index := snapshot.history.of(name)) and len(index.table().rows):
-            query = HistoryQuery(index, text, ranking.query.terms, _similarities(ranking, name, index))
-            _rank_project(ranking, query, wanted, path, found, with_files=project in (None, name))
+    names = snapshot.reader.project_names() if project is None or request.scope == "all" else [project]
+    clues = Clues(ranking.query.terms, ranking.query.vector, path)
+    readable = [name for name in names if snapshot.history.size(name) and snapshot.reader.find_project(name)]
+    for name in snapshot.history.to_rank(readable, project, clues):
+        with snapshot.history.of(name, clues, wait=wait) as history:
+            if history and len(history.index.table().rows):
+                query = HistoryQuery(history.index, text, ranking.query.terms, _similarities(ranking, history))
+                _rank_project(ranking, query, wanted, path, found, with_files=project in (None, name))
     found.changes.sort(key=lambda change: (not change.relevant, -change.share))
     found.files = sorted(found.files, key=lambda pair: -pair[1])[:_MOST_FILES]
     return found
@@ -95,13 +111,12 @@ def _rank_project(
             found.files.append((likely, float(file_shares[file]) if on_topic else 0.0))
 
 
-def _similarities(ranking: Ranking, project: str, index: CommitIndex) -> Values:
+def _similarities(ranking: Ranking, history: ProjectHistory) -> Values:
     """Returns each commit's calibrated similarity to the query, newest first, with NaN where there is no vector."""
-    rows, calibration = index.table().rows, ranking.query.calibration
-    if calibration is None or ranking.query.vector is None:
-        return np.full(len(rows), np.nan)
-    ids = (index.commits[row].id for row in rows.tolist())
-    embedded = ~np.isnan(cosines := ranking.source.commit_cosines(project, ids, ranking.query.vector))
+    calibration, vector, source = ranking.query.calibration, ranking.query.vector, ranking.source.vectors
+    if calibration is None or vector is None or source is None:
+        return np.full(len(history.index.table().rows), np.nan)
+    embedded = ~np.isnan(cosines := history.cosines(vector, source))
     # The nearest of a few embedded commits is far from any query, which would make every query look off topic.
     embedded &= embedded.mean() >= weights.MIN_EMBEDDED_SHARE
     return np.where(embedded, calibration.scale(cosines), np.nan)

@@ -2,6 +2,8 @@ import pytest
 from support.api import running
 from support.history import History, refs
 
+from treering.service.store import history_index, project_history
+
 POOL = "pool: share database connections between workers\n\nOpening one for each request took 40 ms."
 TASK = "pool: database connections leak between workers"
 
@@ -167,3 +169,54 @@ def test_a_history_answers_while_few_commits_are_embedded_and_never_holds_up_oth
     before = fresh.recall(TASK)
     indexer.catch_up(2)
     assert pool in refs(before, "related") and fresh.recall(TASK)["items"] == before["items"]
+
+
+@pytest.mark.both_backends
+def test_of_a_long_history_only_the_latest_commits_are_held_and_older_ones_are_still_found(api, history, monkeypatch):
+    monkeypatch.setattr(project_history, "LATEST_COMMITS", 10)
+    pool, cache = history.commit(POOL, "src/pool.py"), history.commit("cache: evict prices hourly", "src/cache.py")
+    history.revert(cache, "Stale prices reached the checkout.")
+    for number in range(30):
+        history.commit(f"ui: restyle screen {number}", f"ui/screen{number}.css")
+    history.send(batch=4)
+    held = api.app.commits.history._cached[api.project].index
+    assert len(held.commits) == 10
+
+    first = api.recall(TASK, peek=True)
+    assert refs(first, "related")[0] == pool and first["files"][0]["path"] == "src/pool.py"
+    assert refs(api.recall("cache: evict the prices more often", peek=True), "rejected") == [cache]
+    assert refs(api.recall("src/pool.py", file="src/pool.py", peek=True), "related") == [pool]
+    assert len(held.table().rows) == 10
+    api.ok("DELETE", f"/memories/{memory_of(api, pool)}")
+    assert "took 40 ms" not in api.recall(TASK)["text"]
+
+
+def test_a_prompt_does_not_wait_for_a_history_to_be_indexed_but_a_recall_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(history_index, "QUICK_COMMITS", 5)
+    with running(tmp_path) as api:
+        (history := History(api)).commit(POOL, "src/pool.py")
+        history.send()
+        api.app.maintenance.tasks.clear()
+        index = api.app.commits.history
+
+        def prompt(session):
+            return api.post("/injections", session=session, project=api.project, prompt=TASK)["text"]
+
+        index._cached.clear()
+        assert "took 40 ms" not in prompt("a") and index.wanted == {api.project}
+        api.app.commits.maintain()
+        assert "took 40 ms" in prompt("b")
+        index._cached.clear()
+        assert "took 40 ms" in api.recall(TASK)["text"]
+
+
+def test_a_search_of_all_projects_holds_no_more_histories_than_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr(history_index, "CACHED_COMMITS", 20)
+    with running(tmp_path) as api:
+        for api.project in "abcdef":
+            history = History(api)
+            if api.project == "b":
+                pool = history.commit(POOL, "src/pool.py")
+            history.send()
+        assert pool in [hit["ref"] for hit in api.get("/search", q=TASK, project="f", scope="all")["hits"]]
+        assert len(api.app.commits.history._cached) == 2

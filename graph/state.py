@@ -248,6 +248,8 @@ def _memory_groups(memory: Memory) -> Iterator[Group]:
         yield "prompt", prompt_key_of(memory.source)
         if not memory.thread or "proposed" in memory.tags:
             yield from (("taught",), ("taught", project, session))
+    elif memory.source and ":" in memory.source:
+        yield "from", project, memory.source.partition(":")[0]
 
 
 def _text_groups(memory: Memory) -> Iterator[Group]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from treering.graph.model import Event, Memory
+from treering.graph.reader import Reader
 
 # A memory's `source` lists the files that hold it now, so that one file cannot retract what another still says.
 SOURCE_PREFIX = "file:"
@@ -15,6 +16,11 @@ def source_keys(memory: Memory) -> list[str]:
     """Returns the keys of the files that hold a memory now."""
     source = memory.source or ""
     return source.removeprefix(SOURCE_PREFIX).split(SOURCE_SEPARATOR) if source.startswith(SOURCE_PREFIX) else []
+
+
+def from_files(reader: Reader, project: str) -> list[Memory]:
+    """Returns a project's memories that some file holds now."""
+    return reader.members("from", project, SOURCE_PREFIX.removesuffix(":"))
 
 
 def document_of(node: Event | Memory | None) -> str:

@@ -17,7 +17,7 @@ from treering.graph.transaction import Transaction
 from treering.service.base import limits
 from treering.service.features.importers.entries import ImportEntry
 from treering.service.features.importers.source_paths import SourcePath, SourcePaths, join_source_keys
-from treering.service.memories.file_sources import source_keys
+from treering.service.memories.file_sources import from_files, source_keys
 from treering.service.schemas.imports import ImportReport
 from treering.service.text.sanitize import safe_line
 
@@ -36,9 +36,8 @@ class Reconciler:
         self.removed = 0
         # A clone that calls the project otherwise derives other ids, so what it imported is found by its text.
         self._by_text: defaultdict[str, list[str]] = defaultdict(list)
-        for memory in tx.reader.memories_in(report.project):
-            if source_keys(memory):
-                self._by_text[_normalised(memory.text)].append(memory.id)
+        for memory in from_files(tx.reader, report.project):
+            self._by_text[_normalised(memory.text)].append(memory.id)
             for key in source_keys(memory):
                 self._by_file[key].append(memory.id)
 

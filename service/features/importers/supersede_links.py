@@ -14,7 +14,7 @@ from treering.graph.model import Memory
 from treering.graph.state import title_key
 from treering.graph.transaction import Transaction
 from treering.service.features.importers import adr, memory_files
-from treering.service.memories.file_sources import STATUS_MARK, source_keys
+from treering.service.memories.file_sources import STATUS_MARK, from_files, source_keys
 from treering.service.schemas.imports import ImportProblem
 from treering.service.store.link_index import links_in
 from treering.service.text.sanitize import clean
@@ -58,7 +58,7 @@ class SupersedeLinker:
 
     def __init__(self, tx: Transaction, project: str) -> None:
         self._tx = tx
-        self._imported = [memory for memory in tx.reader.memories_in(project) if source_keys(memory)]
+        self._imported = from_files(tx.reader, project)
         self._named: dict[tuple[str, str | int | None], list[Memory]] = {}
         for memory in self._imported:
             self._named.setdefault(("#", title_key(memory.heading)), []).append(memory)

@@ -1,4 +1,6 @@
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 from support.api import Api
@@ -315,3 +317,26 @@ def test_the_folder_follows_by_itself(fresh):
     eventually(lambda: facts.exists() and "Postgres" in facts.read_text())
     change(facts, "Postgres", "SQLite")
     eventually(lambda: current(fresh) == ["Invoices are kept in SQLite."])
+
+
+def test_a_page_index_of_an_earlier_release_is_taken_over_and_one_that_is_lost_is_made_again(tmp_path):
+    with stepped(tmp_path) as service:
+        projects = [Api(service.app, service.http, name) for name in ("org", "org/facts")]
+        ids = [api.remember_all(THREE)[0] for api in projects]
+        roots = list(map(folder, projects))
+    with closing(sqlite3.connect(tmp_path / "notes.db")) as database:
+        database.executescript(
+            "DROP TRIGGER page_saved; DROP TRIGGER page_dropped; DROP INDEX settings; DROP TABLE pages;"
+            "DROP TABLE places; UPDATE kept SET key = replace(key, char(9), '/')"
+        )
+    with stepped(tmp_path) as service:
+        for word, old in ("MySQL", "Postgres"), ("SQLite", "MySQL"):
+            ids = [service.supersede(key, f"Invoices are kept in {word}.", "We moved") for key in ids]
+            settle(service)
+            for root in roots:
+                text = (root / "facts.md").read_text()
+                assert (text.count(word), text.count(old), text.count("三十")) == (1, 0, 1)
+                assert text.index(word) < text.index("三十") or word == "SQLite"
+                assert (root / "_index.md").read_text().count("[[facts]] (3)") == 1
+            (tmp_path / "notes.db").unlink()
+        assert service.get("/memories", superseded=False)["total"] == 6

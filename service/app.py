@@ -190,7 +190,7 @@ class Application:
         self.status = StatusReporter(home, config, snapshots, indexer, self.maintenance, self.distiller.status)
         self.tokens = Tokens(files, clock)
         mark_personal(store, {token.name for token in self.tokens.list_all().tokens})
-        self.checks = StoreChecks(store, files, home, config, index, indexer)
+        self.checks = StoreChecks(store, files, home, config, backend.index_writer, indexer)
         quarantine, local_files = Quarantine(store, files, home), LocalFiles(home)
 
         self.forgetter = Forgetter(store, erasures, views, self.imports.brought, self.spool.drain, activity_log.drop)

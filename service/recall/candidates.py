@@ -79,6 +79,7 @@ class Ranking:
         # Evidence of relevance, on the scale of `similarity`: from a named author or day, and from the surroundings.
         self.named = np.zeros(len(self.base), np.float32)
         self.support = np.zeros(len(self.base), np.float32)
+        self.rivals: dict[str, list[Memory]] = {}  # what `rivals_of` has found
 
     def boost(self, slots: Slots, score: float | NDArray[np.floating], reason: Reason, support: float = 0.0) -> None:
         """Adds to the slots' scores, and with `support` to their evidence of relevance."""

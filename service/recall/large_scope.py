@@ -24,7 +24,7 @@ CANDIDATES = 128
 # How many times as far down the matches are read if only some of them will do.
 _DEEPER = 16
 _EVENTS = 32
-_LINKING_HITS = 10
+_LINKING_HITS = 8
 _MOST_NAMED = 2_000
 _DAY_SECONDS = 86_400
 _FIRST_DAY = datetime.fromtimestamp(0, UTC).toordinal()

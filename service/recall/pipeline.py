@@ -97,6 +97,7 @@ class Retriever:
             if unasked and (noise := {entry.node.id for entry in sections.entries if entry.node and muted(entry.node)}):
                 shown = _Either(noise, shown or ())  # what the task's chain has brought
             renderer = ItemRenderer(ranking, task, sections.goal_text, query.root)
+            renderer.look_up_ids([entry.node.id for entry in sections.entries if entry.node])
             packed = fit_to_budget(sections, renderer, query.budget, weak=weak and bool(diverse), shown=shown)
             if not query.peek:
                 self.lifecycle.hit(sections.leading_ids(weak=weak))

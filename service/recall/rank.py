@@ -58,12 +58,15 @@ def rank(
         named = [event.id] if event else []
         named += [memory.id for memory in (*reader.rules(), *naming)]
         large_scope.add_matches(shortlist, query, wanted, chain(named, marks or ()))
-        ranking, task = _boosted(snapshot, query, shortlist.scope(), event, project, wanted)
+        ranking, task = _scored(snapshot, query, shortlist.scope(), event, project)
         large_scope.add_neighbours(shortlist, ranking, snapshot.links, task.event, wanted)
         scope = shortlist.scope()
-    ranking, task = _boosted(snapshot, query, scope, event, project, wanted)
-    if lifecycle:
-        ranking.break_ties(lifecycle, 2 * wanted)
+    ranking, task = _scored(snapshot, query, scope, event, project)
+    if recipe.structure and (recipe.keyword or recipe.vector):
+        thread_boost.boost_thread_neighbours(ranking, wanted)
+        graph_boost.boost_linked(ranking, snapshot.links)
+    if lifecycle:  # only a cached scope remembers what is looked up
+        ranking.break_ties(lifecycle, 2 * wanted if scope.stands_for is None else wanted)
 
     path, naming = _naming_the_file(reader, request, task.project)
     if path is not None:
@@ -72,10 +75,10 @@ def rank(
     return ranking, replace(task, marks=apply_marks(ranking, marks)) if marks else task
 
 
-def _boosted(
-    snapshot: Snapshot, query: ParsedQuery, scope: SearchScope, event: Event | None, project: str | None, wanted: int
+def _scored(
+    snapshot: Snapshot, query: ParsedQuery, scope: SearchScope, event: Event | None, project: str | None
 ) -> tuple[Ranking, QueryTarget]:
-    """Scores a scope, finds the task's event unless the query names one, and adds the boosts from structure."""
+    """Scores a scope, finds the task's event unless the query names one, and boosts what either points to."""
     recipe, ranking = query.recipe, Ranking(snapshot.reader, snapshot.index, query, scope)
     named = certain = event is not None
     if event is None and recipe.graph:
@@ -84,8 +87,6 @@ def _boosted(
         thread_boost.boost_named_authors_and_dates(ranking)
         if event and (certain or isinstance(query.request, RecallQuery)):
             graph_boost.boost_task_neighbours(ranking, event, 1.0 if certain else weights.LIKELY_EVENT_STRENGTH)
-        thread_boost.boost_thread_neighbours(ranking, wanted)
-        graph_boost.boost_linked(ranking, snapshot.links)
     return ranking, QueryTarget(event, named, certain, project or (event.project if event else None))
 
 

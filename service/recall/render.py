@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 from dataclasses import dataclass
-from functools import cache
 from typing import Final, Literal, NamedTuple
 
 from treering.embeddings.terms import terms
@@ -109,7 +108,8 @@ class ItemRenderer:
         self._reader, self._ranking, self._task = ranking.reader, ranking, task.event
         self._goal, self._root = goal, root
         self._stale: list[Memory] | None = None
-        self._short_id = cache(ranking.source.short_id)
+        self._short_ids: dict[str, str] = {}
+        self._any_question = bool(ranking.reader.open_questions())
         self._asks_for_dates = ranking.query.asks_when or bool(ranking.query.periods)
         others = set(ranking.reader.project_names()) - {GLOBAL} if task.project is None else ()
         self._home = next(iter(others)) if len(others) == 1 else task.project  # the project that needs no label
@@ -142,8 +142,14 @@ class ItemRenderer:
         """Returns a key that orders nodes as they were said."""
         return recency(self._ranking, node)
 
+    def look_up_ids(self, node_ids: list[str]) -> None:
+        """Finds out how these ids are shown, which takes less time for many at once."""
+        self._short_ids |= self._ranking.source.short_ids(node_ids)
+
     def _id(self, node: Event | Memory) -> str:
-        return self._short_id(node.id)
+        if node.id not in self._short_ids:
+            self.look_up_ids([node.id])
+        return self._short_ids[node.id]
 
     def _day(self, node: Event | Memory, wanted: object) -> str:
         finished = node.finished_at if isinstance(node, Event) else None
@@ -226,7 +232,7 @@ class ItemRenderer:
                 f"{truncate(path, 120)} {_CHANGES[how]}" for path, how in file_refs.changed_files(memory, root).items()
             ]
             text += f" ⚠ {', '.join(changes[:3])}" if changes else ""
-        if challenge := views.challenge_of(self._reader, memory.id):
+        if self._any_question and (challenge := views.challenge_of(self._reader, memory.id)):
             text += f" ⚠ challenged, and under review: {truncate(challenge.reason, _ASIDE[detail])}"
         return text
 

@@ -28,10 +28,13 @@ def resolve_hits(ranking: Ranking, batch: int, *, as_stored: bool = False) -> It
 
 def rivals_of(ranking: Ranking, node: Event | Memory | None) -> list[Memory]:
     """Returns the memories in the query's scope that a node may conflict with, newest first."""
-    others = ranking.reader.conflicts(node.id) if isinstance(node, Memory) else []
-    projects, rivals = ranking.scope.projects, map(ranking.reader.memory, others)
-    in_scope = (rival for rival in rivals if (projects is None or rival.project in projects) and not is_commit(rival))
-    return sorted(in_scope, key=lambda rival: recency(ranking, rival), reverse=True)
+    if not isinstance(node, Memory):
+        return []
+    if node.id not in ranking.rivals:
+        projects, others = ranking.scope.projects, map(ranking.reader.memory, ranking.reader.conflicts(node.id))
+        rivals = (other for other in others if (projects is None or other.project in projects) and not is_commit(other))
+        ranking.rivals[node.id] = sorted(rivals, key=lambda rival: recency(ranking, rival), reverse=True)
+    return ranking.rivals[node.id]
 
 
 def recency(ranking: Ranking, node: Event | Memory) -> tuple[float, int]:

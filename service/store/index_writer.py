@@ -22,7 +22,7 @@ from treering.service.store.store import Store
 
 log = logging.getLogger("treering")
 
-_BATCH = 2_000
+_BATCH, _REBUILT_AT_ONCE = 2_000, 10_000
 _WRITE_WAIT_SECONDS = 60
 # These change a memory's rank only from the next day.
 _HIT = {"confidence", "hit_at"}
@@ -45,8 +45,8 @@ class IndexWriter:
     its node is left out of searches meanwhile.
     """
 
-    def __init__(self, store: Store, path: Path | None = None) -> None:
-        self._store, self._path = store, path
+    def __init__(self, store: Store, path: Path | None = None, progress: Path | None = None) -> None:
+        self._store, self._path, self._progress = store, path, progress
         self._turn = threading.Condition()  # held while the tables are written
         self._change: _Change | None = None
         self.rebuilds = 0  # since the start
@@ -66,7 +66,7 @@ class IndexWriter:
     def settle(self, keys: Sequence[int]) -> None:
         """Takes embedded passages off the stored backlog, unless they have begun to wait again."""
         if keys:
-            with self._between_writes():
+            with suppress(StorageError), self._between_writes():
                 self.set_waiting([key for key in keys if key in self.index.embedded], waiting=False)
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
@@ -92,11 +92,32 @@ class IndexWriter:
                 self.index.outdated.clear()
                 self.index.drop_cache()
 
+    def is_sound(self) -> bool:
+        """Reads the tables through and compares them with the records. Writers wait meanwhile."""
+        state = self._store.state
+        with suppress(DamagedTables), self._store_held(), self._between_writes():
+            node_ids, count = state.node_ids(), 0
+            self._tables.check()
+            for start in range(0, len(node_ids), _BATCH):
+                nodes = filter(None, map(state.node, node_ids[start : start + _BATCH]))
+                if not self._tables.holds(documents := [describe(state, node) for node in nodes]):
+                    return False
+                count += len(documents)
+            return count == sum(size.documents for sizes in self._tables.sizes.values() for size in sizes.values())
+        return False
+
+    def rebuild(self) -> None:
+        """Builds the tables again from the records."""
+        with self._store_held(), self._between_writes():
+            self._rebuild()
+
     def maintain(self) -> None:
-        """Repairs the tables if they need that, and lets them do their upkeep."""
-        self.repair()
-        self._note_position()
-        self._tables.maintain()
+        """Repairs the tables if they need that, and lets them do their upkeep. What fails is left for next time."""
+        with suppress(StorageError):
+            self._tables.maintain()
+        with suppress(StorageError):
+            self.repair()
+            self._note_position()
 
     def close(self) -> None:
         """Notes the journal's position, and closes the tables."""
@@ -134,6 +155,8 @@ class IndexWriter:
                     tables.commit(tables.position)
                     tables.scrub()
                 tables.commit(self._store.position)
+        if tables.damaged:
+            self._store.notices.append("The search index was damaged or of another version, and was rebuilt.")
         if records is None or tables.damaged:
             self._fill()
 
@@ -150,12 +173,23 @@ class IndexWriter:
         tables, node_ids = self._tables, self._store.state.node_ids()
         if tables.damaged or tables.sizes:
             tables.clear()
-        for start in range(0, len(node_ids), 10 * _BATCH):
-            _write(tables, self._store.state, _Change([], node_ids[start : start + 10 * _BATCH]))
-            tables.commit(None)
-            tables.maintain()
+        try:
+            for start in range(0, len(node_ids), _REBUILT_AT_ONCE):
+                if start:
+                    self._report(f"indexing the texts: {start:,} of {len(node_ids):,}")
+                _write(tables, self._store.state, _Change([], node_ids[start : start + _REBUILT_AT_ONCE]))
+                tables.commit(None)
+                tables.maintain()
+        finally:
+            self._report("")
         tables.commit(self._store.position)
         tables.damaged = False
+
+    def _report(self, text: str) -> None:
+        """A client that waits for the start shows the text of a file."""
+        with suppress(OSError):
+            if self._progress:
+                self._progress.write_text(text) if text else self._progress.unlink()
 
     def _prepare(self, ops: list[Op]) -> None:
         if not (nodes := changed_by(self._store.state, ops)):
@@ -175,7 +209,7 @@ class IndexWriter:
             self._prepare(ops)
         reconsidered = [op["id"] for op in ops if op["op"] == "put" and not _is_hit(op["set"])]
         if not (change := self._change):
-            self.index.update_cache([], set(), reconsidered)
+            self.index.note_changes([], set(), reconsidered)
             return
         with self._turn:
             try:
@@ -187,7 +221,7 @@ class IndexWriter:
             self._change = None
             self.index.embedded.difference_update(change.reset_keys)
             self._turn.notify_all()
-        self.index.update_cache(change.nodes, change.partitions, reconsidered)
+        self.index.note_changes(change.nodes, change.partitions, reconsidered)
 
     def _give_up(self, change: _Change) -> None:
         self._tables.roll_back()

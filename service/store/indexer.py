@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ _WORKERS = max(1, (os.cpu_count() or 2) // 2)
 _SLICE = 16
 # A write with no more passages than this never queues behind an import.
 _FEW = 8
+_UNWRITABLE = "The search index cannot be written at present, so the latest changes are not found yet."
 _COMPARED_KEYS, _PROBED_KEYS = 32_768, 256
 
 
@@ -73,15 +74,12 @@ class Indexer:
 
     def index_now(self, node_ids: Iterable[str], meanwhile: Callable[[], None] = lambda: None) -> list[str]:
         """Embeds what a write added, and returns a warning if that failed. `meanwhile` may start work beside it."""
-        try:
-            with self._store.read():
-                keys = self._index.waiting_keys(node_ids)
-        except StorageError as error:
-            return [f"Stored, but not yet indexed: {error.cause}"]
+        with self._store.read():
+            keys = self._index.waiting_keys(node_ids)
         if len(keys) > _FEW:
             meanwhile()
         if self._embed(keys, meanwhile) if len(keys) <= _FEW else self._embed_many(keys):
-            return []
+            return [_UNWRITABLE] if self._index.outdated else []
         return [
             f"Stored, but not yet indexed: {self._visible_fault()} Keyword search finds it; it will be indexed later."
         ]
@@ -91,7 +89,8 @@ class Indexer:
 
         Commits come last, since their ranking gains little from vectors.
         """
-        with self._store.read():
+        keys = []
+        with suppress(StorageError), self._store.read():  # `maintain` repairs the tables
             keys = self._index.next_waiting(most)
         return bool(keys) and self._embed_many(keys, progress) and not self._index.outdated
 
@@ -114,7 +113,7 @@ class Indexer:
     def warnings(self) -> list[str]:
         """Returns what makes answers worse at present: a failed model, or a backlog."""
         if self._index.outdated:
-            return ["The search index cannot be written, so the latest changes are not found. The disk may be full."]
+            return [_UNWRITABLE]
         if self.fault:
             return [f"Semantic search is off, so this rests on keywords and the graph: {self._visible_fault()}"]
         # The backlog may be another project's.
@@ -143,7 +142,7 @@ class Indexer:
 
     def _visible_fault(self) -> str:
         """The cause may name the server's files, so a caller with a token is not told it."""
-        return "The model is not available." if caller.get().token else self.fault
+        return "The model is not available." if caller.get().token or not self.fault else self.fault
 
     def _embed_many(self, keys: list[int], progress: Callable[[int, int], None] | None = None) -> bool:
         step = _SLICE * _WORKERS

@@ -56,6 +56,12 @@ class PassageTables(Protocol):
     def clear(self) -> None:
         """Starts again with empty tables, whatever state these are in."""
 
+    def check(self) -> None:
+        """Reads every page, and raises `DamagedTables` if one is malformed."""
+
+    def holds(self, documents: Sequence[Document]) -> bool:
+        """Tells whether these documents are stored as they are given."""
+
     def scrub(self) -> None:
         """Leaves nothing of the removed documents in any file."""
 
@@ -125,5 +131,5 @@ class PassageTables(Protocol):
     def authors(self, partitions: Codes) -> dict[str, bool]:
         """Maps each author to whether they speak in threads."""
 
-    def ids_from(self, start: str, most: int) -> list[str]:
-        """Returns the first ids, in alphabetical order, that do not come before `start`."""
+    def with_namesakes(self, node_ids: Collection[str], length: int) -> set[str]:
+        """Returns those of the ids whose first `length` characters begin another document's id too."""

@@ -37,6 +37,8 @@ __all__ = ["NONE", "SearchIndex", "SearchScope", "Slots", "TurnTrait", "commit_p
 
 # A scope of up to this many passages is ranked whole, and the cache holds this many in all.
 WHOLE_PASSAGES, CACHED_PASSAGES = 25_000, 75_000
+_LESSONS = 10_000
+_GIVEN_UP_SLOTS = 256
 _CACHED_SETS, _SETS_ALWAYS_KEPT, _REMEMBERED_VIEWS = 256, 3, 16
 
 
@@ -118,11 +120,10 @@ class SearchIndex:
         """Maps each author in a project and `global`, or in all, to whether they speak in threads."""
         return self.tables.authors([partition.code for partition in self._visible(project, "project")[1]])
 
-    def short_id(self, node_id: str) -> str:
-        """Returns the start of an id if that names no other node, and else the whole id."""
-        start = node_id[:SHORT_ID_CHARS]
-        alike = (other for other in self.tables.ids_from(start, 2) if other[:SHORT_ID_CHARS] == start)
-        return start if all(other == node_id for other in alike) else node_id
+    def short_ids(self, node_ids: Collection[str]) -> dict[str, str]:
+        """Maps each id to its start if that names no other node, and else to itself."""
+        whole = self.tables.with_namesakes(node_ids, SHORT_ID_CHARS)
+        return {node_id: node_id if node_id in whole else node_id[:SHORT_ID_CHARS] for node_id in node_ids}
 
     def only(self, node_ids: Iterable[str]) -> SearchIndex:
         """Returns a view of the index that has only these nodes."""
@@ -139,10 +140,11 @@ class SearchIndex:
 
     def waiting_keys(self, node_ids: Iterable[str]) -> list[int]:
         """Returns the keys of these nodes' passages that have no vector yet."""
-        if not self.backlog:
-            return []
-        keys = self.tables.keys(node_ids := list(node_ids))
-        return self.still_waiting([key for node_id in node_ids for key in keys.get(node_id, ())])
+        with suppress(StorageError):  # a stored write is answered, and a rebuild finds what waits
+            if self.backlog:
+                keys = self.tables.keys(node_ids := list(node_ids))
+                return self.still_waiting([key for node_id in node_ids for key in keys.get(node_id, ())])
+        return []
 
     def still_waiting(self, keys: Sequence[int]) -> list[int]:
         """Returns those of the keys that are in use and have no vector yet."""
@@ -159,7 +161,7 @@ class SearchIndex:
 
     def waiting_counts(self) -> tuple[int, int]:
         """Counts the passages without a vector that the caller may read: the commits', and then the others."""
-        if not self.backlog:
+        if not self.backlog or self.tables.damaged:
             return 0, 0
         sizes = self._visible(None, "all")[1]
         codes = [code for each in sizes for code in (each.code, Partition(each.project, HISTORY).code)]
@@ -195,27 +197,16 @@ class SearchIndex:
             self._sets.clear()
             self._frequencies.clear()
 
-    def update_cache(self, changed: Sequence[str], partitions: set[int], reconsidered: Iterable[str]) -> None:
-        """Takes the `changed` nodes' new documents, which are in `partitions`, into the cached sets."""
+    def note_changes(self, changed: Sequence[str], partitions: set[int], reconsidered: Sequence[str]) -> None:
+        """Has the cached sets read the `changed` nodes' documents, which are in `partitions`, when next used."""
         with self._lock:
-            reconsidered = list(reconsidered)
             for content, cached in list(self._sets.items()):
                 for node_id in reconsidered:
                     cached.trust.pop(node_id, None)
-                cached.remove(changed)
-                del self._sets[content]
-                # Loading many documents would keep readers waiting, and so would slots that are mostly given up.
-                if len(cached.ids) > 2 * len(cached.slots) + 256:
-                    continue
-                with suppress(StorageError):
-                    if not content.partitions.isdisjoint(partitions):
-                        numbers = self.tables.numbers(changed)
-                        numbers = self.tables.lessons_among(numbers) if content.lessons else numbers
-                        if len(numbers) > WHOLE_PASSAGES:
-                            continue
-                        cached.add(self.tables.load(numbers, content.partitions), self._vectors_of)
-                    self._sets[content] = cached
-            self._evict()
+                concerned = not content.partitions.isdisjoint(partitions)
+                cached.changed.update(changed if concerned else filter(cached.slots.__contains__, changed))
+                if len(cached.changed) > WHOLE_PASSAGES:
+                    del self._sets[content]
 
     def _visible(self, project: str | None, scope: str) -> tuple[View, dict[Partition, Size]]:
         """Returns what the caller may see of a scope, and its partitions, including those that are still empty."""
@@ -235,13 +226,20 @@ class SearchIndex:
 
     def _whole(self, content: _Content, view: View) -> SearchScope:
         with self._lock:
-            if (cached := self._sets.pop(content, None)) is None:
+            cached = self._sets.pop(content, None)
+            if cached is None or len(cached.ids) > 2 * len(cached.slots) + _GIVEN_UP_SLOTS:
                 numbers = (
-                    self.tables.newest(content.partitions, WHOLE_PASSAGES, lessons=True)
+                    self.tables.newest(content.partitions, _LESSONS, lessons=True)
                     if content.lessons
                     else self.tables.sample(content.partitions, 1)
                 )
                 (cached := WorkingSet()).add(self.tables.load(numbers, content.partitions), self._vectors_of)
+            elif cached.changed:
+                changed, cached.changed = cached.changed, set()
+                cached.remove(changed)
+                numbers = self.tables.numbers(changed)
+                if len(numbers := self.tables.lessons_among(numbers) if content.lessons else numbers):
+                    cached.add(self.tables.load(numbers, content.partitions), self._vectors_of)
             self._sets[content] = cached
             self._evict()
             if view.only is not None:

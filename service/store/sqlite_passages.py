@@ -13,7 +13,7 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +79,7 @@ class SqlitePassages(PassageTables):
         self._shared = threading.RLock()  # held while the writer's connection is used
         self._writer = sqlite3.connect(":memory:", check_same_thread=False)
         self._backlog_change, self._resized = 0, set[str]()
+        self._logged = False  # whether anything was committed since the last checkpoint
         self.position: JournalPosition | None = None
         self.sizes, self.backlog, self.damaged = {}, 0, False
         with suppress(DamagedTables):
@@ -131,6 +132,7 @@ class SqlitePassages(PassageTables):
             db.execute("UPDATE position SET store = ?, seq = ?", position or (None, None))
             sizes = _sizes(db, f"WHERE project {_IN}", _listed(self._resized)) if self._resized else {}
             db.execute("COMMIT")
+            self._logged = True
             self.position, self.backlog, self.sizes = position, self.backlog + self._backlog_change, self.sizes | sizes
             self._backlog_change, self._resized = 0, set()
 
@@ -146,6 +148,18 @@ class SqlitePassages(PassageTables):
                 remove_files(self._path)
         self._open()
 
+    def check(self) -> None:
+        with self._shared, self._explained():
+            if self._writer.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                raise ValueError("a page is malformed")
+            self._writer.execute("INSERT INTO terms (terms) VALUES ('integrity-check')")
+
+    def holds(self, documents: Sequence[Document]) -> bool:
+        query = f"SELECT id, previous, reach, features, passages, entries FROM documents WHERE id {_IN}"
+        with self._shared, self._explained():
+            stored = set(self._writer.execute(query, (_listed([d.id for d in documents]),)))
+        return stored == {(d.id, d.previous, d.reach, *_blobs(d)) for d in documents}
+
     def scrub(self) -> None:
         """FTS5 keeps a removed term until its segments are merged, and a page may keep bytes that were moved."""
         if self._path is None:
@@ -160,8 +174,10 @@ class SqlitePassages(PassageTables):
                 time.sleep(0.01)
 
     def maintain(self) -> None:
-        if self._path and not self.damaged:
-            self._row("PRAGMA wal_checkpoint(PASSIVE)")
+        if self._path and self._logged:
+            self._logged = False
+            with self._explained(), closing(self._connect()) as db:
+                db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
@@ -298,9 +314,12 @@ class SqlitePassages(PassageTables):
         query = f"SELECT json_group_array(json_array(name, turns)) FROM authors WHERE partition {_IN}"
         return {name: turns > 0 for name, turns in sorted(self._json(query, _listed(partitions)))}
 
-    def ids_from(self, start: str, most: int) -> list[str]:
-        query = "SELECT json_group_array(id) FROM (SELECT id FROM documents WHERE id >= ? ORDER BY id LIMIT ?)"
-        return list(self._json(query, start, most))
+    def with_namesakes(self, node_ids: Collection[str], length: int) -> set[str]:
+        query = (
+            "SELECT json_group_array(value) FROM json_each(?1) WHERE EXISTS (SELECT 1 FROM documents d WHERE "
+            "d.id BETWEEN substr(value, 1, ?2) AND substr(value, 1, ?2) || char(0x10ffff) AND d.id != value)"
+        )
+        return set(self._json(query, _listed(node_ids), length))
 
     def _open(self) -> None:
         with self._shared, self._explained():
@@ -387,7 +406,7 @@ class SqlitePassages(PassageTables):
             code, features = d.partition.code, d.features[0]
             indexed = features["is_event"].item(), features["is_lesson"].item(), features["dependants"].item()
             row = number, d.id, code, zlib.crc32(d.id.encode()), features["time"].item(), d.author, d.previous, *indexed
-            rows.append((*row, d.reach, news, d.features.tobytes(), d.passages.tobytes(), d.entries.tobytes()))
+            rows.append((*row, d.reach, news, *_blobs(d)))
             passages += [(key, code, number) for key in d.passages["key"].tolist()]
             tokens += _tokens(number, code, d.passages, d.entries)
             documents[d.partition] += 1
@@ -444,6 +463,10 @@ def _sizes(db: sqlite3.Connection, where: str = "", *values: object) -> dict[str
     for project, audience, documents, passages in db.execute(query, values):
         sizes.setdefault(project, {})[Partition(project, audience)] = Size(documents, passages)
     return sizes
+
+
+def _blobs(document: Document) -> tuple[bytes, bytes, bytes]:
+    return document.features.tobytes(), document.passages.tobytes(), document.entries.tobytes()
 
 
 def _tokens(number: int, partition: int, passages: Any, entries: Any) -> list[tuple[int, str]]:

@@ -41,6 +41,7 @@ class WorkingSet:
         self.slots: dict[str, int] = {}
         self.ids: list[str] = []
         self.scopes: dict[Hashable, SearchScope] = {}  # those that were prepared since the last change
+        self.changed: set[str] = set()  # the nodes that have been written since it was last used
         self.trust: dict[str, float] = {}  # what the ranking has looked up on the day `trusted_on`
         self.trusted_on = 0
         self.number = Column(np.int64)  # NONE once the slot is given up

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import get_args
 
@@ -14,6 +14,7 @@ from treering.graph.state import IndexedState
 from treering.service.features.admin.findings import ok, problem, repaired
 from treering.service.schemas.doctor import RUN_DOCTOR, Diagnosis, Mode, Subject
 from treering.service.store.documents import keyed_passages
+from treering.service.store.index_writer import IndexWriter
 from treering.service.store.search_index import SearchIndex
 
 Progress = Callable[[str], None]
@@ -34,6 +35,14 @@ def graph_finding(fault: str, state: IndexedState, mode: Mode) -> Diagnosis:
     """Returns the finding for the graph, which the caller has rebuilt if there was a fault and `mode` allows it."""
     edges = sum(1 for relation in get_args(Relation) for _ in state.pairs(relation))
     return _finding("graph", fault, mode, f"It has the journal's edges ({edges:,}).")
+
+
+def check_search_tables(writer: IndexWriter, mode: Mode) -> Iterator[Diagnosis]:
+    """Yields a finding if a service's search index differs from its records, and rebuilds it if `mode` allows."""
+    if not writer.is_sound():
+        if mode != "check":
+            writer.rebuild()
+        yield _finding("vectors", "The search index differed from the records.", mode, "")
 
 
 def check_vectors(

@@ -15,8 +15,8 @@ from treering.service.features.admin.journal_scan import JournalScan, is_whole, 
 from treering.service.features.admin.recovery_sources import StateDump
 from treering.service.features.admin.salvage import AUTHOR
 from treering.service.schemas.doctor import Diagnosis, Examination, Examined, Mode
+from treering.service.store.index_writer import IndexWriter
 from treering.service.store.indexer import Indexer
-from treering.service.store.search_index import SearchIndex
 from treering.service.store.store import Store
 
 _SALVAGE = "`treering doctor --fix` keeps the damaged journal aside, saves every other record and says what is lost."
@@ -32,7 +32,7 @@ class StoreChecks:
     files: SideFiles
     home: Home
     config: Config
-    index: SearchIndex
+    index_writer: IndexWriter
     indexer: Indexer
 
     def examine(self, request: Examination) -> Examined:
@@ -49,6 +49,7 @@ class StoreChecks:
                 findings.append(self._check_invariants(scan, mode))
                 if findings[-1].status != "problem":
                     findings += [] if store.shared else record_checks.check_open(store, scan, mode)
+                    findings += index_checks.check_search_tables(self.index_writer, mode)
                     findings += [self._check_graph(mode), *self._check_vectors(scan, mode)]
             findings.append(folder_checks.check_side_files(self.home, self.files, mode))
         recoverable = damaged and scan.faults and mode == "fix" and not store.shared
@@ -88,7 +89,7 @@ class StoreChecks:
             yield problem("model", indexer.fault, "The service tries again each minute.")
             return
         yield ok("model", f"{self.config.model} answers.")
-        serving = self.store.read, self.index
+        serving = self.store.read, self.index_writer.index
         yield index_checks.check_vectors(indexer.vectors, indexer.encoder, scan.state, mode, serving=serving)
 
 

@@ -147,6 +147,19 @@ def test_damage_that_a_read_meets_is_repaired(opened, tmp_path):
     assert opened.find("invoices") == notes
 
 
+def test_a_check_finds_a_document_that_differs_from_its_record(opened, tmp_path):
+    notes = opened.remember("Invoices are rendered at night", "Invoices are sent by post", thread="t", author="Ada")
+    with opened.store.transaction("edit") as tx:
+        tx.link("follows", notes[1], notes[0])
+        tx.memory(notes[0], text="Are invoices rendered at night?", kind="lesson", branch="next")
+    assert opened.writer.is_sound()
+    with closing(sqlite3.connect(tmp_path / "sqlite" / "passages.db")) as db, db:
+        db.execute("UPDATE documents SET entries = zeroblob(length(entries))")
+    assert not opened.writer.is_sound()
+    opened.writer.rebuild()
+    assert opened.writer.is_sound() and opened.find("night") == notes
+
+
 def test_what_is_stored_changes_only_with_the_format(opened):
     text = "Parsing parseJsonBody isn't slow. 发票在夜里生成。When is it done? " * 30
     (turn,) = opened.remember(text, author="Ada", thread="t", created_at=datetime(2025, 1, 1, 12, tzinfo=UTC))

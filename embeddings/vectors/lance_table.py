@@ -26,7 +26,7 @@ TABLE = "vectors"
 CONTENTS_FILE = "contents.json"
 _ROWS_PER_PARTITION = 2048
 _FEWEST_PROBES = 24
-_SHARE_PROBED = 0.06
+_SHARE_PROBED = 0.09
 _INDEX_CACHE_BYTES = 64 << 20
 
 
@@ -57,7 +57,7 @@ def write(file: VectorFile, rows: int, folder: Path, *, indexed: bool) -> None:
     )
     partitions = table.count_rows() // _ROWS_PER_PARTITION if indexed else 0
     if partitions:
-        config = lancedb.index.IvfSq("l2", num_partitions=partitions, max_iterations=8, sample_rate=48)
+        config = lancedb.index.IvfRq("l2", num_partitions=partitions, max_iterations=8, sample_rate=48)
         table.create_index("vector", config=config)
         table.create_index("project", config=lancedb.index.Bitmap())
     contents = Contents(list_files(folder), checksum(folder), rows, partitions, unfiled)

@@ -36,7 +36,7 @@ class AutoLinker:
     """Edges are buffered until the next read or maintenance round, so that a write waits for the disk only once."""
 
     def __init__(self, store: Store, index: SearchIndex, indexer: Indexer) -> None:
-        self._store, self._index, self._indexer = store, index, indexer
+        self._store, self._index, self.indexer = store, index, indexer
         self._pool = ThreadPoolExecutor(4, "treering-link")
         self._unwritten: deque[Edge] = deque()
         self._deferred: deque[str] = deque()
@@ -52,7 +52,7 @@ class AutoLinker:
             with suppress(RuntimeError):  # the service is stopping
                 search.append(self._pool.submit(self._neighbours, node_ids))
 
-        warnings = self._indexer.index_now(node_ids, meanwhile=start_search)
+        warnings = self.indexer.index_now(node_ids, meanwhile=start_search)
         found = search[0].result() if search else self._neighbours(node_ids)
         edges = []
         with suppress(StorageError), self._store.read() as reader:
@@ -77,7 +77,7 @@ class AutoLinker:
 
     def maintain(self) -> None:
         """Links some of the deferred memories, and writes the buffered edges."""
-        if self._deferred and not self._indexer.backlog:
+        if self._deferred and not self.indexer.backlog:
             count = min(len(self._deferred), _DEFERRED_PER_ROUND)
             self.index_and_link([self._deferred.popleft() for _ in range(count)])
         self.flush()
@@ -113,7 +113,7 @@ class AutoLinker:
         others = [other for other in neighbours if _is_linkable(reader, other.id)]
         if not others or not _is_linkable(reader, memory_id):
             return []
-        encoder, vectors = self._indexer.encoder, self._index.first_vectors([memory_id, *(o.id for o in others)])
+        encoder, vectors = self.indexer.encoder, self._index.first_vectors([memory_id, *(o.id for o in others)])
         if vectors is None or encoder is None or not vectors[0].any():
             conflicts, links = [other.id for other in others if other.contradicted], []
         else:

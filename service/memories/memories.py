@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -45,9 +45,11 @@ class Memories:
     def remember(self, new: NewMemory) -> MemoryView:
         """Stores a memory, or reinforces the one that has the same words."""
         self.lifecycle.run_daily_decay()
-        with self.store.transaction("remember", new.author) as tx:
-            memory, duplicate = self._add_or_reinforce(tx, new)
-        return self._replies([(memory.id, duplicate)])[0]
+        # A turn's passage, or one under a heading, is more than its text.
+        with nullcontext() if new.thread or new.heading else self.linker.indexer.expecting(new.text):
+            with self.store.transaction("remember", new.author) as tx:
+                memory, duplicate = self._add_or_reinforce(tx, new)
+            return self._replies([(memory.id, duplicate)])[0]
 
     def remember_all(self, batch: list[NewMemory]) -> MemoryList:
         """Stores memories in order, all or none."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,8 @@ class Indexer:
         self._store, self._writer, self._index = store, writer, writer.index
         self._bulk = threading.Lock()
         self._pool = ThreadPoolExecutor(_WORKERS, "treering-encode")
+        self._ahead = ThreadPoolExecutor(1, "treering-encode-ahead")
+        self._expected: dict[str, Future[Vectors]] = {}
         self.stopping = threading.Event()
         self.encoder: Encoder | None = None
         self.vectors: VectorTable | None = None
@@ -71,6 +73,18 @@ class Indexer:
         """Returns the vector of a query's first passage, or None without a working model. Keywords cover the rest."""
         vectors = self._encode([text[: chunker.cut(text, 0, chunker.PASSAGE_SIZE)]], query=True)
         return None if vectors is None else vectors[0]
+
+    @contextmanager
+    def expecting(self, text: str) -> Iterator[None]:
+        """Encodes a short text beside the block that stores it, so that its vector is ready when it is asked for."""
+        if self.encoder and len(text) <= chunker.PASSAGE_SIZE:
+            with suppress(RuntimeError):  # the service is stopping
+                self._expected[text] = self._ahead.submit(self.encoder.encode, [text])
+        try:
+            yield
+        finally:
+            if unused := self._expected.pop(text, None):
+                unused.cancel()
 
     def index_now(self, node_ids: Iterable[str], meanwhile: Callable[[], None] = lambda: None) -> list[str]:
         """Embeds what a write added, and returns a warning if that failed. `meanwhile` may start work beside it."""
@@ -135,6 +149,7 @@ class Indexer:
     def close(self) -> None:
         """Waits for the encoder, and closes the tables."""
         self._pool.shutdown()
+        self._ahead.shutdown()
         with closing(self._writer):
             if self.vectors:
                 self.vectors.close()
@@ -231,7 +246,8 @@ class Indexer:
         if self.encoder is None:
             return None
         try:
-            vectors = self.encoder.encode(texts, query=query)
+            ahead = self._expected.pop(texts[0], None) if len(texts) == 1 and not query else None
+            vectors = ahead.result() if ahead and not ahead.cancel() else self.encoder.encode(texts, query=query)
         except Exception as error:  # each runtime raises its own kinds
             if not self.fault:
                 log.exception("The encoder failed.")

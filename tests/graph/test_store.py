@@ -131,6 +131,21 @@ def test_vectors_are_stored_and_removed_with_their_text(fresh):
     assert indexer.vectors.keys() == stored.keys() - {key}
 
 
+def test_a_memory_is_encoded_once_while_it_is_written(fresh, monkeypatch):
+    indexer, encoded, started = fresh.app.backend.indexer, [], threading.Event()
+    encode, append = type(indexer.encoder).encode, fresh.app.store.journal.append
+
+    def note(encoder, texts, **options):
+        encoded.append(texts)
+        started.set()
+        return encode(encoder, texts, **options)
+
+    monkeypatch.setattr(type(indexer.encoder), "encode", note)
+    monkeypatch.setattr(fresh.app.store.journal, "append", lambda *a: (encoded.append(started.wait(5)), append(*a)))
+    assert fresh.post("/memories", text="Backups are kept for a month", project="shop")["indexed"]
+    assert encoded == [["Backups are kept for a month"], True] and not indexer._expected
+
+
 def test_side_files_are_whole_listed_by_folder_and_locked(api):
     files, root = api.app.backend.files, f"trial-{random.getrandbits(40)}"
     assert files.read("p", f"{root}/a/x") is None

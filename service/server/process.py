@@ -84,7 +84,7 @@ def serve(
         if not config.on_loopback:
             _require_a_token(app)
             report_address()
-        _run(app, listener, key)
+        _run(app, listener, key, hurried=detached)
     log.info("Stopped")
 
 
@@ -150,14 +150,14 @@ def _require_a_token(app: Application) -> None:
         )
 
 
-def _run(app: Application, listener: socket.socket, owner_key: str) -> None:
+def _run(app: Application, listener: socket.socket, owner_key: str, *, hurried: bool) -> None:
     # A question gives up the interpreter at many short native calls, and must not wait long for it during an import.
     sys.setswitchinterval(0.0002)
     with _uncollected():
         from treering.service.server.uvicorn_server import WebServer
 
         app.start()
-        server = WebServer(app, owner_key)
+        server = WebServer(app, owner_key, hurried=hurried)
     threading.Thread(target=_freeze_heap_when, args=(app.ready,), daemon=True).start()
     server.run(sockets=[listener])
 

@@ -3,17 +3,45 @@
 from __future__ import annotations
 
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 
 import toktok
 
 ENCODING = "o200k_base"
+_BYTES_PER_TOKEN = 3  # of Chinese, or code; English has more
+
+_loaded = threading.Event()
+_estimating = ContextVar("estimating", default=False)
 
 
 def count_tokens(text: str) -> int:
-    """Counts a text's tokens. `count_tokens_cached` is the same with a cache, for short texts that recur."""
+    """Counts a text's tokens."""
+    if _estimating.get():
+        return -(-len(text.encode(errors="replace")) // _BYTES_PER_TOKEN)
     # `batch_count` takes three times as long for one short text.
-    return int(toktok.truncate(text, sys.maxsize, ENCODING)[1])
+    count = int(toktok.truncate(text, sys.maxsize, ENCODING)[1])
+    if not _loaded.is_set():
+        _loaded.set()
+    return count
 
 
-count_tokens_cached = lru_cache(maxsize=32_768)(count_tokens)
+_cached = lru_cache(maxsize=32_768)(count_tokens)
+
+
+def count_tokens_cached(text: str) -> int:
+    """Like `count_tokens`, with a cache, for short texts that recur."""
+    return count_tokens(text) if _estimating.get() else _cached(text)
+
+
+@contextmanager
+def without_loading() -> Iterator[None]:
+    """Has tokens estimated in the block if the table is yet to be loaded, which stops every thread for a while."""
+    before = _estimating.set(not _loaded.is_set())
+    try:
+        yield
+    finally:
+        _estimating.reset(before)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from types import ModuleType
 
 from fastapi import FastAPI
 
@@ -12,6 +13,7 @@ from treering.service.server.http import problems
 from treering.service.server.http.lenient_route import LenientRoute
 from treering.service.server.http.middleware.admission import Admission
 from treering.service.server.http.middleware.catch_up import CatchUp
+from treering.service.server.http.middleware.late_routes import LateRoutes
 from treering.service.server.http.middleware.request_limits import RequestLimits
 from treering.service.server.http.middleware.request_log import RequestLog
 from treering.service.server.http.routes import (
@@ -36,13 +38,18 @@ from treering.service.server.http.routes import (
     web,
 )
 from treering.service.server.metrics import Metrics
-from treering.service.server.readiness import Readiness
+from treering.service.server.readiness import FOR_HOOKS, PROBES, Readiness
+
+FIRST_PATHS = frozenset((*PROBES, *FOR_HOOKS, "/status", "/recall", "/search", "/memories"))
 
 
-def create_api(app: Application, *, owner_key: str = "", draining: threading.Event | None = None) -> FastAPI:
+def create_api(
+    app: Application, *, owner_key: str = "", draining: threading.Event | None = None, hurried: bool = False
+) -> FastAPI:
     """Builds the API for an open application.
 
     Where tokens are required, `owner_key` is one that may do everything. `draining` is set when the service stops.
+    `hurried` puts off the routes that the command or hook which started the service is unlikely to wait for.
     """
     api = FastAPI(
         title="Treering",
@@ -56,27 +63,16 @@ def create_api(app: Application, *, owner_key: str = "", draining: threading.Eve
     )
     api.router.route_class = LenientRoute
     metrics, readiness = Metrics(app), Readiness(app.store, app.ready, draining or threading.Event())
-    for routes in (
-        recall,
-        memories,
-        events,
-        sessions,
-        injections,
-        activity,
-        commits,
-        context,
-        upkeep,
-        notes,
-        export_and_sync,
-        runs,
-        plan,
-        tokens,
-        doctor,
-        web,
-        store,
-        mcp,
-    ):
-        routes.add(api, app)
+
+    def add(*groups: ModuleType) -> None:
+        for routes in groups:
+            routes.add(api, app)
+
+    def add_the_rest() -> None:
+        add(events, sessions, activity, commits, context, upkeep, notes, export_and_sync, runs, plan)
+        add(tokens, doctor, web, mcp)
+
+    add(recall, memories, injections, store)
     operations.add(api, readiness, metrics)
     problems.install(api)
     # The last one added is the first to see a request.
@@ -85,4 +81,8 @@ def create_api(app: Application, *, owner_key: str = "", draining: threading.Eve
     api.add_middleware(RequestLimits, rate=app.config.rate_limit)
     api.add_middleware(Admission, ready=app.ready, tokens=app.tokens, config=app.config, owner_key=owner_key)
     api.add_middleware(RequestLog, config=app.config, metrics=metrics)
+    if hurried:
+        api.add_middleware(LateRoutes, early=FIRST_PATHS, add_routes=add_the_rest)
+    else:
+        add_the_rest()
     return api

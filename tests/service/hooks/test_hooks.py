@@ -3,6 +3,7 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, contextmanager
 
@@ -18,7 +19,7 @@ from treering.service.base.home import Home
 from treering.service.base.work_line import work_line_of
 from treering.service.client.session import Session
 from treering.service.server.http.api import create_api
-from treering.service.text import injection_marks
+from treering.service.text import injection_marks, tokens
 
 RULE = "Never edit a migration that has been merged."
 FACT = "Refund webhooks from the payment provider are retried five times with exponential backoff."
@@ -44,12 +45,17 @@ def test_a_session_opens_with_the_rules_and_the_event_in_progress_or_else_the_ne
     assert "This task: Write the changelog" in inject(api, opening="start")["text"]
 
 
-def test_before_the_model_has_loaded_a_prompt_gets_the_rules_and_keyword_hits_in_time(tmp_path):
+def test_before_the_model_has_loaded_a_prompt_gets_the_rules_and_keyword_hits_in_time(tmp_path, monkeypatch):
     with running(tmp_path) as api:
         rule, fact = api.remember(RULE, priority="P0"), api.remember(FACT)
-    with closing(Application(Home(tmp_path))) as app, TestClient(create_api(app), base_url="http://localhost") as http:
+    monkeypatch.setattr(tokens, "_loaded", threading.Event())
+    with (
+        closing(Application(Home(tmp_path))) as app,
+        TestClient(create_api(app, hurried=True), base_url="http://localhost") as http,
+    ):
         answer = inject(Api(app, http), opening="start", prompt=QUESTION, within=1.0)
         assert (answer["items"], answer["late"], app.ready.is_set()) == ([rule, fact], False, False)
+        assert not tokens._loaded.is_set()
         assert "Semantic" not in answer["text"] and "indexed" not in answer["text"]
 
 

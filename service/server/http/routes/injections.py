@@ -1,14 +1,17 @@
 """The route from which hooks get the text to add to an agent's context."""
 
+import math
 import time
+from contextlib import nullcontext
 
 from fastapi import FastAPI
 
 from treering.service.app import Application
 from treering.service.schemas.context import Injection, InjectionRequest
+from treering.service.text import tokens
 
 # So long before the hook's deadline, it gets what can be found without the model.
-_RESERVE_SECONDS = 0.8
+_RESERVE_SECONDS = 0.6
 _LONGEST_WAIT_SECONDS = 2.0
 
 
@@ -18,9 +21,9 @@ def add(api: FastAPI, app: Application) -> None:
     @api.post("/injections", tags=["agents"])
     def inject(request: InjectionRequest) -> Injection:
         """Gives what to add to an agent's context now: the session's opening, and what a prompt needs and lacks."""
-        if not app.ready.is_set():
-            if request.within is not None:
-                request.deadline, request.within = time.time() + request.within, None
-            left = _LONGEST_WAIT_SECONDS if request.deadline is None else request.deadline - time.time()
-            app.ready.wait(min(left - _RESERVE_SECONDS, _LONGEST_WAIT_SECONDS))
-        return app.injector.inject(request)
+        if request.within is not None:
+            request.deadline, request.within = time.time() + request.within, None
+        left = math.inf if request.deadline is None else request.deadline - time.time()
+        app.ready.wait(min(left - _RESERVE_SECONDS, _LONGEST_WAIT_SECONDS))
+        with tokens.without_loading() if left < _LONGEST_WAIT_SECONDS else nullcontext():
+            return app.injector.inject(request)

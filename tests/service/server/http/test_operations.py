@@ -24,7 +24,7 @@ from treering.service.base import limits
 from treering.service.base.home import Home
 from treering.service.client.session import Session
 from treering.service.server import logs
-from treering.service.server.http.api import create_api
+from treering.service.server.http.api import FIRST_PATHS, create_api
 
 MARKER = "zanzibar"
 ELSEWHERE = "127.0.0.2"
@@ -233,6 +233,17 @@ def test_a_service_that_is_starting_is_not_ready(tmp_path):
     ):
         reply = http.get("/ready")
     assert (reply.status_code, reply.json()) == (503, {"status": "starting"})
+
+
+def test_a_hurried_start_has_the_first_paths_whole_and_the_others_once_they_are_asked_for(api):
+    def routes(of):
+        return {(route.path, *sorted(route.methods)) for route in of.routes}
+
+    whole, hurried = routes(api.http.app), create_api(api.app, hurried=True)
+    with TestClient(hurried, base_url="http://localhost") as http:
+        assert http.get("/recall", params={"task": "x", "project": api.project}).is_success
+        assert {route for route in whole if route[0] in FIRST_PATHS} <= routes(hurried) < whole
+        assert http.get("/events").is_success and routes(hurried) == whole
 
 
 def test_a_node_is_ready_only_while_it_can_catch_up(tmp_path, database_url, monkeypatch):

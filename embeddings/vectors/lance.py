@@ -95,11 +95,6 @@ class LanceVectors(VectorTable):
         keys: Keys = self._file.heads["key"][best]
         return keys
 
-    def load_approximate(self) -> Iterator[tuple[Keys, Vectors]]:
-        """Like `load`, without the check."""
-        for page in self._file.pages(len(self._file)):
-            yield page.keys, page.vectors
-
     def load(self) -> Iterator[tuple[Keys, Vectors]]:
         with self._lock, self._writing():
             self._file.flush()
@@ -111,7 +106,7 @@ class LanceVectors(VectorTable):
                 self._start_afresh()
             self._repair(self._file.spoiled(0, len(self._file)))
         seen: set[int] = set()
-        for keys, vectors in self.load_approximate():
+        for keys, _, vectors in self._file.pages(len(self._file)):
             firsts = {key: at for at, key in enumerate(keys.tolist()) if key not in seen}
             seen.update(firsts)
             if firsts:
@@ -221,7 +216,8 @@ class LanceVectors(VectorTable):
         try:
             keys = index.nearest(vector, projects if size < contents.rows else None, size / contents.rows, count)
         except Exception:  # it is damaged, or has just been replaced
-            self._index, self._opening = None, None
+            self._index = None
+            threading.Thread(target=self._open_index, args=[contents, True], name="treering-lance").start()
             return nothing
         return self._file.find(keys), contents.rows
 
@@ -233,8 +229,10 @@ class LanceVectors(VectorTable):
             self._sizes = contents, sizes
         return sizes
 
-    def _open_index(self, contents: Contents) -> None:
+    def _open_index(self, contents: Contents, suspect: bool = False) -> None:
         try:
+            if suspect and not self._table_is_intact():
+                raise ValueError(DAMAGED)
             index = Index(self._path, contents)
             index.nearest(np.full(self._dimensions, self._dimensions**-0.5, np.float32), None, 1, 1)
         except Exception:  # LanceDB reports damage as ValueError, RuntimeError or OSError
@@ -243,7 +241,8 @@ class LanceVectors(VectorTable):
                     self.notices.append(DAMAGED)
                     self._drop_table()
         else:
-            self._index = index
+            if self._contents is contents:
+                self._index = index
 
     def _open(self) -> None:
         if not self._path.exists() or (self._path.is_dir() and not any(self._path.iterdir())):
@@ -317,6 +316,7 @@ class LanceVectors(VectorTable):
             raise
         except Exception:
             self.notices.append(DAMAGED)
+        self._file.sync()
         self._drop_table()
 
     def _table_is_intact(self) -> bool:

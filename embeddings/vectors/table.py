@@ -33,9 +33,6 @@ class VectorTable(Protocol):
         Keys of other projects can be among them, so the caller still checks what may be shown.
         """
 
-    def load_approximate(self) -> Iterator[tuple[Keys, Vectors]]:
-        """Like `load`, but without the check."""
-
     def load(self) -> Iterator[tuple[Keys, Vectors]]:
         """Checks the whole table, and then yields every vector once, in batches with their keys."""
 

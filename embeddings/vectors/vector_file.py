@@ -45,7 +45,7 @@ class Page(NamedTuple):
 class VectorFile:
     """One row for each pair of a key and a project's number. Rows are appended, or emptied in place, and never move.
 
-    The heads, 20 bytes a row, are held in memory. Nothing is synced but a removal: a row that a power cut has spoiled
+    The heads, 20 bytes a row, are held in memory. An append is not synced: a row that a power cut has spoiled
     fails its checksum and counts as missing.
     """
 
@@ -192,6 +192,10 @@ class VectorFile:
             self._room[rows] = np.zeros((), HEAD)
             self.trim()
             self._sort()
+        self.sync()
+
+    def sync(self) -> None:
+        """Makes what has been written survive a power cut."""
         for file in self._codes_file, self._heads_file:
             os.fsync(file.fileno())
 

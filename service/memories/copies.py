@@ -19,7 +19,9 @@ def copies_of(reader: Reader, memory: Memory) -> list[Memory]:
     A hook captures what the user says while the agent remembers it in its own words, so a statement often has one.
     Turns and the results of events are not copies, except for the rejection that repeats a replaced outcome.
     """
-    return [] if memory.thread else copies_among(reader, memory, reader.memories_in(memory.project))
+    if memory.thread:
+        return []
+    return copies_among(reader, memory, reader.near(("statements", memory.project), full_statement(reader, memory)))
 
 
 def copies_among(reader: Reader, memory: Memory, candidates: Iterable[Memory]) -> list[Memory]:
@@ -40,7 +42,7 @@ def quoting_turns(reader: Reader, memory: Memory) -> list[tuple[Memory, list[str
     # A stem is the start of its word but for the last letter, so most turns are ruled out without being parsed.
     stems = [term[:-1] if len(term) > 3 else term for term in claims.gist_terms(memory.text)]
     found = []
-    for note in reader.memories_in(memory.project):
+    for note in reader.near(("memories", memory.project), memory.text):
         if note.thread and (note.source or "").startswith("session:"):
             text = note.text.casefold()
             if 2 * sum(stem in text for stem in stems) > len(stems):

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable
 from contextlib import nullcontext, suppress
 from datetime import timedelta
 from difflib import SequenceMatcher
+from itertools import islice
 from typing import Any
 
 from treering.embeddings.terms import terms
@@ -14,6 +15,7 @@ from treering.errors import Conflict
 from treering.graph import chain, reach, rules
 from treering.graph.model import Memory
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection
 from treering.graph.transaction import Transaction
 from treering.service.memories import turn_quotes
 from treering.service.memories.copies import copies_of, rejection_id, same_reach
@@ -26,6 +28,7 @@ from treering.service.text.statements import statement_features
 
 _PLACE = ("project", "heading", "kind", "priority", "tags", "files", "event", "role")
 _ONE_SITTING = timedelta(minutes=30)
+_SITTING = 200  # statements of one that are compared in a large project
 _STATEMENT_CHARS = 500
 _TYPO = 0.8
 _GENERIC = frozenset(terms("file files format library option approach plain"))
@@ -142,7 +145,10 @@ def said_with(reader: Reader, memory: Memory) -> list[Memory]:
             return session == other_session
         return abs(other.created_at - memory.created_at) <= _ONE_SITTING
 
-    others = (m for m in reader.memories_in(memory.project) if not (m.thread or m.event) and m.id != memory.id)
+    project, since, until = memory.project, memory.created_at - _ONE_SITTING, memory.created_at + _ONE_SITTING
+    sitting = islice(reader.select(Selection("memories", project, (("statements", project),), since, until)), _SITTING)
+    close = (*reader.near(("statements", project), memory.text), *reader.members("taught", project, session), *sitting)
+    others = (m for m in {m.id: m for m in close}.values() if not (m.thread or m.event) and m.id != memory.id)
     statements = (m for m in others if m.kind != "lesson" and len(m.text) <= _STATEMENT_CHARS)
     return [m for m in statements if together(m) and same_reach(m, memory) and reader.is_current(m.id)]
 

@@ -37,6 +37,7 @@ FEWEST_NEW_ROWS, MOST_NEW_ROWS = 1024, 16_384
 # After the start, a removal or a failure, more of the kind may follow.
 QUIET_SECONDS = 10.0
 _RETRY_SECONDS = 300.0
+_BUILDERS_NICENESS = 5
 # A stop waits for a table of this size to be written.
 _ROWS_WRITTEN_AT_STOP = 16_384
 _ROWS_CHECKED_AT_ONCE = 16_384
@@ -145,7 +146,9 @@ class LanceVectors(VectorTable):
             if self._build and self._build.process.poll() is not None:
                 self._finish_build()
             elif not self._build and time.monotonic() >= self._quiet_until and self._table_is_due():
-                self._start_build()
+                builder = self._start_build().process
+                with suppress(OSError):
+                    os.setpriority(os.PRIO_PROCESS, builder.pid, _BUILDERS_NICENESS)
 
     def build_index(self) -> None:
         """Brings the table and its index up to date, and waits for that."""

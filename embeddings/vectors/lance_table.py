@@ -12,7 +12,6 @@ import sys
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -143,8 +142,6 @@ def _end_with_parent() -> None:
 
 def _main(source: str, dimensions: str, rows: str, folder: str, indexed: str) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    with suppress(OSError):
-        os.nice(10)
     write(VectorFile(Path(source), int(dimensions)), int(rows), Path(folder), indexed=indexed == "True")
 
 

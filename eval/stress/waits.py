@@ -41,12 +41,14 @@ def fill(service: ServiceProcess, folder: Path) -> None:
 
 
 def measure(service: ServiceProcess, folder: Path) -> Findings:
-    """What arrives has the texts that the store has, so the figures are not those of embedding."""
+    """But for the Markdown, what arrives has texts that the store has, so the figures are not those of embedding."""
     findings, numbers = Findings(), count()
     prompts = [event.title for event in corpus.history(_MEMORIES)]
     _write_export(folder / "other.jsonl", "other")
     _write_change_files(folder / "arriving")
     (folder / "leaving").mkdir()
+    sections = (f"## {key}\n\n{text}\n\n" for key, _, text in _memories("notes", _MEMORIES // 2))
+    (folder / "notes.md").write_text("".join(sections))
 
     def times(busy: Callable[[], bool]) -> list[float]:
         found: list[float] = []
@@ -69,6 +71,7 @@ def measure(service: ServiceProcess, folder: Path) -> Findings:
         (f"a sync that brings {_MEMORIES // 4:,}", "arriving", "shared", "sync"),
         ("forgetting one", "", PROJECT, "forget", new_id("m", PROJECT, "5"), "--yes"),
         ("forgetting a fifth", "", PROJECT, "forget", "--author", "leaver", "--yes"),
+        (f"an import of {_MEMORIES // 2:,} sections of Markdown", "", "notes", "import", "notes.md", "--no-wait"),
     ):
         began, command = time.monotonic(), _start(service, folder / place, project, *words)
         found = times(lambda: command.poll() is None)  # noqa: B023

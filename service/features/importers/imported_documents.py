@@ -27,7 +27,7 @@ class ImportedDocuments:
         """Returns an entry for each repository or folder of which a memory is current."""
         held: defaultdict[str, dict[str, Memory]] = defaultdict(dict)
         files: defaultdict[str, set[str]] = defaultdict(set)
-        with self.store.read() as reader:
+        with self.store.snapshot() as reader:
             places = _places(reader, project)
             for memory in reader.memories_in(project):
                 for origin, name in map(
@@ -47,7 +47,7 @@ class ImportedDocuments:
 
     def brought(self, project: str, found: ImportView) -> list[str]:
         """Returns the entries that no other import's file holds, and those that have since left the files."""
-        with self.store.read() as reader:
+        with self.store.snapshot() as reader:
             places, memories = _places(reader, project), reader.memories_in(project)
         own = [m.id for m in memories if {places[key][0] for key in source_keys(m)} == {found.origin}]
         dropped = (memory for memory in memories if memory.retracted and not memory.source)

@@ -25,14 +25,14 @@ class ImportedTasks:
 
     def list_in(self, project: str) -> list[ImportView]:
         """Returns the number of tasks from each origin."""
-        with self.store.read() as reader:
+        with self.store.snapshot() as reader:
             imported = (event for event in reader.events_in(project) if event.imported)
             counts = Counter(_origin(event) for event in imported if not _was_worked_on(reader, event))
         return [ImportView(origin=origin, tasks=count) for origin, count in counts.items()]
 
     def brought(self, project: str, found: ImportView) -> list[str]:
         """Returns the tasks, also those that were worked on here, and their comments."""
-        with self.store.read() as reader:
+        with self.store.snapshot() as reader:
             own = [event for event in reader.events_in(project) if event.imported and _origin(event) == found.origin]
             refs = {event.ref for event in own}
             comments = [m for m in reader.memories_in(project) if m.source == _TRACKER and m.ref in refs]

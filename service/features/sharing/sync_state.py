@@ -109,7 +109,7 @@ class SyncStates:
                 state = self.load(project)
                 shared = state.by_record().keys() - state.forgotten()
                 # Forgetting a turn also erases what was distilled from it, which `nodes` does not list.
-                with self._store.read() as reader:
+                with self._store.snapshot() as reader:
                     held = [reader.find_node(key) for key in shared]
                 for node in held:
                     if node and node.forgotten and node.project == project:

@@ -14,6 +14,7 @@ from treering.errors import StorageError
 from treering.graph.callers import as_service
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.side_files import SideFile, SideFiles
+from treering.service.base.collector import without_full_collections
 from treering.service.base.home import DISTILLER, FORGETTING, Home
 from treering.service.base.retention import Interval
 from treering.service.memories.forget_plan import ForgetPlan
@@ -55,6 +56,7 @@ class Erasures:
         self._opened_at: float | None = time.time()
         self._sweep = Interval(_SWEEP_SECONDS)
 
+    @without_full_collections()
     def carry_out(self, make: Callable[[ForgetPlan], T], *, also_in: Collection[str | None]) -> T:
         """Has `make` fill a plan from a snapshot, erases all in it, and returns what `make` did.
 

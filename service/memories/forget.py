@@ -12,6 +12,7 @@ from treering.graph import lookup
 from treering.graph.callers import as_service
 from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
+from treering.service.base.collector import without_full_collections
 from treering.service.memories.erasures import Erasures
 from treering.service.memories.forget_plan import Entry, ForgetPlan, text_of
 from treering.service.memories.turn_quotes import session_of
@@ -35,6 +36,7 @@ class Forgetter:
     store_waiting: Callable[[], None]  # the captures in the spool, which would otherwise come afterwards
     drop_prompts: Callable[[str | None, Callable[[str, datetime], bool]], None]  # from the log, by session and time
 
+    @without_full_collections()
     def forget_chosen(self, request: ForgetRequest) -> ForgetReport:
         """Reports all that would go. If the request confirms that very report, it goes."""
         if not request.id:

@@ -12,6 +12,7 @@ from treering.errors import Conflict, InvalidInput
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.reader import Reader
 from treering.service.base import limits, sync_folder
+from treering.service.base.collector import without_full_collections
 from treering.service.base.line_files import lines_of
 from treering.service.features.sharing import change_files, local_changes, outgoing, records
 from treering.service.features.sharing.change_files import PROJECT, ChangeFile, Values
@@ -52,6 +53,7 @@ class Syncer:
         """Syncs the files of an upload, which has a line for each."""
         return self._sync(options.project, _files_in(file), dry_run=options.dry_run)
 
+    @without_full_collections()
     def _sync(self, project: str, files: Iterable[_File], *, dry_run: bool) -> SyncReport:
         if project == GLOBAL:
             raise InvalidInput("What holds for every project is not shared.", "Run `treering sync` for a project.")

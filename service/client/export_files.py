@@ -41,10 +41,10 @@ def send(session: Session, project: str, name: str, file: IO[bytes], *, wait: bo
     with file:
         try:
             return session.transport.upload("/import/file", {"project": project, "name": name, "wait": wait}, file)
-        except NotFound:
+        except (NotFound, LimitExceeded) as error:  # an earlier release may count the file's values before it routes
             if file.seek(0, os.SEEK_END) > limits.BODY_BYTES:
-                most = limits.BODY_BYTES // 2**20
-                raise LimitExceeded(f"{name} is over the {most} MB that this server takes.", "Upgrade it.") from None
+                cause = f"The server does not take {name}: {error.cause}"
+                raise LimitExceeded(cause, "A server of this release takes an export of any size.") from None
             file.seek(0)
             text = decode(file.read(), name).text
     return session.post("/import", project=project, files=[{"name": name, "text": text}], wait=wait)

@@ -196,7 +196,8 @@ def test_an_upload_is_refused_whole(fresh, other, monkeypatch):
 def test_an_earlier_server_gets_the_text_and_a_cut_download_is_an_error():
     missing, text = (404, {"cause": "No such route."}, {}), json.dumps(HEADER)
     cut = 200, text, {"Treering-Counts": "{}", "Content-Length": "999"}
-    with scripted(missing, (200, {"text": text, "events": 0}, {}), missing, (200, {"created": 1}, {}), cut) as server:
+    refused = 413, {"cause": "The body has too many values."}, {}
+    with scripted(missing, (200, {"text": text, "events": 0}, {}), refused, (200, {"created": 1}, {}), cut) as server:
         session, blocks = Session(server.url), []
         assert export_files.fetch(session, None, blocks.append) == {"events": 0} and blocks == [text.encode()]
         assert export_files.send(session, "shop", "a", io.BytesIO(blocks[0]), wait=False) == {"created": 1}

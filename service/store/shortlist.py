@@ -78,22 +78,22 @@ class Shortlist:
         postings = {term: self._postings(term, most) for term in distinct}
         held = sorted(filter(self._frequencies.__getitem__, distinct), key=self._frequencies.__getitem__)[:rarest]
         weights = {term: rarity(self._frequencies[term], self.size.passages) for term in held}
-        found: list[tuple[Numbers, float]] = []
+        found: dict[str, Numbers] = {}  # for each term, passages that are known to hold it
         for term in held:
             if (passages := postings[term]) is None or (budget := budget - len(passages)) < 0:
                 break
-            found.append((passages, weights[term]))
-        # Each common term is tried with the rarer ones before it, and the rarest of them alone.
-        if common := held[len(found) :][:_COMBINED_TERMS]:
-            for size in range(1, len(common) + 1):
-                together = self.tables.holding(list(map(term_hash, common[:size])), self.partitions, count)
-                if not len(together):
-                    break
-                found.append((together, sum(map(weights.__getitem__, common[:size]))))
+            found[term] = passages
+        rare, common = list(found), held[len(found) :][:_COMBINED_TERMS]
+        # Common terms decide among the passages of the rarest ones, if those are too many, and are tried together.
+        groups = [([one, other], most) for one in rare[:2] if len(found[one]) > count // 2 for other in common]
+        groups += [(common[:size], count) for size in range(1, len(common) + 1)]
+        for group, limit in groups:
+            together = self.tables.holding(list(map(term_hash, group)), self.partitions, limit)
+            found |= {term: np.union1d(found.get(term, together), together) for term in group if term in common}
         if not found:
             return np.zeros(0, np.int64)
-        passages, places = np.unique(np.concatenate([each for each, _ in found]), return_inverse=True)
-        scores = np.bincount(places, np.repeat([weight for _, weight in found], [len(each) for each, _ in found]))
+        passages, places = np.unique(np.concatenate(list(found.values())), return_inverse=True)
+        scores = np.bincount(places, np.repeat([weights[term] for term in found], list(map(len, found.values()))))
         return passages[scores.argsort(kind="stable")[: -count - 1 : -1]] >> PASSAGE_BITS
 
     def scope(self) -> SearchScope:

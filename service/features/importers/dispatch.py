@@ -62,7 +62,8 @@ class Importer:
         self._finish(report, [node_id for ids in written.values() for node_id in ids], wait=request.wait)
         # Conflicts are found by comparing vectors, so a caller that does not wait leaves that to a thread.
         if (entries := written.get("markdown")) and request.wait:
-            self.linker.index_and_link(entries)
+            for start in range(0, len(entries), limits.PIECE_RECORDS):
+                self.linker.index_and_link(entries[start : start + limits.PIECE_RECORDS])
         elif entries:
             self.linker.link_later(entries)
         return report

@@ -6,6 +6,7 @@ import posixpath
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from treering.graph.model import new_id
 from treering.service.base import limits
@@ -14,7 +15,7 @@ from treering.service.features.importers import adr, memory_files, rules_files
 from treering.service.features.importers.entries import ImportEntry
 from treering.service.features.importers.reconcile import Reconciler
 from treering.service.features.importers.source_paths import SourcePath, SourcePaths, in_repository
-from treering.service.features.importers.supersede_links import SupersedeLinker
+from treering.service.features.importers.supersede_links import SupersedeLinker, names_a_successor
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.schemas.imports import ImportFile, ImportProblem, ImportReport
 from treering.service.store.store import Store
@@ -24,6 +25,9 @@ from treering.service.text.sanitize import clean
 DESCRIPTION = "Markdown, such as rules files and decision records"
 _MAX_FILE_CHARS = 2_000_000
 _STDIN = "stdin"
+_ENTRIES_IN_ONE_COMMIT = 1_000
+
+_Files = list[tuple[SourcePath, list[ImportEntry]]]
 
 
 def recognises(file: ImportFile) -> bool:
@@ -59,20 +63,45 @@ def load(store: Store, files: Sequence[ImportFile], report: ImportReport) -> lis
 def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root: str, complete: bool) -> list[str]:
     paths = SourcePaths(root)
     texts = {_source_path(paths, file): file.text for file in files}
-    entries = list(_read(texts, report))
+    ahead, entries = _store_ahead(store, list(_read(texts, report)), report, paths)
     with store.transaction("import") as tx:
         reconciler = Reconciler(tx, report, paths)
         reconciler.run(entries)
         if complete:
             reconciler.release_deleted_files(present={source.key for source in texts})
         mark = len(tx.ops)
-        if reconciler.added:
-            report.problems += SupersedeLinker(tx, report.project).link(set(reconciler.added))
+        if added := [*ahead, *reconciler.added]:
+            report.problems += SupersedeLinker(tx, report.project).link(set(added))
         report.edges += sum(op["op"] == "link" for op in tx.ops[mark:])
     if reconciler.removed:
         report.updated += reconciler.removed
         report.warnings.append(f"No longer in their files, and so no longer current: {reconciler.removed:,} memories.")
-    return reconciler.added
+    return added
+
+
+def _store_ahead(store: Store, files: _Files, report: ImportReport, paths: SourcePaths) -> tuple[list[str], _Files]:
+    """Commits a large import's new files in pieces. Returns the ids added, and the files that are left.
+
+    Whatever a supersession may concern is left, so if this breaks off, importing again gives the same store.
+    """
+    if sum(len(entries) for _, entries in files) <= _ENTRIES_IN_ONE_COMMIT:
+        return [], files
+
+    def is_plain(entry: ImportEntry) -> bool:
+        return adr.TAG not in (entry.initial | entry.stated).get("tags", ()) and not names_a_successor(entry.text)
+
+    with store.transaction("import") as tx:
+        if any(names_a_successor(memory.text) for memory in tx.reader.memories_in(report.project)):
+            return [], files
+        reconciler = Reconciler(tx, report, paths)
+        new = {each: found for each, found in files if all(map(is_plain, found)) and reconciler.is_all_new(each, found)}
+    listed = list({(each, e.heading, e.text): (each, e) for each, found in new.items() for e in found}.values())
+    for start in range(0, len(listed), limits.PIECE_RECORDS):
+        piece = groupby(listed[start : start + limits.PIECE_RECORDS], key=lambda pair: pair[0])
+        with store.transaction("import") as tx:
+            reconciler.go_on_in(tx)
+            reconciler.run([(source, [entry for _, entry in pairs]) for source, pairs in piece])
+    return reconciler.added, [file for file in files if file[0] not in new]
 
 
 def _source_path(paths: SourcePaths, file: ImportFile) -> SourcePath:

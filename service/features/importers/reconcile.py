@@ -52,6 +52,14 @@ class Reconciler:
             for memory_id in gone:
                 self._release(source.key, memory_id)
 
+    def is_all_new(self, source: SourcePath, entries: list[ImportEntry]) -> bool:
+        """Tells whether the project has nothing from a file, and none of its entries from elsewhere."""
+        return source.key not in self._by_file and not any(map(self._known, entries))
+
+    def go_on_in(self, tx: Transaction) -> None:
+        """Moves on to another transaction, in which it may `run` parts of the files that were all new."""
+        self._tx = tx
+
     def release_deleted_files(self, present: set[str]) -> None:
         """Releases the memories of files under the root that are neither among the keys `present` nor on disk."""
         for key in self._by_file.keys() - present:

@@ -120,5 +120,10 @@ class SupersedeLinker:
             yield from next((self._named[handle][-1:] for handle in handles if handle in self._named), ())
 
 
+def names_a_successor(text: str) -> bool:
+    """Tells whether a text that is no decision record may say what has replaced it."""
+    return "[[" in text and any(map(memory_files.SUPERSEDED.match, text.split("\n")))
+
+
 def _file(memory: Memory) -> str:
     return (memory.ref or "").partition("#")[0]

@@ -1,14 +1,17 @@
 """Rules files and other Markdown, and what importing again does."""
 
 import json
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.imports import current, everything, load, write
 
+from treering.errors import StorageError
+from treering.service.base import limits
 from treering.service.client.import_selection import select
-from treering.service.features.importers import rules_files
+from treering.service.features.importers import markdown_import, rules_files
 from treering.service.features.importers.markdown_import import mirror_markdown
 from treering.service.schemas.imports import ImportFile
 from treering.service.text.markdown import parse_markdown
@@ -139,3 +142,18 @@ def test_no_word_is_lost(starts):
     text = "".join(f"{start}w{n}x{':' * (n % 3 == 0)}\n" for n, start in enumerate(starts))
     kept = " ".join(f"{e.heading} {e.text}" for e in rules_files.read(parse_markdown(f"\n{text}"), "AGENTS.md"))
     assert all(f"w{n}x" in kept for n in range(len(starts)))
+
+
+def test_a_large_import_that_breaks_off_is_completed_by_the_next(api, monkeypatch):
+    monkeypatch.setattr(markdown_import, "_ENTRIES_IN_ONE_COMMIT", 2)
+    monkeypatch.setattr(limits, "PIECE_RECORDS", 2)
+    notes = "".join(f"## Topic {number}\n\nWhat holds for topic {number}.\n\n" for number in (1, 2, 3, 4, 5, 1))
+    files = [
+        {"name": "notes.md", "text": notes},
+        {"name": "old.md", "text": "## Before\n\nWhat held once.\n\n↗ superseded by [[Topic 5]]\n"},
+    ]
+    with patch.object(markdown_import, "SupersedeLinker", side_effect=StorageError("The disk is full.")):
+        assert api.http.post("/import", json={"project": api.project, "files": files}).status_code == 507
+    assert len(everything(api)) == 5
+    report = api.post("/import", project=api.project, files=files)
+    assert (report["created"], report["unchanged"], report["edges"], len(current(api))) == (1, 5, 1, 5)

@@ -30,8 +30,8 @@ from treering.errors import StorageError
 log = logging.getLogger("treering")
 
 INVENTORY_FILE = "inventory.json"
-# Up to this many rows, an exact scan of the file is faster than the index, and needs no LanceDB in the process.
-EXACT_ROWS = 65_536
+# Up to this many rows, a scan of the file is as fast as the index, and spares the process the 270 MB of LanceDB.
+EXACT_ROWS = 250_000
 # The table is written again once it lacks as many rows as it has, within these bounds, or else a sixteenth.
 FEWEST_NEW_ROWS, MOST_NEW_ROWS = 1024, 16_384
 # After the start, a removal or a failure, more of the kind may follow.

@@ -42,8 +42,8 @@ def find_binaries(named: str | None = None) -> Path:
 class Cluster:
     """A PostgreSQL server on a free port. It has the default settings, so every commit is synced."""
 
-    def __init__(self, binaries: Path, folder: Path) -> None:
-        self.password = secrets.token_hex(12)
+    def __init__(self, binaries: Path, folder: Path, replica_of: Cluster | None = None) -> None:
+        self.password: str = replica_of.password if replica_of else secrets.token_hex(12)
         self._binaries, self._folder = binaries, folder
         self._process: subprocess.Popen[Any] | None = None
         self._process_options: dict[str, Any] = {"cwd": folder, "stdin": subprocess.DEVNULL}
@@ -54,9 +54,12 @@ class Cluster:
         (folder / "password").write_text(self.password)
         (folder / "password").chmod(0o644)
         options = ["-U", "treering", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--locale=C", "-N"]
-        made = self._run(self._binaries / "initdb", "-D", "data", *options)
+        if replica_of:
+            options = ["-d", replica_of.url("postgres"), "--write-recovery-conf", "--checkpoint=fast", "-N"]
+        program = "pg_basebackup" if replica_of else "initdb"
+        made = self._run(self._binaries / program, "-D", "data", *options)
         if made.returncode:
-            raise TreeringError(f"initdb failed: {made.stderr.decode(errors='replace').strip()}")
+            raise TreeringError(f"{program} failed: {made.stderr.decode(errors='replace').strip()}")
 
     def url(self, database: str) -> str:
         """Returns the URL of one of the server's databases."""
@@ -112,12 +115,12 @@ class Cluster:
 
 
 @contextmanager
-def scratch_cluster(binaries: Path | None = None) -> Iterator[Cluster]:
+def scratch_cluster(binaries: Path | None = None, replica_of: Cluster | None = None) -> Iterator[Cluster]:
     """Runs a server in /var/tmp, because /tmp may lie in memory, where a durable write costs nothing."""
     binaries = binaries or find_binaries(os.environ.get(VARIABLE))
     parent = "/var/tmp" if os.access("/var/tmp", os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="treering-postgres-", dir=parent) as folder:
-        cluster = Cluster(binaries, Path(folder))
+        cluster = Cluster(binaries, Path(folder), replica_of)
         try:
             cluster.start()
             yield cluster

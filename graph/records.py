@@ -39,6 +39,12 @@ def op_subject(op: Op) -> tuple[str, ...]:
     return (op["type"], op["id"]) if op["op"] == "put" else (op["relation"], op["source"], op["target"])
 
 
+def mentioned_ids(ops: Iterable[Op], past: Iterable[HistoryEntry]) -> list[str]:
+    """Returns the ids of the nodes that a record changes or joins, in order."""
+    every = (*ops, *(op for entry in past for op in entry["ops"]))
+    return sorted({key for op in every for key in op_subject(op)[1:]})
+
+
 def history_entries(record: Record) -> Iterator[HistoryEntry]:
     """Yields a record's imported past and then the record, without the operations that only copied that past."""
     past = record.get("past", [])

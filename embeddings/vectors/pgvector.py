@@ -33,13 +33,31 @@ class PgVectors(VectorTable):
         self._buffer_lock = threading.Lock()
         self._table_lock = threading.Lock()
 
+    @property
+    def dimensions(self) -> int:
+        """The length of the model's vectors."""
+        return int(self.model.rpartition("/")[2])
+
+    @property
+    def sized_column(self) -> LiteralString:
+        """The column with the model's size, as an index needs it."""
+        return f"vector::vector({self.dimensions})"
+
+    @property
+    def own_rows(self) -> LiteralString:
+        """The condition for the model's rows. It has no parameter, so that every plan can use a partial index."""
+        escaped = (
+            letter if letter.isascii() and letter.isalnum() else f"\\U{ord(letter):08x}" for letter in self.model
+        )
+        return f"model = E'{''.join(escaped)}'"
+
     def get(self, keys: Sequence[int] | Keys) -> Vectors:
         wanted = [int(key) for key in keys]
         with self._buffer_lock:  # first, or a flush could move a vector between the two looks
             known = {key: vector for (key, _), vector in self._buffer.items()}
         if found := self.fetch([key for key in wanted if key not in known]):
             known.update(zip(found[0].tolist(), found[1], strict=True))
-        vectors = np.zeros((len(wanted), int(self.model.rpartition("/")[2])), np.float32)
+        vectors = np.zeros((len(wanted), self.dimensions), np.float32)
         for at, key in enumerate(wanted):
             vectors[at] = known.get(key, 0)
         return vectors
@@ -52,16 +70,15 @@ class PgVectors(VectorTable):
         return np.isin(np.asarray(keys, np.int64), np.array(buffered + stored, np.int64))
 
     def nearest(self, vector: Vectors, projects: Collection[str] | None, count: int) -> Keys:
+        within, values = ("", []) if projects is None else ("AND project = ANY(%b::text[])", [list(projects)])
         rows = self._run(
-            "SELECT key FROM treering.vectors WHERE model = %s AND (%s OR project = ANY(%b::text[])) "
-            "ORDER BY vector <#> %s::vector LIMIT %s",
-            self.model,
-            projects is None,
-            list(projects or ()),
+            f"SELECT {self.sized_column} <#> %s::vector AS distance, key FROM treering.vectors "
+            f"WHERE {self.own_rows} {within} ORDER BY distance LIMIT %s",
             _vector_literal(vector),
+            *values,
             count,
         )
-        return np.fromiter(dict.fromkeys(key for (key,) in rows), np.int64)
+        return np.fromiter(dict.fromkeys(key for _, key in sorted(rows)), np.int64)  # the index's order is only rough
 
     def reuse(self, keys: Sequence[int] | Keys, projects: Sequence[str]) -> NDArray[np.bool_]:
         self.flush()

@@ -19,7 +19,7 @@ from treering.errors import StorageError
 from treering.graph import sql_state
 from treering.graph.embedded.journal import Bookmark, FileJournal
 from treering.graph.embedded.sqlite_connection import DamagedRecords, SqliteConnection
-from treering.graph.records import HistoryEntry, Op, Record, history_entries
+from treering.graph.records import HistoryEntry, Op, Record, history_entries, mentioned_ids
 from treering.graph.sql_state import Session, SqlState
 from treering.graph.transaction import Transaction
 
@@ -402,8 +402,7 @@ def _note(session: _Session, mark: Bookmark) -> None:
 def _index(session: _Session, mark: Bookmark, ops: list[Op], past: Iterable[HistoryEntry]) -> None:
     """Notes where a record is, and the nodes that it changes or joins."""
     session.database.run("INSERT INTO lines VALUES (?, ?)", mark.seq, mark.start)
-    every = (*ops, *(op for entry in past for op in entry["ops"]))
-    ids = sorted({key for op in every for key in ((op["id"],) if op["op"] == "put" else (op["source"], op["target"]))})
+    ids = mentioned_ids(ops, past)
     for at in range(0, len(ids), _IDS_AT_ONCE):
         some = [value for key in ids[at : at + _IDS_AT_ONCE] for value in (key, mark.seq)]
         session.database.run("INSERT INTO mentions VALUES " + ", ".join(["(?, ?)"] * (len(some) // 2)), *some)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,10 @@ class SqliteConnection:
         except sqlite3.DatabaseError as error:
             self.is_broken = writing
             raise self._explained(error) from error
+
+    def stream(self, query: str) -> Iterator[Any]:
+        """Returns a query's rows one by one, for more than should be held at once."""
+        return self._db.execute(query)
 
     def roll_back(self) -> None:
         """Drops the open transaction, if there is one."""

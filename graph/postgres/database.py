@@ -36,13 +36,17 @@ _DEFAULTS = {
 # A node that sends no heartbeat for this long loses the write lock and its named locks.
 IDLE_TIMEOUT_SECONDS = 20.0
 # A commit waits for the disk whatever the default is, and pgvector is found in whichever schema it lies.
+# A plan that was made while a table was small must not scan it after an import has filled it.
 _SESSION = """
 SET client_encoding = 'UTF8';
 SET default_transaction_isolation = 'read committed';
 SET idle_in_transaction_session_timeout = {idle_timeout};
 SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
-SET jit = off;
+SET jit = off; SET enable_seqscan = off;
 SELECT set_config('search_path', extnamespace::regnamespace::text, false) FROM pg_extension WHERE extname = 'vector';
+SELECT set_config('search_path', concat_ws(', ', 'treering', nullif(current_setting('search_path'), '')), false);
+SELECT set_config('hnsw.iterative_scan', 'relaxed_order', false), set_config('hnsw.ef_search', '200', false)
+WHERE NOT EXISTS (SELECT FROM pg_extension WHERE extname = 'vector' AND extversion ~ '^0[.][0-7][.]');
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 
@@ -80,7 +84,7 @@ class Database:
             reconnect_timeout=_WAIT_SECONDS,
             open=True,
         )
-        self._heartbeat = Heartbeat(IDLE_TIMEOUT_SECONDS / 5)
+        self.heartbeat = Heartbeat(IDLE_TIMEOUT_SECONDS / 5)
 
     @property
     def connection(self) -> Connection:
@@ -99,14 +103,14 @@ class Database:
         connection = self.connect()
         with self.translate_errors():
             connection.execute(SQL("SET idle_session_timeout = {}").format(_idle_timeout_ms()))
-        self._heartbeat.add(connection)
+        self.heartbeat.add(connection)
         return connection
 
     def run(self, statement: LiteralString, *values: object) -> list[TupleRow]:
         """Runs a statement, in the thread's transaction if it has one, and returns the rows."""
         if current := getattr(self._thread, "connection", None):
             with self.translate_errors():
-                return _rows(current, statement, values)
+                return rows_of(current, statement, values)
         return self.run_autocommit(statement, *values)
 
     def run_autocommit(self, statement: LiteralString, *values: object) -> list[TupleRow]:
@@ -114,11 +118,11 @@ class Database:
         with self.translate_errors():
             try:
                 with self._pool.connection() as connection:
-                    return _rows(connection, statement, values)
+                    return rows_of(connection, statement, values)
             except psycopg.OperationalError as error:
                 self._recover(error)
             with self._pool.connection() as connection:
-                return _rows(connection, statement, values)
+                return rows_of(connection, statement, values)
 
     @contextmanager
     def transaction(self, begin: LiteralString = "BEGIN") -> Iterator[Connection]:
@@ -130,12 +134,12 @@ class Database:
                 self._recover(error)
                 connection = self._begin(begin)
             self._thread.connection = connection
-            self._heartbeat.add(connection)
+            self.heartbeat.add(connection)
             try:
                 yield connection
             finally:
                 self._thread.connection = None
-                self._heartbeat.remove(connection)
+                self.heartbeat.remove(connection)
                 try:
                     connection.rollback()
                 except psycopg.Error:
@@ -174,7 +178,7 @@ class Database:
 
     def close(self) -> None:
         """Stops the heartbeat and closes the pool."""
-        self._heartbeat.stop()
+        self.heartbeat.stop()
         self._pool.close()
 
     def _begin(self, begin: LiteralString) -> Connection:
@@ -203,6 +207,7 @@ def _idle_timeout_ms() -> int:
     return round(IDLE_TIMEOUT_SECONDS * 1000)
 
 
-def _rows(connection: Connection, statement: LiteralString, values: Sequence[object]) -> list[TupleRow]:
+def rows_of(connection: Connection, statement: LiteralString, values: Sequence[object]) -> list[TupleRow]:
+    """Runs a statement on a connection, and returns its rows, if it has any."""
     cursor = connection.execute(statement, values or None, binary=True)
     return cursor.fetchall() if cursor.description else []

@@ -1,4 +1,4 @@
-"""The journal as rows. `treering.store` has the last record's number, and whoever locks that row may write the next."""
+"""The journal as rows. `treering.head` has the last record's number, and whoever locks that row may write the next."""
 
 from __future__ import annotations
 
@@ -15,14 +15,17 @@ from pydantic_core import from_json, to_json
 
 from treering.errors import StorageError
 from treering.graph.backend import Journal
-from treering.graph.postgres import partitions
-from treering.graph.postgres.database import Database
-from treering.graph.records import HistoryEntry, Op, Record, format_for, history_entries
-from treering.graph.state import State
+from treering.graph.postgres import partitions, record_tables
+from treering.graph.postgres.database import Database, Unavailable
+from treering.graph.postgres.state import Run
+from treering.graph.reader import Reader
+from treering.graph.records import HistoryEntry, Op, Record, history_entries
 
+FORMAT = 3
+HEAD: LiteralString = "SELECT id, seq, stamp, build, version, tables FROM treering.head"
+_EARLIER_HEAD: LiteralString = "SELECT id, seq, stamp, 0, version, 0 FROM treering.store"  # of formats 1 and 2
+_LOCK_HEAD = SQL(f"SET LOCAL lock_timeout = {{}}; {HEAD} FOR UPDATE; SET LOCAL lock_timeout = 0")
 _RECORDS_AT_ONCE = 2_000
-_HEAD: LiteralString = "SELECT id, seq, stamp FROM treering.store"
-_LOCK_HEAD = SQL(f"SET LOCAL lock_timeout = {{}}; {_HEAD} FOR UPDATE; SET LOCAL lock_timeout = 0")
 
 
 class DamagedJournal(StorageError):
@@ -35,6 +38,36 @@ class Head(NamedTuple):
     store_id: str
     seq: int
     stamp: int  # random, to tell a record from another of its number after the database was put back in time
+    build: int  # random, and new whenever the derived tables are built again
+
+
+def checked_head(row: Sequence[Any]) -> Head:
+    """Returns the head in a row of `HEAD`, or raises if a later Treering has upgraded the database."""
+    *head, version, tables = row
+    if version > FORMAT:
+        raise Unavailable(
+            f"The database has format {version}, and this Treering reads up to {FORMAT}.", "Upgrade Treering."
+        )
+    if tables > record_tables.VERSION:
+        raise Unavailable("A later Treering has rebuilt the database's tables.", "Upgrade Treering.")
+    return Head(*head)
+
+
+def has_record(head: Head, run: Run) -> bool:
+    """Tells whether the journal still holds the record that was once its last."""
+    query = "SELECT 1 FROM treering.journal WHERE seq = %s AND stamp = %s"
+    return not head.seq or bool(run(query, head.seq, head.stamp))
+
+
+def has_present_format(database: Database) -> bool:
+    """Tells whether a store's database has format 3 or a later one."""
+    # A plain query, since after a wait for another node's upgrade `to_regclass` may answer from an outdated cache.
+    return bool(database.run("SELECT 1 FROM pg_tables WHERE schemaname = 'treering' AND tablename = 'head'"))
+
+
+def head_in_any_format(database: Database) -> Head:
+    """Reads the head of a store that no node of this version may have opened yet."""
+    return checked_head(database.run(HEAD if has_present_format(database) else _EARLIER_HEAD)[0])
 
 
 class PostgresJournal(Journal):
@@ -43,21 +76,16 @@ class PostgresJournal(Journal):
     `append` and `rewrite` run in a transaction that has locked the head, and `advance` follows its commit.
     """
 
-    def __init__(self, database: Database, state: State) -> None:
+    def __init__(self, database: Database, state: Reader) -> None:
         self._database = database
         self._state = state
-        self.store_id, self.seq, self._stamp = "", 0, 0
+        self.advance(Head("", 0, 0, 0))
         self.written = self.position  # the head, if the transaction in progress commits
         self.notices: list[str] = []
 
-    @property
-    def position(self) -> Head:
-        """The last record that this node has applied."""
-        return Head(self.store_id, self.seq, self._stamp)
-
     def head(self, *, lock: bool = False) -> Head:
         """Reads the last record that any node has written. With `lock`, it waits for the right to write the next."""
-        return Head(*self._database.run(f"{_HEAD} FOR UPDATE" if lock else _HEAD)[0])
+        return checked_head(self._database.run(f"{HEAD} FOR UPDATE" if lock else HEAD)[0])
 
     def try_lock_head(self, milliseconds: int) -> Head | None:
         """Locks and reads the head, or returns None after the timeout, which leaves the transaction unusable."""
@@ -66,26 +94,25 @@ class PostgresJournal(Journal):
         except psycopg.errors.LockNotAvailable:
             return None
         cursor.nextset()
-        return Head(*cursor.fetchall()[0])
+        return checked_head(cursor.fetchall()[0])
 
     def advance(self, head: Head) -> None:
         """Notes that this node has applied every record up to `head`."""
-        self.store_id, self.seq, self._stamp = head
+        self.position, self.store_id, self.seq = head, head.store_id, head.seq
 
     def replay(self) -> Iterator[Record]:
-        head = self.head()
-        yield from self.records_until(head)
+        head = head_in_any_format(self._database)
+        yield from self.records(0, head.seq)
         self.advance(head)
 
-    def records_until(self, head: Head) -> Iterator[Record]:
-        """Returns the records after this node's last, up to `head`."""
-        query = "SELECT 1 FROM treering.journal WHERE seq = %s AND stamp = %s"
-        if self.seq and not self._database.run(query, self.seq, self._stamp):
+    def records_between(self, known: Head, head: Head, run: Run) -> Iterator[Record]:
+        """Returns the records after one that this node knows, up to `head`, as the snapshot of `run` shows them."""
+        if known[:3] != head[:3] and not has_record(known, run):
             raise StorageError(
                 f"The database {self._database.name} no longer holds all that this node has read from it.",
                 "If it was restored or replaced on purpose, restart the node.",
             )
-        return self.records(self.seq, head.seq)
+        return self.records(known.seq, head.seq, run)
 
     def append(
         self, action: str, author: str | None, at: datetime, ops: list[Op], past: Sequence[HistoryEntry] = ()
@@ -101,18 +128,16 @@ class PostgresJournal(Journal):
             for record in records
             for project, part in partitions.split(record, owner).items()
         ]
-        entries = (entry for record in records for entry in (record, *record.get("past", ())))
         self._database.run(
-            "WITH head AS (UPDATE treering.store SET version = greatest(version, %s), seq = %s, stamp = %s) "
+            "WITH head AS (UPDATE treering.head SET seq = %s, stamp = %s) "
             "INSERT INTO treering.journal "
             "SELECT project, seq, %s, part FROM unnest(%b::text[], %b::bigint[], %b::text[]) AS t(project, seq, part)",
-            format_for(op for entry in entries for op in entry["ops"]),
             records[-1]["seq"],
             stamp,
             stamp,
             *map(list, zip(*rows, strict=True)),
         )
-        self.written = Head(self.store_id, records[-1]["seq"], stamp)
+        self.written = self.position._replace(seq=records[-1]["seq"], stamp=stamp)
 
     def rewrite(
         self,
@@ -135,12 +160,12 @@ class PostgresJournal(Journal):
             )
         self.append(action, author, at, ops, past)
 
-    def mentioning(self, node_id: str) -> Iterator[HistoryEntry]:
+    def mentioning(self, node_id: str, last: int | None = None) -> Iterator[HistoryEntry]:
         rows = self._database.run(
-            "SELECT seq, part FROM treering.journal "
-            "WHERE seq IN (SELECT seq FROM treering.journal WHERE seq <= %s AND strpos(part, %s) > 0) ORDER BY seq",
-            self.seq,
-            f'"{node_id}"',
+            "SELECT seq, part FROM treering.mentions JOIN treering.journal USING (seq) "
+            "WHERE id = %s AND seq <= %s ORDER BY seq",
+            node_id,
+            self.seq if last is None else last,
         )
         return (entry for record in self._joined(rows) for entry in history_entries(record))
 
@@ -150,12 +175,12 @@ class PostgresJournal(Journal):
     def close(self) -> None:
         self._database.close()
 
-    def records(self, after: int, last: int) -> Iterator[Record]:
+    def records(self, after: int, last: int, run: Run | None = None) -> Iterator[Record]:
         """Yields the records after one and up to another."""
         query = "SELECT seq, part FROM treering.journal WHERE seq > %s AND seq <= %s ORDER BY seq"
         for start in range(after, last, _RECORDS_AT_ONCE):
             end = min(start + _RECORDS_AT_ONCE, last)
-            rows = self._database.run(query, start, end)
+            rows = (run or self._database.run)(query, start, end)
             if missing := set(range(start + 1, end + 1)).difference(seq for seq, _ in rows):
                 raise self._damaged(min(missing), "is missing")
             yield from self._joined(rows)

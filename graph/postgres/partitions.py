@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from treering.graph.reader import Reader
 from treering.graph.records import Op
-from treering.graph.state import State
 
 Json = dict[str, Any]
 
 
-def project_of(state: State, op: Op) -> str:
+def project_of(state: Reader, op: Op) -> str:
     """Returns the project of an operation. An edge belongs to its source's, and a forgotten node keeps its own."""
     if op["op"] == "put" and op["type"] == "project":
         return str(op["id"])

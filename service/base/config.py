@@ -50,6 +50,8 @@ class Config(BaseModel):
     """`onnx` runs an int8 export of the embedding model; `torch` runs it at full precision."""
     database_url: Annotated[str, Field(repr=False)] = ""
     """Keeps the store in PostgreSQL: `postgresql://USER:PASSWORD@HOST:5432/DATABASE`. `off` means none."""
+    replica_url: Annotated[str, Field(repr=False)] = ""
+    """A streaming replica of that database, which takes this node's reads of records while it is up to date."""
     host: str = "127.0.0.1"
     """Where `treering serve` listens; off the loopback it needs tokens. A background service stays on 127.0.0.1."""
     port: Annotated[int, Field(ge=0, le=65535)] = 0
@@ -137,7 +139,7 @@ class Config(BaseModel):
         found = _DATABASE_URL.fullmatch(self.database_url)
         return f"PostgreSQL {found['place']}".strip() if found else "Kùzu and LanceDB"
 
-    @field_validator("database_url")
+    @field_validator("database_url", "replica_url")
     @classmethod
     def _database(cls, url: str) -> str:
         url = url.strip()

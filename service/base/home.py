@@ -26,6 +26,7 @@ class Home:
         self.journal = self.path / "journal.jsonl"
         self.kuzu = self.path / "kuzu"
         self.sqlite = self.path / "sqlite"
+        self.node = self.sqlite / "node"  # the search index of a node whose store is in a database
         self.progress = self.sqlite / "progress"  # how far a starting service has read the journal
         self.lance = self.path / "lance"
         self.config = self.path / "config.toml"

@@ -1,4 +1,4 @@
-"""The back end that nodes share: the journal, the graph and the vectors in PostgreSQL."""
+"""The back end that nodes share: the journal, the records and the vectors in PostgreSQL."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from treering.service.base.home import Home
 from treering.service.store.documents import changed_by, keyed_passages
 from treering.service.store.index_writer import IndexWriter
 from treering.service.store.indexer import Indexer
+from treering.service.store.postgres_hnsw import HnswBuilder
+from treering.service.store.postgres_node_folder import open_node_folder
 from treering.service.store.postgres_store import PostgresStore
 
 # Every writer on every node waits while a transaction's passages are encoded.
@@ -36,9 +38,9 @@ class PostgresBackend:
 
     def __init__(self, home: Home, config: Config, clock: Callable[[], datetime]) -> None:
         home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.store = PostgresStore(config.database_url, clock, config.new_confidence)
+        self.store = PostgresStore(config.database_url, clock, config.new_confidence, config.replica_url)
         self.files = self.ephemeral_files = self.store.files
-        self.index_writer = IndexWriter(self.store)
+        self.index_writer = IndexWriter(self.store, open_node_folder(self.store, home.node), home.progress)
         self.index, self.indexer = self.index_writer.index, SharedIndexer(self.store, self.index_writer)
         if home.journal.exists() and ((mark := read_mark(home.journal)) is None or mark.seq):
             self.store.notices.append(
@@ -68,7 +70,7 @@ class SharedIndexer(Indexer):
 
     def __init__(self, store: PostgresStore, writer: IndexWriter) -> None:
         super().__init__(store, writer)
-        self._shared = store
+        self._shared, self._hnsw = store, HnswBuilder(store.database)
         self._committing: tuple[list[int], Vectors] | None = None
         store.before_commit.append(self._add_to_transaction)
         store.subscribe(self._take_committed)
@@ -80,6 +82,11 @@ class SharedIndexer(Indexer):
             return False
         with self._shared.files.locked(f"indexing {self.vectors.model}", wait=False) as alone:
             return alone and self._embed_many(self._newest(most), progress)
+
+    def maintain(self) -> None:
+        super().maintain()
+        if isinstance(self.vectors, PgVectors):
+            self._hnsw.maintain(self.vectors)
 
     def purge(self) -> None:
         """Removes every vector whose text is gone, whichever model made it."""

@@ -152,6 +152,9 @@ class Store:
                 self.tables.scrub()
         return not self.tables.is_unscrubbed
 
+    def drop_caches(self) -> None:
+        """Makes a node of a shared store read the tables as they are now, even if they were changed by hand."""
+
     def rebuild_tables(self) -> None:
         """Builds a data folder's tables again from its journal. Every other request waits for that."""
         self.tables.is_damaged = True

@@ -4,19 +4,19 @@
 `database-format-1.sql.xz` is a dump of the same store, which 0.2.0 migrated to PostgreSQL.
 `journal-format-1-with-tokens.jsonl` has the turns that 0.3.0 captured on a server from `ada`, `bob` and the owner.
 The files of format 2 hold one store of 0.4.0, with a memory for each kind of reach.
+`database-format-3.sql.xz` is that database after its upgrade.
 """
 
 import json
-import lzma
 import shutil
 import tarfile
 from datetime import UTC, datetime
 from typing import get_args
 
-import psycopg
 import pytest
 from support import RELEASED
 from support.api import running
+from support.sql import load_dump
 from support.team_server import holder, issue, team_server
 
 from treering.graph.model import Relation
@@ -60,8 +60,7 @@ def test_a_folder_of_format_1_gives_the_answers_that_it_gave(opened):
 
 def test_a_database_of_format_1_gives_the_same_answers(tmp_path, database_url):
     home, answers = unpack(tmp_path)
-    with psycopg.connect(database_url) as connection:
-        connection.execute(lzma.decompress((RELEASED / "database-format-1.sql.xz").read_bytes()))
+    load_dump(database_url, 1)
     (node := tmp_path / "node").mkdir()
     shutil.copy(home.config, node)
     with running(node, database_url, clock=lambda: ASKED_AT) as api:
@@ -71,7 +70,7 @@ def test_a_database_of_format_1_gives_the_same_answers(tmp_path, database_url):
         with api.app.store.read():
             for relation, pairs in answers["edges"].items():
                 assert sorted(map(list, api.app.store.graph.pairs(relation))) == pairs
-        assert api.app.store.database.run("SELECT version FROM treering.store") == [(2,)]  # for its personal turns
+        assert api.app.store.database.run("SELECT version FROM treering.store") == [(3,)]
 
 
 def test_the_folders_graph_is_used_as_it_is_and_has_every_kind_of_edge(opened):
@@ -200,8 +199,8 @@ def test_a_journal_an_export_and_change_files_of_format_2_open_whole(tmp_path):
         assert reaches(api) == REACHES
 
 
-def test_a_database_of_format_2_opens_whole(tmp_path, database_url):
-    with psycopg.connect(database_url) as connection:
-        connection.execute(lzma.decompress((RELEASED / "database-format-2.sql.xz").read_bytes()))
+@pytest.mark.parametrize("number", [2, 3])
+def test_a_database_of_a_later_format_opens_whole(tmp_path, database_url, number):
+    load_dump(database_url, number)
     with running(tmp_path, database_url) as api:
         assert reaches(api) == REACHES

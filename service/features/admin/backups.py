@@ -29,6 +29,7 @@ from treering.service.store.backends import check_postgres_extra
 FORMAT = 2
 # These run a program, send text elsewhere or open a port, so a file from elsewhere does not get to decide them.
 _SWITCHED_OFF = ("llm", "host", "port")
+_WITH_PASSWORDS = {"database_url", "replica_url"}
 
 
 class BackupManifest(BaseModel):
@@ -161,12 +162,12 @@ def _side_files(source: Home, home: Home) -> Iterator[backup_file.Member]:
 
 
 def _settings(home: Home) -> dict[str, Any]:
-    return {name: value for name, value in file_settings(home).items() if name != "database_url"}
+    return {name: value for name, value in file_settings(home).items() if name not in _WITH_PASSWORDS}
 
 
 def _restore_settings(home: Home, settings: dict[str, Any]) -> list[str]:
     """Writes `config.toml` unless there is one, and returns warnings about the settings that are not in force."""
-    known = Config.model_fields.keys() - {"database_url"}
+    known = Config.model_fields.keys() - _WITH_PASSWORDS
     settings = {name: value for name, value in settings.items() if name in known}
     if home.config.exists():
         differing = [name for name, value in settings.items() if _settings(home).get(name) != value]

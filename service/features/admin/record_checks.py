@@ -8,6 +8,7 @@ from typing import get_args
 
 from treering.errors import StorageError
 from treering.graph.embedded.record_tables import FILE_NAME, stored_state
+from treering.graph.embedded.sqlite_connection import DamagedRecords
 from treering.graph.model import Relation
 from treering.graph.selection import Selection
 from treering.graph.state import IndexedState, groups_of
@@ -29,8 +30,8 @@ def check_open(store: Store, scan: JournalScan, mode: Mode) -> Iterator[Diagnosi
             # The scan is ahead while a long write is between the journal and the table.
             if position.seq < scan.seq or _agree(state, scan.state):
                 return
-    except StorageError:
-        if not store.tables.is_damaged:
+    except StorageError as error:
+        if not (isinstance(error, DamagedRecords) or (not store.shared and store.tables.is_damaged)):
             raise
     if mode == "check":
         yield problem("graph", _FAULT, RUN_DOCTOR)

@@ -42,13 +42,14 @@ class StoreChecks:
         """
         store, mode = self.store, request.mode
         with self.files.locked("doctor"):
+            store.drop_caches()
             scan = self._scan()
             findings = list(check_journal(self.home, scan, _RESTORE if store.shared else _RECOVER))
             damaged = any(finding.status == "problem" for finding in findings)
             if not scan.faults:
                 findings.append(self._check_invariants(scan, mode))
                 if findings[-1].status != "problem":
-                    findings += [] if store.shared else record_checks.check_open(store, scan, mode)
+                    findings += record_checks.check_open(store, scan, mode)
                     findings += index_checks.check_search_tables(self.index_writer, mode)
                     findings += [self._check_graph(mode), *self._check_vectors(scan, mode)]
             findings.append(folder_checks.check_side_files(self.home, self.files, mode))

@@ -17,11 +17,10 @@ from treering.embeddings.vectors.table import VectorTable
 from treering.errors import Conflict, NotFound, StorageError
 from treering.graph.embedded.high_water_mark import mark_path
 from treering.graph.embedded.journal import FORMAT, FileJournal, encode_line
-from treering.graph.postgres import schema
+from treering.graph.postgres import record_tables, schema
 from treering.graph.postgres.database import SNAPSHOT, Database
-from treering.graph.postgres.journal import Head, PostgresJournal
+from treering.graph.postgres.journal import PostgresJournal, head_in_any_format
 from treering.graph.postgres.side_files import PostgresFiles
-from treering.graph.postgres.walks import PostgresGraph
 from treering.graph.records import Record
 from treering.graph.side_files import STORE_WIDE, SideFiles
 from treering.graph.state import State
@@ -48,7 +47,10 @@ def to_database(home: Home, url: str, *, vectors: bool = True) -> int:
         database.transaction(),
     ):
         target = PostgresJournal(database, state)
-        if held := target.head(lock=True).seq:
+        if not (held := head_in_any_format(database).seq):
+            schema.upgrade(database)
+            held = target.head(lock=True).seq
+        if held:
             raise Conflict(
                 f"The database {database.name} already holds a store, with {held} records. Nothing was changed.",
                 "Use an empty one, or merge the two with `treering export` and `treering import`.",
@@ -56,9 +58,9 @@ def to_database(home: Home, url: str, *, vectors: bool = True) -> int:
         records = _applied(source.replay(), state)
         while batch := list(islice(records, _RECORDS_AT_ONCE)):
             target.insert(batch)
-        database.run("UPDATE treering.store SET id = %s", source.store_id)
-        target.advance(Head(source.store_id, source.seq, target.written.stamp))
-        PostgresGraph(database, target, state).write_all()
+        database.run("UPDATE treering.head SET id = %s", source.store_id)
+        with record_tables.replayed(target.records(0, source.seq)) as draft:
+            record_tables.fill(database, draft)
         if vectors:
             _vectors_to_database(home, database, state)
         projects = {file_name(project): project for project in state.projects}
@@ -79,7 +81,7 @@ def to_folder(url: str, home: Home, *, vectors: bool = True) -> int:
     draft = home.journal.with_suffix(".new")
     with closing(schema.open_database(url, create=False)) as database, database.transaction(SNAPSHOT):
         source = PostgresJournal(database, State())
-        header = {"journal": "treering", "format": FORMAT, "store": source.head().store_id}
+        header = {"journal": "treering", "format": FORMAT, "store": head_in_any_format(database).store_id}
         try:
             home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open(draft, "wb", opener=private_opener) as file:

@@ -8,7 +8,7 @@ from support.processes import wait_until
 from support.sql import rows
 
 from treering.errors import StorageError
-from treering.graph.postgres import database
+from treering.graph.postgres import database, record_tables
 from treering.service.store.postgres_store import PostgresStore
 
 
@@ -41,7 +41,7 @@ def test_a_hung_node_loses_the_write_lock_and_its_named_locks_and_a_busy_one_kee
         assert one.is_leader()
         write(one, "Slow", lambda: time.sleep(3))
         assert not other.is_leader()
-        one.database._heartbeat.stop()
+        one.database.heartbeat.stop()
         with pytest.raises(StorageError):
             write(one, "Hung", lambda: write(other, "Went on"))
         wait_until(other.is_leader)
@@ -49,14 +49,16 @@ def test_a_hung_node_loses_the_write_lock_and_its_named_locks_and_a_busy_one_kee
         assert [memory.text for memory in one.state.memories.values()] == ["Slow", "Went on"]
 
 
-def test_the_project_leads_every_key(database_url):
+def test_the_project_leads_every_key_of_what_is_not_derived(database_url):
     PostgresStore(database_url).close()
     keys = rows(
         database_url,
         "SELECT tablename, indexdef FROM pg_tables LEFT JOIN (SELECT * FROM pg_indexes WHERE indexdef LIKE '%UNIQUE%') "
         "AS keys USING (schemaname, tablename) WHERE schemaname = 'treering'",
     )
-    assert [table for table, key in keys if "(project, " not in (key or "")] == ["store"]
+    assert [table for table, key in keys if table not in record_tables.NAMES and "(project, " not in (key or "")] == [
+        "head"
+    ]
 
 
 def test_a_node_refuses_to_go_on_when_the_database_was_put_back_in_time(database_url):
@@ -66,7 +68,7 @@ def test_a_node_refuses_to_go_on_when_the_database_was_put_back_in_time(database
 
     with closing(PostgresStore(database_url)) as ahead:
         write(ahead, "Lost in a failover")
-        rows(database_url, "WITH gone AS (DELETE FROM treering.journal) UPDATE treering.store SET seq = 0 RETURNING id")
+        rows(database_url, "WITH gone AS (DELETE FROM treering.journal) UPDATE treering.head SET seq = 0 RETURNING id")
         with closing(PostgresStore(database_url)) as later:
             write(later, "Written afterwards")
         for act in ahead.catch_up, lambda: write(ahead, "On a wrong past"):
@@ -80,15 +82,17 @@ def test_a_node_refuses_to_go_on_when_the_database_was_put_back_in_time(database
         ("DELETE FROM treering.journal WHERE seq = 2", "record 2 is missing"),
         ("DELETE FROM treering.journal WHERE seq = 2 AND project = 'b'", "record 2 cannot be read"),
         ("UPDATE treering.journal SET part = left(part, 20) WHERE seq = 2", "record 2 cannot be read"),
-        ("UPDATE treering.store SET version = 3", "Upgrade Treering"),
     ],
 )
-def test_damage_or_a_later_format_stops_the_start(database_url, damage, said):
+def test_a_start_reads_no_record_and_a_damaged_one_stops_a_rebuild(database_url, damage, said):
     with closing(PostgresStore(database_url)) as store:
         for n in range(3):
             with store.transaction("remember") as tx:
                 for project in "ab":
                     tx.memory(None, project=project, text=f"Note {n}")
     rows(database_url, f"{damage} RETURNING 1")
-    with pytest.raises(StorageError, match=said):
-        PostgresStore(database_url)
+    with closing(PostgresStore(database_url)) as store:
+        with pytest.raises(StorageError, match=said):
+            store.rebuild_tables()
+        store.drop_caches()
+        assert [memory.text for memory in store.state.memories_in("b")] == ["Note 0", "Note 1", "Note 2"]

@@ -164,6 +164,7 @@ def test_a_text_forgotten_on_one_node_leaves_every_table_and_the_other_nodes_fil
     team.call(0, "DELETE", f"/memories/{memory}")
     assert team.call(1, "GET", "/search", q="zanzibarite", project="secret")["hits"] == []
     assert rows(team.url, "SELECT seq FROM treering.journal WHERE part LIKE '%zanzibarite%'") == []
+    assert rows(team.url, "SELECT id FROM treering.nodes WHERE position('zanzibarite' IN body) > 0") == []
     assert rows(team.url, "SELECT key FROM treering.vectors WHERE project = 'secret'") == []
     wait_until(lambda: not files())
 
@@ -253,7 +254,7 @@ def test_a_backlog_is_encoded_once_and_reaches_every_node(tmp_path, database_url
 
 def test_journal_graph_and_vectors_commit_or_fail_together(tmp_path, database_url):
     def sizes():
-        tables = "journal", "statuses", "edges", "vectors"
+        tables = "journal", "nodes", "edges", "vectors"
         return [rows(database_url, f"SELECT count(*) FROM treering.{table}")[0][0] for table in tables]
 
     def fail(ops):
@@ -270,7 +271,7 @@ def test_journal_graph_and_vectors_commit_or_fail_together(tmp_path, database_ur
         second = api.add("Add retries", first)
     written = {
         "journal": f"strpos(part, '{second}') > 0",
-        "statuses": f"event = '{second}'",
+        "nodes": f"id = '{second}'",
         "edges": f"source = '{second}'",
     }
     (transaction,) = {rows(database_url, f"SELECT xmin FROM treering.{t} WHERE {w}")[0] for t, w in written.items()}
@@ -281,7 +282,7 @@ def test_reads_go_on_while_a_write_waits_for_another_node(team):
     waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
     memory = team.call(0, "POST", "/memories", text="Backups run at night", project="held-up")["id"]
     with ThreadPoolExecutor() as pool, psycopg.connect(team.url) as other:
-        other.execute("SELECT FROM treering.store FOR UPDATE")
+        other.execute("SELECT FROM treering.head FOR UPDATE")
         write = pool.submit(team.call, 0, "POST", "/memories", text="Logs are kept a week", project="held-up")
         wait_until(lambda: rows(team.url, waiting))
         for path, query in ("/recall", {"task": "backups"}), ("/memories", {}), ("/search", {"q": "backups"}):

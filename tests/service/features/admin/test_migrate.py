@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from unittest.mock import patch
 
 import pytest
@@ -39,7 +40,11 @@ def answers(api, event):
         "handoff": api.get("/handoff", project="shop")["text"],
         "again": api.post("/sessions/one/messages", project="shop", messages=SESSION, wait=True)["turns"],
         "vectors": api.app.backend.indexer.vectors.keys(),
-        "notices": [notice for notice in api.get("/status")["notices"] if "graph" not in notice],
+        "notices": [
+            notice
+            for notice in api.get("/status")["notices"]
+            if not notice.startswith(("The graph was missing", "The table of records was missing"))
+        ],
     }
 
 
@@ -144,7 +149,6 @@ def test_the_command_refuses_a_target_that_holds_data_and_names_no_password(tmp_
         api.remember("Another store")
     with pytest.raises(Conflict, match="already holds a store"):
         migration.to_database(second, database_url)
-    store = PostgresStore(database_url)
-    store.close()
-    assert [memory.text for memory in store.state.memories.values()] == ["Prices are whole cents"]
+    with closing(PostgresStore(database_url)) as store:
+        assert [memory.text for memory in store.state.memories.values()] == ["Prices are whole cents"]
     assert second.journal.exists() and not second.config.exists()

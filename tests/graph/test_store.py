@@ -143,7 +143,9 @@ def test_a_memory_is_encoded_once_while_it_is_written(fresh, monkeypatch):
     monkeypatch.setattr(type(indexer.encoder), "encode", note)
     monkeypatch.setattr(fresh.app.store.journal, "append", lambda *a: (encoded.append(started.wait(5)), append(*a)))
     assert fresh.post("/memories", text="Backups are kept for a month", project="shop")["indexed"]
-    assert encoded == [["Backups are kept for a month"], True] and not indexer._expected
+    # The upkeep may append a record of its own meanwhile.
+    assert encoded[:2] == [["Backups are kept for a month"], True] and all(each is True for each in encoded[2:])
+    assert not indexer._expected
 
 
 def test_side_files_are_whole_listed_by_folder_and_locked(api):

@@ -82,7 +82,9 @@ def _try(agent: str, home: Path, model: MockModel) -> Iterator[tuple[str, bool]]
     others = (file for file in home.rglob("*") if file.is_file() and data not in file.parents)
     yield "keeps no copy of the turn", not any(_SAID.encode() in file.read_bytes() for file in others)
     yield "starts no MCP server", not (home / "mcp-started").exists()
-    yield "reaches none of our hooks", not any(data.glob("hooks/**/*"))
+    # The service itself writes the notices there.
+    traces = [str(path.relative_to(data)) for path in data.glob("hooks/*") if path.name != "notices"]
+    yield f"reaches none of our hooks {' '.join(traces)}".strip(), not traces
 
 
 def _distil(session: Session, home: Path, model: MockModel) -> Iterator[tuple[str, bool]]:

@@ -13,7 +13,7 @@ from treering.errors import Conflict, TreeringError
 from treering.graph.side_files import SideFiles
 from treering.service.base.address import find_address
 from treering.service.base.config import Config, load_config
-from treering.service.base.home import FORGETTING, SIDE_FOLDERS, Home
+from treering.service.base.home import DISTILLER, FORGETTING, SIDE_FOLDERS, Home
 from treering.service.features.admin.findings import note, ok, problem, repaired
 from treering.service.features.admin.store_swap import new_aside_folder
 from treering.service.schemas.doctor import RUN_DOCTOR, Diagnosis, Mode
@@ -23,7 +23,7 @@ _MIN_FREE_BYTES = 32 * 2**20
 _COMFORTABLE_FREE_BYTES = 500 * 2**20
 _OWN_FILES = ("journal.*", "service.*", "notes.db*", "launch.lock", "config.toml")
 _OWN_FOLDERS = (
-    *("kuzu", "lance", "notes", "other-notes", "aside"),
+    *("kuzu", "lance", "notes", "other-notes", "aside", "treering-llm", DISTILLER),
     *("activity", "hooks", "outbox", "runs", "privacy", FORGETTING),
 )
 _CHECKED_FOLDERS = ("sessions", "sync", "tokens")

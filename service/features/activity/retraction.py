@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from treering.errors import Conflict
 from treering.graph.model import Memory
+from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 from treering.service.features.activity.taught import gave_way, replaced_by
 from treering.service.memories import supersession, turn_quotes
@@ -48,6 +49,7 @@ def retract(tx: Transaction, memory: Memory, done: Retraction, *, restore: bool)
             done.restored.append((old.id, statement.id))
     for statement in filter(lambda each: not each.retracted, statements):
         spent = turn_quotes.update(tx, tx.memory(statement.id, retracted=True))
+        spent += _turn_that_only_gave(reader, statement)
         gone = [statement, *(tx.memory(turn.id, retracted=True) for turn in spent if reader.is_current(turn.id))]
         done.retracted += [each.id for each in gone]
 
@@ -65,3 +67,14 @@ def take_back(tx: Transaction, done: Retraction, reasons: Mapping[str, str]) -> 
 
 def _came_with(copy: Memory, memory: Memory) -> bool:
     return not document_of(copy) and copy.created_at >= memory.created_at - _ONE_TURN
+
+
+def _turn_that_only_gave(reader: Reader, statement: Memory) -> list[Memory]:
+    """Returns the short turn, such as "bump it to 5000", that a statement rewords, if no more of it holds."""
+    if statement.thread or not turn_quotes.session_of(statement.source):
+        return []
+    said = (
+        m for m in reader.memories_in(statement.project) if (m.source, m.author) == (statement.source, statement.author)
+    )
+    left = [memory for memory in said if reader.is_current(memory.id)]
+    return left if all(m.thread and len(m.text) <= 2 * len(statement.text) for m in left) else []

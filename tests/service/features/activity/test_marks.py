@@ -96,6 +96,17 @@ def test_undoing_a_new_outcome_restores_the_old_one_with_what_came_with_it(api):
     assert api.recall(task, peek=True)["text"] == after
 
 
+def test_a_wrong_memory_takes_the_short_turn_that_it_rewords(api):
+    with api.app.store.transaction("capture") as tx:
+        said = {"project": api.project, "source": "session:s1#1", "author": "user"}
+        turn = tx.memory(None, text="bump it to 5000", thread="session:s1", **said).id
+        limit = tx.memory(None, text="The upload limit is 5000 files.", **said).id
+    mark(api, limit, "wrong")
+    assert not api.get(f"/memories/{turn}")["current"]
+    api.ok("DELETE", f"/marks/{limit}")
+    assert api.get(f"/memories/{turn}")["current"]
+
+
 def test_restoring_a_wrong_memory_ends_its_mark(api):
     five = api.remember(FIVE)
     mark(api, five, "wrong")

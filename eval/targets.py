@@ -43,6 +43,8 @@ _TARGETS = {
     ("compression", "distinct errors kept"): QualityTarget(1),
     ("distillation", "precision"): QualityTarget(0.8),
     ("distillation", "recall"): QualityTarget(0.8),
+    ("changes", "changes superseded or marked"): QualityTarget(0.85),
+    ("changes", "others superseded"): QualityTarget(0.03, at_most=True),
     ("round-trip", "* unchanged"): QualityTarget(1),
     ("round-trip", "problems reported"): QualityTarget(0, at_most=True),
     ("*", "old shown as current"): QualityTarget(0, at_most=True),

@@ -21,6 +21,7 @@ from treering.service.features.admin.status import StatusReporter
 from treering.service.features.admin.store_checks import StoreChecks
 from treering.service.features.admin.tokens import Tokens
 from treering.service.features.capture import transcript_import
+from treering.service.features.capture.change_writer import ChangeWriter
 from treering.service.features.capture.erasure import HandoffEraser
 from treering.service.features.capture.handoffs import Handoffs
 from treering.service.features.capture.imported_sessions import ImportedSessions
@@ -143,7 +144,9 @@ class Application:
         open_turns = OpenTurns(ephemeral_files, store.is_leader)
         llm_queue = TurnQueue(store, files, self.llm)
         writer = TurnWriter(store, indexer, lifecycle)
-        sessions = SessionCapture(store, files, handoffs, llm_queue, writer, stopping, Screens(files, home))
+        sessions = SessionCapture(
+            store, files, handoffs, llm_queue, writer, ChangeWriter(store), stopping, Screens(files, home)
+        )
         llm_steps = LlmExtractor(store, retriever, self.llm, writer), Consolidator(store, files, retriever, self.llm)
         self.distiller = BackgroundDistiller(
             store, files, self.llm, DailyCalls(files, clock), llm_queue, *llm_steps, linker, self.ready, stopping

@@ -10,6 +10,7 @@ from treering.eval.run import SuiteRun
 from treering.eval.suites import (
     bundled,
     chains,
+    changes,
     chinese,
     compression,
     context,
@@ -56,6 +57,7 @@ SUITES = {
     "context": Suite(context.measure),
     "year": Suite(year.measure),
     "distillation": Suite(distillation.measure),
+    "changes": Suite(changes.measure),
     "compression": Suite(compression.measure, ("transcripts/*.jsonl",)),
     "round-trip": Suite(round_trip.measure, _LOCOMO + _BEADS + _PEPS + _CMRC),
 }

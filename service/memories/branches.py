@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -39,7 +40,7 @@ class Branches:
         return result
 
 
-def overrule(tx: Transaction, old: Memory, new: Memory, reason: str) -> Memory:
+def overrule(tx: Transaction, old: Memory, new: Memory, reason: str, carried: Container[str] = ()) -> Memory:
     """Lets what was said later take an older memory's place, unless that leaves a place or a teammate with neither.
 
     Then one for other paths is an exception, and any other a conflict. One on a branch takes the place at the merge.
@@ -50,7 +51,7 @@ def overrule(tx: Transaction, old: Memory, new: Memory, reason: str) -> Memory:
     if not overlap(old, new):
         return new
     if ours.covers(theirs):
-        return supersession.take_place(tx, old, new, reason)
+        return supersession.take_place(tx, old, new, reason, carried)
     if new.id not in tx.reader.targets("conflicts_with", old.id):
         tx.link("conflicts_with", new.id, old.id)
     if ours._replace(branch=None).covers(theirs):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
+
 from treering.graph.model import Memory, new_id
+from treering.graph.reach import SESSION, reach_of
 from treering.graph.reader import Reader
 from treering.graph.state import text_key
 from treering.service.text import claims
 
 # A longer text is a passage or a report, which no other wording repeats.
 _STATEMENT_CHARS = 600
+_ONE_TURN = timedelta(hours=1)
 
 
 def copies_of(reader: Reader, memory: Memory) -> list[Memory]:
@@ -21,8 +25,8 @@ def copies_of(reader: Reader, memory: Memory) -> list[Memory]:
         return []
     key, short = text_key(memory.text), len(memory.text) <= _STATEMENT_CHARS and memory.role != "rejected"
     others = (m for m in reader.memories_in(memory.project) if m.id != memory.id and not (m.thread or m.event))
-    alike = (m for m in others if same_reach(m, memory) and _same_context(m, memory))
-    found = [m for m in alike if text_key(m.text) == key or (short and claims.restates(m.text, _said(reader, memory)))]
+    alike = (m for m in others if _is_covered(m, memory) and _same_context(m, memory))
+    found = [m for m in alike if text_key(m.text) == key or (short and _restates(m, memory, _said(reader, memory)))]
     rejection = reader.node(rejection_id(memory))
     return [*found, rejection] if isinstance(rejection, Memory) else found
 
@@ -35,7 +39,7 @@ def quoting_turns(reader: Reader, memory: Memory) -> list[tuple[Memory, list[str
     stems = [term[:-1] if len(term) > 3 else term for term in claims.gist_terms(memory.text)]
     found = []
     for note in reader.memories_in(memory.project):
-        if note.thread and (note.source or "").startswith("session:"):
+        if note.thread and (note.source or "").startswith(SESSION):
             text = note.text.casefold()
             if 2 * sum(stem in text for stem in stems) > len(stems):
                 sentences = [each for each in claims.sentences(note.text) if claims.quotes(each, memory.text)]
@@ -50,7 +54,7 @@ def rejection_id(outcome: Memory) -> str:
 
 def same_reach(one: Memory, other: Memory) -> bool:
     """Tells whether two memories hold in the same paths, on the same branch, and for the same people."""
-    return _reach(one) == _reach(other)
+    return reach_of(one) == reach_of(other)
 
 
 def overlap(one: Memory, other: Memory) -> bool:
@@ -60,8 +64,17 @@ def overlap(one: Memory, other: Memory) -> bool:
     return not (strangers or apart) and (one.paths == other.paths or bool(set(one.paths) & set(other.paths)))
 
 
-def _reach(memory: Memory) -> object:
-    return set(memory.paths), memory.branch, memory.personal, memory.personal and memory.owner
+def _is_covered(copy: Memory, memory: Memory) -> bool:
+    """A hook may have kept its copy for the speaker alone, or for the branch that they were on."""
+    return set(copy.paths) == set(memory.paths) and reach_of(memory).covers(reach_of(copy))
+
+
+def _restates(copy: Memory, memory: Memory, said: str) -> bool:
+    """Fewer words may make a wider rule, so they are a copy only if a hook heard one of the two at about that time."""
+    if not claims.restates(copy.text, said):
+        return False
+    heard = any((each.source or "").startswith(SESSION) for each in (copy, memory))
+    return claims.restates(memory.text, copy.text) or (heard and abs(copy.created_at - memory.created_at) <= _ONE_TURN)
 
 
 def _same_context(one: Memory, other: Memory) -> bool:

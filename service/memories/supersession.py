@@ -105,7 +105,7 @@ def companions(reader: Reader, old: Memory, new_text: str) -> list[Memory]:
     taken_up, others = after.wanted - before.wanted, said_with(reader, old)
 
     def on_subject(other: Memory) -> bool:
-        return 2 * len(subject & claims.gist_terms(other.text)) > len(subject)
+        return 2 * len(subject & stance.words(other.text)) > len(subject)
 
     # Terms for a tool still hold while something else is built on it.
     tool = {term for term in dropped if not term[0].isdigit()}
@@ -116,6 +116,8 @@ def companions(reader: Reader, old: Memory, new_text: str) -> list[Memory]:
         if dropped & said.wanted and on_subject(other):
             return True
         if tool & said.wanted and (same_turn or other.kind == "constraint" or stance.is_obligation(other.text)):
+            return True
+        if stance.is_rejection(other.text) and (same_turn or subject & stance.words(other.text)):
             return True
         if any(thing & taken_up - subject for thing in said.ruled_out if thing <= taken_up | subject | _GENERIC):
             return (

@@ -298,7 +298,7 @@ class ItemRenderer:
         clauses = []
         for old in views.replaced_versions(self._reader, named):
             event = self._reader.memory(old.id).event
-            by_other_work = event != memory.event and memory.role != "answer"
+            by_other_work = memory.event not in (None, event) and memory.role != "answer"
             what = self._reader.event(event).title if event and by_other_work else old.text
             if memory.heading and (heading := self._reader.memory(old.id).heading) not in ("", memory.heading):
                 what = heading

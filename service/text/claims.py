@@ -18,7 +18,7 @@ _REASON = re.compile(
 )
 # How people introduce a decision. Two statements of one decision seldom agree on it.
 _LEAD_IN = re.compile(
-    r"\b(?:ok(?:ay)?|let['’]?s|(?:go(?:ing)?|went|stick(?:ing)?) with|decided?|decision|chose|choose|picked|agreed"
+    r"\b(?:ok(?:ay)?|per|let['’]?s|(?:go(?:ing)?|went|stick(?:ing)?) with|decided?|decision|chose|choose|picked|agreed"
     r"|settled on|the user|set|keep|note)\b|决定|采用|选[用择定]|就|记一下|设[置定]?[为成]|定[为成]",
     re.IGNORECASE,
 )
@@ -35,6 +35,7 @@ _NEGATION = re.compile(negation.EXCLUSION, re.IGNORECASE)
 _EDITING = re.compile(
     r"\b(?:modify(?:ing)?|chang(?:e|ing)|touch(?:ing)?|edit(?:ing)?)\b|修改|改动?|编辑", re.IGNORECASE
 )
+_CONTRACTED = re.compile(r"['’](?:ll|re|ve|d)\b")
 _CLAUSE_END = re.compile(r"[,;:，；。：—]|\.\s")
 _OPPOSITES = (("before", "after"), ("enable", "disable"), ("之前", "之后"), ("中文", "英文"))
 
@@ -86,7 +87,7 @@ def _characters(found: frozenset[str]) -> set[str]:
 
 def content_terms(text: str) -> list[str]:
     """Returns a text's search terms, without negations and the stock words of an instruction."""
-    return terms(_BOILERPLATE.sub(" ", _NEGATION.sub(" ", _EDITING.sub(" edit ", text))))
+    return terms(_BOILERPLATE.sub(" ", _NEGATION.sub(" ", _EDITING.sub(" edit ", _CONTRACTED.sub("", text)))))
 
 
 @lru_cache(maxsize=16_384)

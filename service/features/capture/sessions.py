@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from treering.errors import TreeringError
 from treering.graph.side_files import SideFiles
 from treering.service.features.capture import approvals, handoff_update, turn_summary
+from treering.service.features.capture.change_writer import ChangeWriter
 from treering.service.features.capture.checkpoint import SessionCheckpoint, checkpoint_path
 from treering.service.features.capture.copied_turns import CopiedTurns
 from treering.service.features.capture.distill import distil
@@ -22,7 +23,7 @@ from treering.service.features.capture.llm_queue import TurnQueue
 from treering.service.features.capture.screens import Screens
 from treering.service.features.capture.turn_writer import CaptureResult, SessionRef, TurnWriter
 from treering.service.store.store import Store
-from treering.service.text.transcripts.model import Finding, Turn
+from treering.service.text.transcripts.model import Turn
 
 _TURNS_AT_ONCE = 8
 
@@ -39,6 +40,7 @@ class SessionCapture:
     handoffs: Handoffs
     llm_queue: TurnQueue
     writer: TurnWriter
+    changes: ChangeWriter
     stopping: threading.Event
     screens: Screens
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
@@ -80,13 +82,16 @@ class SessionCapture:
             for turn in batch:
                 restored = restore_turn(self.store, checkpoint, origin.source(turn))
                 done.created += [memory.id for memory in restored]
-                agreed = self._agreed(origin, turn, checkpoint)
+                before = self._answer_before(origin, turn, checkpoint)
+                agreed = approvals.find_agreement(turn, before)
                 if not agreed and turn.key not in findings:
                     continue
                 handoff = handoff or self.handoffs.working_copy(
                     origin.project, origin.session, origin.line, self.store.clock()
                 )
                 if (kept := self.writer.write(origin, turn, [*agreed, *findings.get(turn.key, [])], done)) is not None:
+                    changed = self.changes.follow(origin, turn, before, [each.text for each in agreed], done)
+                    kept += [memory for memory in changed if all(memory.id != each.id for each in kept)]
                     kept += [memory for memory in restored if not memory.thread]
                     self.llm_queue.add(origin, turn, kept)
                     handoff_update.apply_turn(handoff, turn, origin.source(turn), kept)
@@ -95,14 +100,11 @@ class SessionCapture:
                 handoff.agent = origin.agent or handoff.agent
                 self.handoffs.save(handoff)
 
-    def _agreed(self, origin: SessionRef, turn: Turn, checkpoint: SessionCheckpoint) -> list[Finding]:
-        """Returns the decision that a turn agrees to.
-
-        The proposal is read from the turn before as it was stored, so one that was forgotten stays gone.
-        """
+    def _answer_before(self, origin: SessionRef, turn: Turn, checkpoint: SessionCheckpoint) -> str:
+        """Returns the agent's last words before a turn, as they were stored, so that what was forgotten stays gone."""
         if (before := checkpoint.previous(turn.key)) is None:
-            return []
+            return ""
         holder = SessionRef(origin.project, before.copied_from or origin.session)
         with self.store.read() as reader:
             note = reader.find_memory(holder.memory_id(before.key, "assistant"))
-        return approvals.find_agreement(turn, turn_summary.last_words(note.text)) if note and not note.forgotten else []
+        return turn_summary.last_words(note.text) if note and not note.forgotten else ""

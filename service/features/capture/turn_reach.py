@@ -40,7 +40,7 @@ def limit_turn(turn: Turn, findings: list[Finding], line: str, *, imported: bool
     """
     checked_out = turn.branch or branch_in(line) or ""
     branch = None if checked_out in ("", "HEAD", *USUAL_TRUNKS) else checked_out[: limits.NAME_CHARS]
-    folder = _folder_below_root(turn, line)
+    folder = folder_below_root(turn, line)
     sentences = [each.strip() for each in _SENTENCE_END.split(turn.prompt[:_READ_CHARS]) if each.strip()]
     limited = []
     for finding in findings:
@@ -81,7 +81,7 @@ def _context_of(finding: Finding, sentences: list[str]) -> list[str]:
     return [sentences[at], finding.text, *filter(reach_cues.sets_the_scene, sentences[:at][-2:])]
 
 
-def _folder_below_root(turn: Turn, line: str) -> str:
+def folder_below_root(turn: Turn, line: str) -> str:
     """Returns the turn's folder from the top of its worktree. On a server, only the line of work tells that top."""
     if not posixpath.isabs(turn.folder):
         return ""

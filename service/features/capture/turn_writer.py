@@ -160,8 +160,8 @@ def _overrule(tx: Transaction, memory: Memory, contradicted: list[tuple[Memory, 
     for old, reverses in contradicted:
         if old.id == memory.id or not (tx.reader.is_current(old.id) and tx.reader.is_current(memory.id)):
             continue
-        # Old history may be imported after the newer word, and what a file says is changed in that file.
-        if reverses and not (turn.at and turn.at < old.created_at) and not (old.ref or old.heading):
+        # Old history may be imported after the newer word.
+        if reverses and not (turn.at and turn.at < old.created_at):
             memory = branches.overrule(tx, old, memory, _REVERSED)
         elif overlap(old, memory) and memory.id not in tx.reader.targets("conflicts_with", old.id):
             tx.link("conflicts_with", memory.id, old.id)

@@ -1,0 +1,115 @@
+"""A change of mind in a later turn closes the old decision, or marks both for review."""
+
+import pytest
+from support.transcripts import agent, say, spool, stored, tool, user
+
+from treering.eval.changes import histories
+from treering.eval.suites import changes
+
+RIP_IT_OUT = (
+    user("rip it out and just append to a jsonl file"),
+    *tool("Edit", {"path": "src/session_store.py"}),
+    agent("Removed the SQLite session store. Sessions are now appended to sessions.jsonl."),
+)
+DECIDED = ["Use SQLite for the session store.", "SQLite must run in WAL mode.", "Rejected JSONL: no locking."]
+
+
+def current(api):
+    return [m.text for m in stored(api) if not m.thread and api.app.store.state.is_current(m.id)]
+
+
+def bump(api, **fields):
+    say(api, user("Why did it stop?"), agent("The export stopped at 2000 rows, the configured limit."), **fields)
+    say(api, user("bump it to 5000"), agent("Done."), **fields)
+
+
+@pytest.mark.both_backends
+def test_a_reversal_closes_the_decision_with_what_came_with_it(api):
+    api.remember_all([*DECIDED, "Sessions expire after a week."])
+    for _ in range(2):
+        say(api, *RIP_IT_OUT)
+    new = "Session store (was SQLite): rip it out and just append to a jsonl file"
+    assert current(api) == ["Sessions expire after a week.", new]
+    assert api.get("/review", project=api.project)["conflicts"] == []
+
+
+def test_a_reversal_replaces_an_outcome(api):
+    event = api.add("Session store")
+    api.done(event, "Use SQLite", constraints=["One writer only"], rejected=["JSONL: no locking"])
+    say(api, *RIP_IT_OUT)
+    view = api.event(event)
+    assert ("jsonl" in view["outcome"], view["constraints"]) == (True, [])
+    assert view["rejected"] == ["Use SQLite: the user later said otherwise"]
+
+
+def test_a_new_value_stands_alone_in_the_old_ones_place(api):
+    api.remember("The export limit is 2000 rows, because Excel chokes.", priority="P0", heading="Exports")
+    bump(api)
+    (rule,) = api.app.store.state.rules()[-1:]
+    assert current(api) == [rule.text] == ["The export limit is 5000 rows."]
+    assert (rule.heading, rule.certainty) == ("Exports", "confirmed")
+
+
+def test_a_new_value_keeps_the_constraints_that_do_not_name_a_value(api):
+    event = api.add("Export")
+    api.done(event, "The export limit is 2000 rows.", constraints=["Stream the file"], rejected=["5000 rows: slow"])
+    bump(api)
+    view = api.event(event)
+    assert (view["outcome"], view["constraints"]) == ("The export limit is 5000 rows.", ["Stream the file"])
+    assert "5000 rows: slow" not in view["rejected"]
+
+
+def test_a_likely_reversal_marks_both_until_it_is_settled(api):
+    old, *_ = api.remember_all(DECIDED)
+    doubt = user("maybe we should drop SQLite and move the session store to Postgres")
+    say(api, doubt)
+    (pair,) = api.get("/review", project=api.project)["conflicts"]
+    items = [item["id"] for item in api.recall("session store")["items"] if item["contested"]]
+    assert items == [pair["newer"]["id"], old]
+    shown = api.post("/injections", session="next", project=api.project, prompt="change the SQLite session store")
+    assert shown["text"].count("may have changed") >= 2
+    api.post("/review", keep=old, both=True)
+    say(api, agent("I will wait for your word before I move the session store."))
+    assert api.get("/review", project=api.project)["conflicts"] == []
+
+
+@pytest.mark.parametrize(
+    ("said", "reply"),
+    [
+        ("would Postgres be better than SQLite for the session store?", "I would replace SQLite with Postgres."),
+        ("add an index on user_id to the sessions table", "Added it to the SQLite session store."),
+        ("I told you, move the session store to SQLite", "Replaced the JSONL file with SQLite."),
+        ("run the tests", "Replaced the SQLite session store with Postgres."),
+        ("给会话表加个索引", "已在 SQLite 会话表上加了索引。"),
+    ],
+)
+def test_a_question_a_refinement_or_the_agents_own_word_changes_nothing(api, said, reply):
+    ids = api.remember_all(DECIDED)
+    say(api, user(said), agent(reply))
+    assert all(view["current"] and not view["conflicts"] for view in (api.get(f"/memories/{key}") for key in ids))
+
+
+@pytest.mark.parametrize(
+    "fields", [{"paths": ["packages/a/**"]}, {"branch": "spike"}, {"created_at": "2026-01-02T00:00:00Z"}]
+)
+def test_a_memory_of_another_place_or_a_later_time_stays(api, fields):
+    old = api.get(f"/memories/{api.remember(DECIDED[0], **fields)}")
+    when = {"timestamp": "2026-01-01T00:00:00Z"} if "created_at" in fields else {}
+    say(api, RIP_IT_OUT[0] | when, *RIP_IT_OUT[1:])
+    assert current(api) == [old["text"]]
+
+
+def test_a_reversal_on_a_branch_replaces_the_decision_when_it_is_merged(api):
+    old = api.remember(DECIDED[0])
+    spool(api, messages=list(RIP_IT_OUT), branch="spike")
+    assert [(item["id"], item["contested"]) for item in api.recall("session store", branch="main")["items"]] == [
+        (old, False)
+    ]
+    api.post("/branches", project=api.project, ended=[{"name": "spike", "fate": "merged"}])
+    assert not api.get(f"/memories/{old}")["current"]
+
+
+def test_the_suite_plays_a_history_through_each_door(api):
+    history = histories.load("development")[0]
+    for door in "captured", "remembered", "imported", "outcome":
+        assert all(value for _, value in changes.play(api, f"{api.project[-40:]}-{door}", history, door)), door

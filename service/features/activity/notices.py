@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -31,6 +32,7 @@ _NEWS = timedelta(days=1)
 _KEPT_SECONDS, _SWEEP_SECONDS = 14 * DAY_SECONDS, 600
 _MOST_WAITING, _MOST_DUE, _MOST_LINES = 1_000, 50, 3
 _QUOTE_SIZE = 80
+_HOOK_PATIENCE_SECONDS = 0.05
 
 
 class _Write(NamedTuple):
@@ -48,6 +50,7 @@ class Notices:
     def __init__(self, store: Store, files: SideFiles, log: ActivityLog) -> None:
         self._store, self._files, self._log = store, files, log
         self._writes: deque[_Write] = deque(maxlen=_MOST_WAITING)
+        self._settling = threading.Lock()
         self._sweep = Interval(_SWEEP_SECONDS)
 
     def on_commit(self, action: str, tx: Transaction) -> None:
@@ -62,11 +65,18 @@ class Notices:
         if news:
             self._writes.append(_Write(tx.writer, tx.at, news[-_MOST_DUE:], by_tool))
 
-    def settle(self) -> None:
-        """Finds whose session each queued write belongs to, and notes what that person is to be told."""
-        while self._writes:
-            with suppress(IndexError, StorageError):  # another thread took it, or the disk is full
-                self._settle(self._writes.popleft())
+    def settle(self, patience: float = -1) -> None:
+        """Finds whose session each queued write belongs to, and notes what that person is to be told.
+
+        If another thread is at it, this waits for `patience` seconds, or by default until that has finished.
+        """
+        if self._settling.acquire(timeout=patience):
+            try:
+                while self._writes:
+                    with suppress(StorageError):  # a full disk loses the notice
+                        self._settle(self._writes.popleft())
+            finally:
+                self._settling.release()
 
     def maintain(self) -> None:
         """Settles the queue, and drops the notices that nobody came back for."""
@@ -77,7 +87,7 @@ class Notices:
     def take(self, project: str) -> str:
         """Returns the lines that are due to the caller, which no later call gets. Mostly there are none."""
         if len(self._writes) <= _MOST_LINES:  # a longer queue is for the background
-            self.settle()
+            self.settle(_HOOK_PATIENCE_SECONDS)
         path = _path(person_of(), project)
         with suppress(StorageError):
             if self._files.read(STORE_WIDE, path) is not None:

@@ -48,7 +48,7 @@ class ChangeWriter:
             stated = [m for m in reader.memories_in(origin.project) if m.source == origin.source(turn) and not m.thread]
             known = _changeable(reader, origin, turn, exchange)
             # The turn has had its effect, whatever became of that since.
-            if any(reader.targets("supersedes", memory.id) for memory in stated):
+            if any(memory.retracted or reader.targets("supersedes", memory.id) for memory in stated):
                 known = []
         if not (changes := find_changes(exchange, known)):
             return []

@@ -107,6 +107,27 @@ def test_a_wrong_memory_takes_the_short_turn_that_it_rewords(api):
     assert api.get(f"/memories/{turn}")["current"]
 
 
+@pytest.mark.parametrize(
+    ("old", "said"),
+    [
+        ("The upload limit is 2000 files.", "bump the upload limit to 5000"),
+        (
+            "We use SQLite for the session store.",
+            "From now on, always use JSONL instead of SQLite for the session store.",
+        ),
+    ],
+    ids=["value", "choice"],
+)
+def test_an_undone_change_of_mind_stays_undone_when_its_turn_grows(api, old, said):
+    kept = api.remember(old, kind="decision", certainty="confirmed")
+    turn = [{"role": "user", "content": said}, {"role": "assistant", "content": "I have changed it in the code."}]
+    api.post("/sessions/s1/messages", project=api.project, messages=turn)
+    api.post(f"/memories/{api.get(f'/memories/{kept}')['superseded_by']}/undo")
+    turn.append({"role": "assistant", "content": "All of the tests pass with that change as well."})
+    api.post("/sessions/s1/messages", project=api.project, messages=turn)
+    assert section(api.recall(old), "related") == [kept]
+
+
 def test_restoring_a_wrong_memory_ends_its_mark(api):
     five = api.remember(FIVE)
     mark(api, five, "wrong")

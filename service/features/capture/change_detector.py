@@ -29,7 +29,7 @@ _ASSENT = re.compile(
     r"|改吧)\W*)+",
     re.IGNORECASE,
 )
-_NO_STATEMENT = re.compile(r"[:：]\W*$|^\W*`[^`]+`\s+[-—]\s|^\*\*[^*]+\*\*(?: \(.*\))?$|^[^\w`*\"“'-]")
+_NO_STATEMENT = re.compile(r"[:：?？]\W*$|^\W*`[^`]+`\s+[-—]\s|^\*\*[^*]+\*\*(?: \(.*\))?$|^[^\w`*\"“'-]")
 
 
 class Change(NamedTuple):

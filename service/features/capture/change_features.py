@@ -22,6 +22,7 @@ _OWN_MEMORIES = 3  # that a decision brings with it, and that share its words
 _LAST_WORDS = 6  # the sentences of the previous answer that "it" may refer to
 _NEAR = 1  # sentences on each side of the one that matches best
 _TERSE, _TERSE_WITH_PRONOUN, _SILENT = 3, 8, 2  # in terms
+_WORDY = 30  # a passage with more terms than this touches on any statement by chance
 _WORD = re.compile("[a-z]+")
 _CODE = re.compile(r"`[^`]+`|\w[_/(<]\w")
 
@@ -82,7 +83,9 @@ def weigh(statement: str, exchange: Exchange, uses: Mapping[str, int]) -> Eviden
     said = _about(topic, exchange.said, _NEAR)
     reply = _about(topic, exchange.reply, _NEAR, echo=stance.words(join(said)))
     texts = join(said), join(reply), join(_about(topic, exchange.before[-_LAST_WORDS:]))
-    if not any(topic.known & _terms(text) for text in texts):
+    if _size(stance.words(texts[0])) > _WORDY or not any(topic.known & _terms(text) for text in texts):
+        return None
+    if not (topic.choice or topic.banned or _size(topic.subject) > 1):  # it says too little to be gone against
         return None
     pair = _Pair(statement, topic, *texts)
     grounds = pair.grounds()
@@ -95,8 +98,9 @@ def weigh(statement: str, exchange: Exchange, uses: Mapping[str, int]) -> Eviden
     found |= pair.strength(grounds)
     is_value = grounds["new value"] >= _LEAST_GROUND and not (pair.rival and _drops(topic, pair.user))
     # A new name beside the subject may as well be an addition, unless someone says that something changes.
-    stated = any(found[name] for name in ("changes", "ends", "regrets", "for good", "gives up"))
-    stated = stated or (bool(found["agent changed"]) and not found["user wants"])
+    stated = any(found[name] for name in ("changes", "ends", "regrets", "for good"))
+    by_agent = (found["agent changed"] or found["agent drops"]) and found["terms named"] and not found["user wants"]
+    stated = stated or bool(by_agent or _drops(topic, pair.user))
     elsewhere = another or bool(topic.subject and pair.subject < 0.5 and found["other subject"])
     limited = found["sets a scope"] or (found["narrows"] and cues.STAYS.search(pair.agent)) or found["exactly"] < 0.25
     wavers = cues.HEDGE.search(pair.user) or found["declines"] or (is_value and found["chore"] and not pair.recalled)
@@ -153,9 +157,11 @@ class _Pair:
     def has_intent(self) -> bool:
         """Tells whether the user's own words could ask for a change. The agent's alone change nothing."""
         topic, user = self.topic, self.user
-        cued = any(cue.search(user) for cue in (cues.CHANGES, cues.ENDS, cues.REGRETS, cues.NEGATES, cues.FOR_GOOD))
-        shown = _revives(topic, user) or _drops(topic, user) or _turns_away(topic, user)
-        return bool(cued or shown or self.rival or self.value)
+        cued = any(cue.search(user) for cue in (cues.CHANGES, cues.ENDS, cues.REGRETS, cues.NEGATES))
+        if cued or _turns_away(topic, user) or (self.value and cues.SETS.search(user[: self.value.start])):
+            return True
+        shown = _revives(topic, user) or _drops(topic, user) or self.rival or self.value or cues.FOR_GOOD.search(user)
+        return bool(shown and (topic.known & _terms(user) or self.recalled or (self.picked and self.terse)))
 
     def upholds(self) -> bool:
         """Tells whether the user says the statement again, or has it enforced."""

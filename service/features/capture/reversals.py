@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from treering.service.features.capture import cues
-from treering.service.text.claims import content_terms, excluded_terms
+from treering.service.text.claims import content_terms, dice, excluded_terms
 from treering.service.text.contradiction import MAX_STATEMENT_CHARS, contradicts
 
+_ONE_MATTER = 0.5
 _CHANGE_OF_MIND = cues.any_of(
     r"\b(?:i(?:'ve)? changed my mind|change of plans?|scratch that|on second thoughts?|after all|instead(?! of))\b",
     r"改主意了|还是|改回",
@@ -50,7 +51,10 @@ def compare_instructions(old: str, new: str) -> Literal["reverses", "conflicts"]
         return None
     before, after = _stance(old), _stance(new)
     if after.forbids(before) or before.forbids(after):
-        return "reverses" if after.stays_within(before) and before.stays_within(after) else "conflicts"
+        if after.stays_within(before) and before.stays_within(after):
+            return "reverses"
+        # One word of a ban turns up in many a sentence on another matter.
+        return "conflicts" if dice(frozenset(before.terms), frozenset(after.terms)) >= _ONE_MATTER else None
     if contradicts(before.claim, after.claim):
         return "reverses" if _CHANGE_OF_MIND.search(new) else "conflicts"
     return None

@@ -88,13 +88,6 @@ def decided_in(reader: Reader, memory: Memory) -> str | None:
     return memory.event
 
 
-def reported_with(reader: Reader, outcome: Memory) -> list[Memory]:
-    """Returns the current constraints and rejections that came in one report with an outcome."""
-    produced = reader.produced_by(outcome.event or "")
-    together = (m for m in produced if m.role in ("constraint", "rejected") and m.created_at == outcome.created_at)
-    return _current_versions(reader, together)
-
-
 def went_with(memory: Memory) -> str:
     """Returns the reason for superseding what stands or falls with this memory: a copy, a constraint or a turn."""
     return f"{_WENT_WITH}{memory.id}"

@@ -1,4 +1,4 @@
-"""Histories in which a user may change their mind, through a service's capture. The targets are for those held out."""
+"""Histories in which a user may change their mind, through a service's capture. The scorer was not fitted on them."""
 
 from __future__ import annotations
 
@@ -15,18 +15,16 @@ from treering.eval.suites.distillation import turn_messages
 from treering.service.client.session import Session
 from treering.service.client.transport import Json
 
-_PARTS = {"held_out": "", "development": ", development set"}
 _DOORS = ("captured", "remembered", "imported", "outcome")
 
 
 def measure(run: SuiteRun) -> None:
     """Records what becomes of each history's decision, which is stored by each of the four doors in turn."""
     with TemporaryDirectory(prefix="treering-changes-") as folder, serving(run.home(Path(folder))) as service:
-        for part, suffix in _PARTS.items():
-            for number, history in run.each(part, list(enumerate(histories.load(part)))):
-                with closing(service.session(project := f"{part}-{number}")) as session:
-                    for what, value in play(session, project, history, _DOORS[number % len(_DOORS)]):
-                        run.record(what + suffix, value)
+        for number, history in run.each("histories", list(enumerate(histories.load("held_out")))):
+            with closing(service.session(project := f"history-{number}")) as session:
+                for what, value in play(session, project, history, _DOORS[number % len(_DOORS)]):
+                    run.record(what, value)
 
 
 def play(session: Session, project: str, history: History, door: str) -> Iterator[tuple[str, bool]]:

@@ -101,7 +101,8 @@ def companions(reader: Reader, old: Memory, new_text: str) -> list[Memory]:
     if old.thread or old.event or old.kind == "lesson" or len(old.text) > _STATEMENT_CHARS:
         return []
     before, after = stance.of(old.text), stance.of(new_text)
-    dropped, subject = before.choice - after.wanted, before.wanted - before.choice
+    dropped = before.choice - (after.choice or after.wanted) - stance.put_to_use(new_text)
+    subject = before.wanted - before.choice
     taken_up, others = after.wanted - before.wanted, said_with(reader, old)
 
     def on_subject(other: Memory) -> bool:

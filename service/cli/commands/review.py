@@ -42,8 +42,8 @@ def _review_lines(found: Json) -> Iterator[str]:
     for pair in found["conflicts"]:
         yield paint("Possible conflict", "yellow")
         yield from (f"  {_dated_line(pair[which])}" for which in ("older", "newer"))
-        newer = pair["newer"]["id"]
-        yield paint(f"  treering review keep {newer}   or   treering review both {newer}", "dim")
+        older, newer = pair["older"]["id"], pair["newer"]["id"]
+        yield paint(f"  treering review keep {newer}   or   keep {older}   or   both {newer}", "dim")
     if more := found["conflicts_total"] - len(found["conflicts"]):
         yield f"{views.plural(more, 'more conflict')} will follow."
     for group in found["promotions"]:

@@ -9,12 +9,13 @@ from treering.service.text import negation
 # One thing takes the place of another.
 CHANGES = any_of(
     r"\b(?:instead|rather than|switch\w*|swap\w*|replac\w+|migrat\w+|mov(?:e|ed|ing)|convert\w*|port(?:ed|ing)"
-    r"|rewr[io]te|chang(?:e|ed)|becomes?|go(?:ing)? (?:back|with|to)|revert\w*)\b",
-    r"[改换切迁搬转][用成为到回走]|替换|取代|迁移|[，。\s]换|^换",
+    r"|rewr[io]te|rewriting|redo|chang(?:e|ed)|becomes?|go(?:ing)? (?:back|with|to)|revert\w*)\b",
+    r"[改换切迁搬转][用成为到回走]|替换|取代|迁移|重[写做]|[，。\s]换|^换",
 )
 # Something is given up.
 ENDS = any_of(
-    r"\b(?:drop\w*|ditch\w*|scrap\w*|kill|rip\w*|rid of|remov\w+|delet\w+|uninstall\w*|retir\w+|abandon\w*|forget"
+    r"\b(?:drop\w*|ditch\w*|scrap\w*|kill|cancel\w*|bin|scratch|rip\w*|rid of|remov\w+|delet\w+|uninstall\w*|retir\w+"
+    r"|abandon\w*|forget"
     r"|stop|no more|no longer|any ?more|gone|done with|has to go|is over|out)\b",
     r"去掉|删[掉除]|移除|拆|干掉|放弃|弃用|取消|卸载|不再|[不别].{0,12}了",
 )

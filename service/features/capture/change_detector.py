@@ -20,7 +20,7 @@ from treering.service.text.transcripts.model import Turn, changed_files
 
 WEIGHTS = Path(__file__).with_name("change_detector.json")
 # Chosen by cross-validation on the development histories, which `eval.changes.fit` prints.
-_CLEAR, _LIKELY = 0.7, 0.28
+_CLEAR, _LIKELY = 0.8, 0.28
 _MOST_WEIGHED, _MOST_CHANGES = 12, 3
 _MOST_SENTENCES, _MOST_REPLY_SENTENCES = 12, 40
 _STATEMENT_CHARS, _FEW_TERMS = 400, 3

@@ -103,6 +103,7 @@ def weigh(statement: str, exchange: Exchange, uses: Mapping[str, int]) -> Eviden
     stated = stated or bool(by_agent or _drops(topic, pair.user))
     elsewhere = another or bool(topic.subject and pair.subject < 0.5 and found["other subject"])
     limited = found["sets a scope"] or (found["narrows"] and cues.STAYS.search(pair.agent)) or found["exactly"] < 0.25
+    limited = limited or pair.is_narrower()
     wavers = cues.HEDGE.search(pair.user) or found["declines"] or (is_value and found["chore"] and not pair.recalled)
     return Evidence(
         said,
@@ -175,6 +176,17 @@ class _Pair:
         set_back = bool(set_to) and set_to[-1] in self._was and not cues.NEGATES.search(self.user)
         turns_to_it = bool(topic.choice) and topic.choice <= own.target and not self.value
         return (bans_again and not topic.banned & own.wanted) or set_back or turns_to_it
+
+    def is_narrower(self) -> bool:
+        """Tells whether the turn is about a part of the subject, as "admin sessions" are, and not the rest."""
+        topic, told = self.topic, _terms(self.agent)
+        usual = topic.known | cues.ADJUSTS | self.fresh | self.picked | {self.value.number if self.value else ""}
+        plain = (terms(cues.OF_CHANGE.sub(" ", clause)) for clause in stance.clauses(self.user))
+        kinds = (first for words in plain for first, head in pairwise(words) if head in topic.subject)
+        if any(first in told and first.isascii() and first not in usual | self._was for first in kinds):
+            return True
+        rest = (each for each in stance.clauses(self.agent) if cues.STAYS.search(each))
+        return any(topic.choice & _terms(each) or self._was & _numbers(each) for each in rest)
 
     def reference(self, files: Sequence[str]) -> Features:
         """Says how surely the turn is about the statement, and how much it is about something else."""

@@ -143,10 +143,17 @@ class MergedProject:
                     if self.values[last].get("event") == key and self._supersede_once(
                         last, kept, at, "it was reported twice"
                     ):
-                        for lost in chain.reported_with(self.graph, self.graph.memories[other]):
-                            self._supersede_once(lost.id, kept, at, chain.went_with(self.graph.memories[last]))
+                        for lost in self._reported_with(other, key):
+                            self._supersede_once(lost, kept, at, chain.went_with(self.graph.memories[last]))
                         message = f"{key} was finished twice; the result {kept} supersedes {last}."
                         self.resolutions.append(ResolvedConflict("outcome", (key, kept, last), message))
+
+    def _reported_with(self, outcome: str, event: str) -> list[str]:
+        """Returns the current constraints and rejections that came in one report with an outcome."""
+        at = self.values[outcome]["created_at"]
+        produced = (key for key in self.graph.memories if self.values[key].get("event") == event)
+        together = (key for key in produced if self.values[key]["created_at"] == at and self.graph.is_current(key))
+        return [key for key in together if self.values[key].get("role") in ("constraint", "rejected")]
 
     def _supersede_once(self, old: str, new: str, at: datetime | None, reason: str) -> bool:
         """Supersedes a memory and returns True, unless both lead to one version or the old one was restored since."""

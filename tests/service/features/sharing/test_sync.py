@@ -103,6 +103,18 @@ def test_edits_made_apart_have_one_winner_and_lose_nothing(pair):
     assert not meet(a, b) and b.event(event)["title"] == "Checkout"
 
 
+def test_an_event_that_was_finished_twice_keeps_the_constraints_of_one_report(pair):
+    a, b = pair
+    event = a.add("Choose a database")
+    meet(a, b)
+    a.done(event, "Use MySQL", constraints=["InnoDB only"], rejected=["Postgres: nobody knows it"])
+    b.done(event, "Use Postgres", constraints=["Version 16"], rejected=["MySQL: no partial indexes"])
+    meet(a, b)
+    for view in a.event(event), b.event(event):
+        assert (view["outcome"], view["constraints"]) == ("Use Postgres", ["Version 16"])
+        assert view["rejected"] == ["MySQL: no partial indexes"]
+
+
 def test_what_the_merge_breaks_is_resolved_alike_and_reported(pair):
     a, b = pair
     x, y, p, q, work = (a.add(title) for title in "xypqw")

@@ -96,7 +96,7 @@ def test_a_warning_quotes_an_item_that_is_not_in_the_pack(api):
     api.remember("The request timeout is 60 s")
     quoted = f'may conflict with {rule[:7]} "The request timeout is 30 s"'
     assert quoted in inject(api, prompt="What is the request timeout?")["text"]
-    assert f"may conflict with {rule[:7]}\n" in api.recall("What is the request timeout?")["text"]
+    assert f"may conflict with {rule[:7]} (older)" in api.recall("What is the request timeout?")["text"]
 
 
 def test_an_excerpt_starts_where_a_sentence_does():

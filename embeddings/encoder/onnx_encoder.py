@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,19 @@ class OnnxSettings:
     calibration: Calibration
 
 
+def open_session(graph: Path) -> Any:
+    """Loads an ONNX graph that runs on the calling thread."""
+    disable_telemetry()
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # it would keep a plan for every length of text
+    options.log_severity_level = 4  # errors reach the caller as exceptions
+    return onnxruntime.InferenceSession(str(graph), options, ["CPUExecutionProvider"])
+
+
 class OnnxEncoder:
     """An `Encoder` that runs one text at a time on the calling thread, with the GIL released.
 
@@ -37,15 +51,7 @@ class OnnxEncoder:
     """
 
     def __init__(self, folder: Path, settings: OnnxSettings) -> None:
-        disable_telemetry()
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.inter_op_num_threads = 1
-        options.enable_mem_pattern = False  # it would keep a plan for every length of text
-        options.log_severity_level = 4  # errors reach the caller as exceptions
-        self._session = onnxruntime.InferenceSession(str(folder / GRAPH_FILE), options, ["CPUExecutionProvider"])
+        self._session = open_session(folder / GRAPH_FILE)
         self._tokenize = load_tokenizer(folder, settings.max_tokens)
         self._settings = settings
         self.signature = settings.signature

@@ -21,24 +21,35 @@ OPSET = 17
 def write_graph(model: Any, example_ids: Tensor, folder: Path, *, fuse: bool) -> None:
     """Writes the graph and its weights, which lie in a file of their own so that they are memory-mapped."""
     model = copy.deepcopy(model)
-    backbone = model[0].auto_model
-    backbone.set_input_embeddings(_Int8Embedding(backbone.get_input_embeddings()))
-    if fuse:
-        layers = backbone.encoder.layer
-        first_token_only = getattr(model[1], "pooling_mode", None) in ("cls", ("cls",))
-        for depth, layer in enumerate(layers, 1):
-            layers[depth - 1] = _FusedLayer(layer, first_token_only=first_token_only and depth == len(layers))
+    shrink(
+        model[0].auto_model, fuse=fuse, first_token_only=getattr(model[1], "pooling_mode", None) in ("cls", ("cls",))
+    )
     traced = folder / "traced.onnx"
+    quantize(_Pipeline(model), example_ids, "vector", traced)
+    onnx.save(onnx.load(traced), folder / GRAPH_FILE, save_as_external_data=True, location=WEIGHTS_FILE)
+    traced.unlink()
+
+
+def shrink(backbone: Any, *, fuse: bool, first_token_only: bool = False) -> None:
+    """Gives a transformer an int8 token table and, with `fuse`, attention that exports as one operator."""
+    backbone.set_input_embeddings(_Int8Embedding(backbone.get_input_embeddings()))
+    layers = backbone.encoder.layer if fuse else []
+    for depth, layer in enumerate(layers, 1):
+        layers[depth - 1] = _FusedLayer(layer, first_token_only=first_token_only and depth == len(layers))
+
+
+def quantize(model: nn.Module, example_ids: Tensor, output: str, traced: Path) -> None:
+    """Traces a model that takes one text's token ids, and writes it as one ONNX file with int8 weights."""
     with torch.no_grad():
         torch.onnx.export(
-            _Pipeline(model).eval(),
+            model.eval(),
             (example_ids,),
             str(traced),
             input_names=["ids"],
-            output_names=["vector"],
+            output_names=[output],
             dynamic_axes={"ids": {1: "tokens"}},
             opset_version=OPSET,
-            custom_opsets={"com.microsoft": 1} if fuse else None,
+            custom_opsets={"com.microsoft": 1},
             dynamo=False,
         )
     # ModernBERT's gated activations have outliers, which one int8 range for the whole text cannot hold.
@@ -54,8 +65,6 @@ def write_graph(model: Any, example_ids: Tensor, folder: Path, *, fuse: bool) ->
         weight_type=QuantType.QInt8,
         extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
     )
-    onnx.save(onnx.load(traced), folder / GRAPH_FILE, save_as_external_data=True, location=WEIGHTS_FILE)
-    traced.unlink()
 
 
 def can_fuse(model: Any) -> bool:

@@ -32,11 +32,16 @@ class Scorer:
 
     def probability(self, features: Features) -> Values:
         """Returns the scores as probabilities, for a scorer that was fitted with a logistic loss."""
-        return np.asarray(np.exp(-np.logaddexp(0, -self.score(features))))
+        return logistic(self.score(features))
 
     def score_rows(self, rows: Values) -> Values:
         """Returns a logit for each row of a matrix that has the features in order."""
         return np.asarray(rows @ self.linear + np.tanh(rows @ self.hidden + self.hidden_bias) @ self.output + self.bias)
+
+
+def logistic(logits: Values) -> Values:
+    """Turns logits into probabilities."""
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
 
 
 @cache

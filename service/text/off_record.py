@@ -49,6 +49,7 @@ _OFF = r"off[- ](?:the[- ])?record"
 _FEATURE = r"(?:mode|feature|flag|option|setting|support|handling|detect\w*|check|turns?|messages?|prompts?|phrases?)"
 _ENGLISH = (
     rf"{_OFF}(?![\w-])(?! (?:{_FEATURE}|should|must|means|is|isn't|doesn't|does not|works)\b)",
+    rf"(?:from (?:now|here) on )?"
     rf"(?:(?:{_IT}|everything(?: \w+){{0,4}}|the rest(?: \w+){{0,4}}|we|i)(?:'s|'re|'m| is| are| was| stays| remains"
     rf"| (?:should|must|will|has to|needs to) (?:be|stay))(?: \w+ly| all| just| going)?|(?:go|going|speak|speaking|talk"
     rf"|stay)|(?:keep|treat|consider|take) {_IT}(?: \w+ly| as)?|(?:a )?(?:quick |one )?(?:question|note|aside|thing)"

@@ -254,8 +254,12 @@ def test_only_what_is_new_is_sent_and_in_batches_that_fit(tmp_path, monkeypatch)
     write_turns(transcript, *map(turn, range(90)))
     output = "".join(f"ok {number}\n" for number in range(4000)) + "1 failed"
     with transcript.open("a") as file:
-        print(json.dumps({"type": "tool_use", "id": "c", "name": "Bash", "input": {"command": "pytest"}}), file=file)
-        print(json.dumps({"role": "tool", "call_id": "c", "content": output}), file=file)
+        call = {"type": "tool_use", "id": "c", "name": "Bash", "input": {"command": "pytest"}}
+        for role, block in (
+            ("assistant", call),
+            ("user", {"type": "tool_result", "tool_use_id": "c", "content": output}),
+        ):
+            print(json.dumps({"type": role, "message": {"role": role, "content": [block]}}), file=file)
     monkeypatch.setattr(limits, "BODY_BYTES", 4_000)
 
     def prompts():

@@ -216,10 +216,12 @@ def test_agents_without_a_readable_transcript_are_captured_from_their_hooks(brok
 
 
 @pytest.mark.slow
-def test_a_prompt_hook_imports_nothing_heavy(broken):
+def test_a_prompt_hook_imports_nothing_heavy(broken, tmp_path):
     payload = json.dumps({"hook_event_name": "UserPromptSubmit", "prompt": "Hi", "transcript_path": "t"})
     command = [sys.executable, "-P", "-X", "importtime", "-m", "treering", "hook", "claude"]
-    log = subprocess.run(command, input=payload, env=broken.env, capture_output=True, text=True).stderr
+    root = repository(tmp_path / "shop")
+    for _ in range(2):  # the first call after a branch has moved asks git about it
+        log = subprocess.run(command, input=payload, env=broken.env, cwd=root, capture_output=True, text=True).stderr
     modules = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "treering.service.hooks.light_http" in modules
     assert not modules & {"pydantic", "numpy", "rich", "argparse", "httpx", "http.client", "filelock", "subprocess"}

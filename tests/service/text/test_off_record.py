@@ -77,6 +77,7 @@ def test_other_uses_of_the_same_words_are_not():
     [
         ("Let's go off the record.", "from now on"),
         ("Off the record from now on: the audit failed", "from now on"),
+        ("From now on we are off the record.", "from now on"),
         ("Don't record this conversation.", "from now on"),
         ("从现在开始不要记录", "from now on"),
         ("接下来的对话不要记录", "from now on"),

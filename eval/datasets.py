@@ -36,6 +36,20 @@ def current_bundled_memories() -> list[Json]:
     return [row for row in bundled_rows("memories") if row["ref"] not in replaced]
 
 
+def turn_messages(row: Json) -> list[Json]:
+    """Returns a turn of the bundled transcripts as an agent would send it."""
+    messages: list[Json] = [{"role": "user", "content": row["user"]}]
+    for number, step in enumerate(row.get("steps", [])):
+        if isinstance(step, str):
+            messages.append({"role": "assistant", "content": step})
+            continue
+        name, given = ("Edit", {"path": step["edit"]}) if "edit" in step else ("Bash", {"command": step["run"]})
+        call = {"type": "tool_use", "id": str(number), "name": name, "input": given}
+        result = {"tool_call_id": str(number), "content": step.get("out", "ok"), "is_error": step.get("failed", False)}
+        messages += [{"role": "assistant", "content": [call]}, {"role": "tool", **result}]
+    return messages
+
+
 def conversations(data: Path, *, plain: bool = False) -> Corpus:
     """Returns LoCoMo, a project for each conversation. With `plain`, a turn has no author, thread or date."""
     corpus = Corpus("plain-conversations" if plain else "conversations")

@@ -31,6 +31,7 @@ from treering.service.features.capture.llm_extraction import LlmExtractor
 from treering.service.features.capture.llm_queue import TurnQueue
 from treering.service.features.capture.llm_worker import BackgroundDistiller
 from treering.service.features.capture.open_turns import OpenTurns
+from treering.service.features.capture.proposals import Proposals
 from treering.service.features.capture.screens import Screens
 from treering.service.features.capture.sessions import SessionCapture
 from treering.service.features.capture.spool import Spool
@@ -156,6 +157,7 @@ class Application:
         self.notices = notices = Notices(store, files, activity_log)
         store.commit_watchers.append(notices.on_commit)
         self.activity = ActivityReport(store, activity_log, notices, marks)
+        self.proposals = Proposals(store, self.memories)
         self.injector = Injector(store, files, home, retriever, lifecycle, handoffs, activity_log, notices)
         self.originals, passages = StoredOriginals(store, files, home, config), PassageVectors(indexer)
         self.context = ContextBuilder(

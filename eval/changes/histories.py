@@ -32,7 +32,7 @@ class History:
 
 
 def load(part: str) -> list[History]:
-    """Returns the histories of the part `development` or `held_out`."""
+    """Returns the histories of a part: `development`, `held_out`, or `training`, which only the classifier reads."""
     return [
         History(**{key: value for key, value in group.items() if key != "later"}, **later)
         for group in datasets.bundled_rows(f"changes_{part}")

@@ -14,7 +14,6 @@ from treering.eval import datasets, locomo
 from treering.eval.corpus import Corpus
 from treering.eval.snapshot import samples
 from treering.eval.snapshot.recorder import Recorder
-from treering.eval.suites.distillation import turn_messages
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -95,7 +94,7 @@ def sessions(recorder: Recorder, data: Path) -> None:
         for output in _spread([output for output in outputs if len(output) > 4000], 10):
             recorder.command("compress", stdin=output)
         recorder.post("/injections", project=project, session="next", opening="start")
-    for number, script in enumerate(datasets.bundled_rows("transcripts_development")):
+    for number, script in enumerate(datasets.bundled_rows("transcripts")):
         messages = [message for turn in script["turns"] for message in _messages(turn)]
         recorder.post(f"/sessions/script-{number}/messages", project="scripts", messages=messages)
         recorder.get("/handoff", project="scripts", session=f"script-{number}")
@@ -339,4 +338,4 @@ def _rows(file: Path) -> list[Json]:
 
 def _messages(turn: Json) -> list[Json]:
     """Returns a turn's messages, with a reply if it has none, so that the turn is complete."""
-    return turn_messages({"steps": ["Understood."]} | turn)
+    return datasets.turn_messages({"steps": ["Understood."]} | turn)

@@ -56,7 +56,7 @@ SUITES = {
     "history": Suite(history.measure, ("history/*",)),
     "context": Suite(context.measure),
     "year": Suite(year.measure),
-    "distillation": Suite(distillation.measure),
+    "distillation": Suite(distillation.measure, ("turns/dev.jsonl",)),
     "changes": Suite(changes.measure),
     "compression": Suite(compression.measure, ("transcripts/*.jsonl",)),
     "round-trip": Suite(round_trip.measure, _LOCOMO + _BEADS + _PEPS + _CMRC),

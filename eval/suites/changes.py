@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 
 from treering.eval.changes import histories
 from treering.eval.changes.histories import History
+from treering.eval.datasets import turn_messages
 from treering.eval.run import SuiteRun
 from treering.eval.scratch_service import serving
-from treering.eval.suites.distillation import turn_messages
 from treering.service.client.session import Session
 from treering.service.client.transport import Json
 

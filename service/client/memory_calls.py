@@ -116,8 +116,13 @@ class MemoryCalls(Calls):
         return Garden(**self._get("/garden", project, days=days))
 
     def review(self, *, project: str | None = None) -> Review:
-        """Lists the memories that may conflict, and the lessons that several projects share."""
+        """Lists possible conflicts, proposals from sessions, and the lessons that several projects share."""
         return Review(**self._get("/review", project))
+
+    def settle_proposal(self, proposal: str, *, accept: bool = True, text: str = "") -> MemoryView:
+        """Stores a proposal of `review` as a confirmed memory, perhaps in better words, or drops it."""
+        turn = self.resolve(proposal, type="memory")
+        return MemoryView(**self._session.post(f"/proposals/{turn}", accept=accept, text=text))
 
     def settle(self, keep: str, other: str | None = None, *, both: bool = False, reason: str = "") -> MemoryView:
         """Settles a conflict: `keep` supersedes `other`, or by default all its rivals. With `both`, they all stay."""

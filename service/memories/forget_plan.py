@@ -65,9 +65,11 @@ class ForgetPlan:
             # The same request typed in another session is no quotation of this session's.
             if not (memory.thread and is_one_of_many):
                 self._add_quoting_turns(memory, loosely=not (is_one_of_many and source_keys(memory)))
-        touched = [*((m, m.text) for m in gone), *((e.node, "\n".join(e.pieces)) for e in self.cut.values())]
+        self._add_learnt_from_cuts()
+        touched = [(memory, memory.text) for memory in (*gone, *self._memories())]
+        touched += [(e.node, "\n".join(e.pieces)) for e in self.cut.values() if isinstance(e.node, Memory)]
         for said, words in touched:
-            if isinstance(said, Memory) and session_of(said.source) and said.author != "assistant":
+            if session_of(said.source) and said.author != "assistant":
                 self._add_echo(said, words)
 
     def apply(self) -> list[Event | Memory]:
@@ -139,6 +141,13 @@ class ForgetPlan:
                 self._erase_if_allowed(older, EARLIER_VERSION)
             else:
                 self._leave(older, EARLIER_VERSION)
+
+    def _add_learnt_from_cuts(self) -> None:
+        """Takes a finding that has words which are cut from its turn, even if it says more."""
+        for note, _, pieces in list(self.cut.values()):
+            for memory in self._in_session(note) if isinstance(note, Memory) else ():
+                if not memory.thread and any(quotations.holds(memory.text, piece) for piece in pieces):
+                    self._erase(memory, "learnt from words that go")
 
     def _add_learnt_from(self, note: Memory) -> None:
         said = [each for each in claims.sentences(unmarked(note.text)) if quotations.is_distinctive(each)]

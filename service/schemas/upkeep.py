@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from treering.graph.model import Stage
+from treering.graph.model import Kind, Stage
 from treering.service.schemas.briefs import MemoryBrief
 from treering.service.schemas.common import InProject, Read, Reply
 from treering.service.schemas.fields import Prose, Title
@@ -28,6 +28,15 @@ class ConflictResolution(InProject):
     both: bool = False
     """Both hold. Otherwise `keep` supersedes the other."""
     reason: Prose = ""
+
+
+class ProposalVerdict(InProject):
+    """Settles a proposal."""
+
+    accept: bool = True
+    """Store it as a confirmed memory. Otherwise it is dropped, and only its turn stays."""
+    text: Prose = ""
+    """Better words for it."""
 
 
 class Leaf(Reply):
@@ -65,9 +74,17 @@ class Promotion(Reply):
     """One lesson, as several projects learnt it."""
 
 
+class ProposedMemory(MemoryBrief):
+    """Words of the user's that may be worth keeping. The id is that of their turn."""
+
+    kind: Kind
+
+
 class Review(Reply):
     """What needs a person's judgement."""
 
     conflicts: list[Pair]
     conflicts_total: int
     promotions: list[Promotion]
+    proposals: list[ProposedMemory] = Field(default_factory=list)
+    """The newest first."""

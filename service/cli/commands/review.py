@@ -1,4 +1,4 @@
-"""The `review` command, for memories that may conflict and lessons that several projects share."""
+"""The `review` command, for memories that may conflict, proposals, and lessons that several projects share."""
 
 from __future__ import annotations
 
@@ -14,25 +14,37 @@ from treering.service.client.transport import Json
 
 
 @command(
-    argument("action", nargs="?", choices=("keep", "both", "promote"), help="leave it out to list what is open"),
+    argument(
+        "action",
+        nargs="?",
+        choices=("keep", "both", "promote", "accept", "drop"),
+        help="leave it out to list what is open",
+    ),
     argument("names", nargs="*", metavar="ID", help="the memory; for a conflict, perhaps the other one too"),
     argument("-r", "--reason", help="with `keep`: why the other no longer holds"),
+    argument("--text", help="with `accept`: better words for the memory"),
     ALL_PROJECTS,
 )
 def review(context: CommandContext, args: Namespace) -> None:
-    """List memories that seem to contradict each other, and lessons that several projects share; or settle one.
+    """List possible conflicts, proposals from sessions and lessons that several projects share; or settle one.
 
     keep ID      it holds, and supersedes what it conflicts with
     both ID      both hold
     promote ID   it moves to `global`, and replaces the same lesson in each project
+    accept ID    the proposal becomes a confirmed memory
+    drop ID      the proposal is dropped; its turn stays
     """
     if args.action is None:
         found = context.session.get("/review", project=None if args.all else context.project)
         return context.reply(found, list(_review_lines(found)) or ["Nothing needs a review."])
-    if not 1 <= len(args.names) <= (1 if args.action == "promote" else 2):
+    if not 1 <= len(args.names) <= (2 if args.action in ("keep", "both") else 1):
         raise UsageError(f"`review {args.action}` takes a memory's id.", "`treering review` lists them.")
     if args.action == "promote":
         return apply_action(context, args.names[0], "promote")
+    if args.action in ("accept", "drop"):
+        turn, accept = context.session.resolve(args.names[0], "memory"), args.action == "accept"
+        memory = context.session.post(f"/proposals/{turn}", accept=accept, text=args.text)
+        return context.reply(memory, [views.memory_line(memory) if accept else "Dropped."])
     keep, other, *_ = (*(context.session.resolve(name, "memory") for name in args.names), None)
     memory = context.session.post("/review", keep=keep, other=other, both=args.action == "both", reason=args.reason)
     return context.reply(memory, [views.memory_line(memory), *views.replaced_lines(memory)])
@@ -46,6 +58,10 @@ def _review_lines(found: Json) -> Iterator[str]:
         yield paint(f"  treering review keep {newer}   or   keep {older}   or   both {newer}", "dim")
     if more := found["conflicts_total"] - len(found["conflicts"]):
         yield f"{views.plural(more, 'more conflict')} will follow."
+    if proposals := found.get("proposals"):
+        yield paint("Said in a session, and perhaps worth keeping", "cyan")
+        yield from (f"  {_dated_line(proposal)}" for proposal in proposals)
+        yield paint("  treering review accept ID   or   treering review drop ID", "dim")
     for group in found["promotions"]:
         yield paint("Learnt in several projects", "green")
         yield from (f"  {_dated_line(memory)}  {paint(memory['project'], 'dim')}" for memory in group["memories"])

@@ -1,4 +1,4 @@
-"""Turns a "yes, do that" into a decision of the user's, in the words of the agent's last proposal."""
+"""Turns "yes, do that" or "option 2" into a decision of the user's, in the words of the agent's last proposal."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ import re
 
 from treering.embeddings.terms import CJK
 from treering.service.features.capture import cues
+from treering.service.features.capture.classifier import Speaker
+from treering.service.features.capture.options import chosen_option
+from treering.service.features.capture.passages import sentence_scores
 from treering.service.features.capture.sentence_parser import (
     join_sentences,
-    normalize,
     paragraphs,
     sentences_of,
+    without_quotations,
     word_count,
 )
 from treering.service.text import negation
@@ -18,6 +21,8 @@ from treering.service.text.transcripts.model import Finding, Turn
 
 # A sentence of its own, so that the proposal stays word for word and `forget` finds it in the agent's note.
 _MARKS = ("The user agreed.", "用户已同意。")
+# A proposal is kept if the classifier is sure of it, or would be very sure had the user said it.
+_SURE_AS: dict[Speaker, float] = {"agreed": 0.55, "user": 0.8}
 _LAST_SENTENCES = 8
 _MIN_WORDS = 5
 
@@ -40,23 +45,15 @@ _OFFERS = cues.any_of(
     r"\b(?:(?:shall|should) (?:i|we)|(?:want|like) me to|do you want to|how about|what about|ok(?:ay)? (?:if i|to))\b",
     r"要不要|要我|需要我|是否|(?:可以|好|行)吗|怎么样",
 )
-_CHORE = cues.any_of(
-    r"\b(?:i|we|to) (?:also |now |just )?(?:commit|push|(?:re-?)?run|check|look|read|show|explain|continue"
-    r"|proceed(?! with)"
-    r"|go ahead|start|investigate|dig|open|reply|try|(?:do|fix|apply|implement|make|clean|tidy|update"
-    r"|add) (?:it|that|this|these|them))\b",
-    r"(?:要不要|[要我]|是否)(?:现在|先|帮你)?(?:提交|推送|继续|开始|跑|运行|看|查|解释|这样|这么)",
-)
+_PRONOUN = cues.any_of(r"\b(?:it|that|this|them|these|so)\b", r"[这那][样么个]")
 _ALTERNATIVES = cues.any_of(r"\bor\b|\bwhich\b", r"还是|哪")
 
 
 def find_agreement(turn: Turn, last_answer: str) -> list[Finding]:
     """Returns the decision that the turn's prompt makes by agreeing to the agent's previous answer, if it does."""
-    reply = next(iter(paragraphs(turn.prompt)), [])
-    plain = normalize(reply[0]) if reply else ""
-    if not _ASSENT.match(plain) or _RESERVATION.search(" ".join(reply[:2])) or word_count(plain) > 12:
-        return []
-    if not (proposal := _proposal(last_answer, asked_only=word_count(plain) < 2)):
+    proposal = chosen_option(turn.prompt, last_answer) or _accepted(turn.prompt, last_answer)
+    # Most of what people agree to is a chore or a next step.
+    if not any(s.keep >= least for speaker, least in _SURE_AS.items() for s in sentence_scores(proposal, speaker)):
         return []
     mark = _MARKS[bool(re.search(f"[{CJK}]", proposal))]
     return [Finding(join_sentences(proposal, mark), "decision", "confirmed", "user")]
@@ -67,6 +64,16 @@ def proposal_in(text: str) -> str:
     return next((text.removesuffix(mark).strip() for mark in _MARKS if text.endswith(mark)), "")
 
 
+def _accepted(prompt: str, answer: str) -> str:
+    """Returns what an answer proposes, if the prompt says yes to it without reservation."""
+    reply = next(iter(paragraphs(prompt)), [])
+    plain = without_quotations(reply[0]) if reply else ""
+    if not _ASSENT.match(plain) or _RESERVATION.search(" ".join(reply[:2])) or word_count(plain) > 12:
+        return ""
+    proposal = _proposal(answer, asked_only=word_count(plain) < 2)
+    return "" if cues.UNNAMED.search(proposal) else proposal
+
+
 def _proposal(answer: str, *, asked_only: bool) -> str:
     """Finds what an answer proposes. A lone "ok" may only mean "I have read it", so it needs a question to answer."""
     sentences = sentences_of(answer)[-_LAST_SENTENCES:]
@@ -75,14 +82,14 @@ def _proposal(answer: str, *, asked_only: bool) -> str:
         return ""
     advice = [s for s in sentences if _RECOMMENDS.search(s) and _has_substance(s) and s != question]
     if _OFFERS.search(question) and _has_substance(question):
-        return join_sentences(*(s for s in advice[-1:] if cues.BACK_REFERENCE.search(question)), question)
+        return join_sentences(*(s for s in advice[-1:] if _PRONOUN.search(question)), question)
     if not advice or (question and word_count(question) > 9):
         return ""
     at = sentences.index(advice[-1])
     return join_sentences(
-        advice[-1], *(s for s in sentences[at + 1 : at + 2] if cues.CONTINUATION.match(s) and s != question)
+        advice[-1], *(s for s in sentences[at + 1 : at + 2] if cues.BACK_REFERENCE.search(s) and s != question)
     )
 
 
 def _has_substance(sentence: str) -> bool:
-    return word_count(sentence) >= _MIN_WORDS and not _CHORE.search(sentence) and sentence[-1] not in ":："
+    return word_count(sentence) >= _MIN_WORDS and sentence[-1] not in ":："

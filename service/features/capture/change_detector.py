@@ -1,4 +1,7 @@
-"""Finds the earlier statements that a turn reverses or gives a new value, with a small fitted scorer."""
+"""Finds the earlier statements that a turn reverses or gives a new value, with a small fitted scorer.
+
+The scorer goes by shared words. The capture classifier checks its verdicts, and finds changes that are put indirectly.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from typing import Literal, NamedTuple
 from treering.graph.model import Memory
 from treering.service.features.capture import change_cues
 from treering.service.features.capture.change_features import Evidence, Exchange, weigh
+from treering.service.features.capture.classifier import shipped_classifier
 from treering.service.features.capture.sentence_parser import sentences_of
 from treering.service.recall.scorer import load_scorer
 from treering.service.text import claims, stance
@@ -21,7 +25,9 @@ from treering.service.text.transcripts.model import Turn, changed_files
 WEIGHTS = Path(__file__).with_name("change_detector.json")
 # Chosen by cross-validation on the development histories, which `eval.changes.fit` prints.
 _CLEAR, _LIKELY = 0.8, 0.28
-_MOST_WEIGHED, _MOST_CHANGES = 12, 3
+# The classifier's probabilities. Between 0.5 and 0.85 the last trades changes found for false marks about evenly.
+_NOT_RULED_OUT, _NOT_DOUBTED, _INDIRECT = 0.05, 0.1, 0.7
+_MOST_WEIGHED, _MOST_READ, _MOST_CHANGES = 12, 3, 3
 _MOST_SENTENCES, _MOST_REPLY_SENTENCES = 12, 40
 _STATEMENT_CHARS, _FEW_TERMS = 400, 3
 _ASSENT = re.compile(
@@ -65,30 +71,80 @@ def find_changes(exchange: Exchange, known: Sequence[Memory]) -> list[Change]:
             clear = sure == "clear" and _is_all_it_says(memory, sentence, evidence)
             change = Change(memory, sentence, evidence, probability, clear)
             found[memory.id] = max(change, found.get(memory.id, change), key=_strength)
-    return _only_one_value(sorted(found.values(), key=_strength, reverse=True))[:_MOST_CHANGES]
+    changes = _only_one_value(sorted(found.values(), key=_strength, reverse=True))[:_MOST_CHANGES]
+    return _second_opinion(exchange, changes) or _indirect_change(exchange, known)
+
+
+def _second_opinion(exchange: Exchange, changes: list[Change]) -> list[Change]:
+    """Drops the likely changes that the classifier rules out, and makes a clear one that it doubts only likely."""
+    judged = ((change, _reverses(change.statement, exchange)) for change in changes)
+    return [
+        change._replace(clear=change.clear and chance >= _NOT_DOUBTED)
+        for change, chance in judged
+        if change.clear or chance >= _NOT_RULED_OUT
+    ]
+
+
+def _indirect_change(exchange: Exchange, known: Sequence[Memory]) -> list[Change]:
+    """Returns a change that shared words do not show, as in "b, fewer moving parts". It is never more than likely."""
+    nearest = _nearest(exchange, known)[0][:_MOST_READ] if exchange.said else []
+    read = [(memory, sentence) for memory in nearest for sentence in _statements(memory, _topic_of(memory))[:1]]
+    judged = [
+        (_reverses(sentence, exchange), memory, sentence)
+        for memory, sentence in read
+        if not _upholds(exchange, sentence)
+    ]
+    chance, memory, sentence = max(judged, key=lambda each: each[0], default=(0.0, None, ""))
+    if memory is None or chance < _INDIRECT:
+        return []
+    evidence = Evidence(exchange.said, {}, named=0, value=None, told=frozenset(), elsewhere=False, doubtful=True)
+    return [Change(memory, sentence, evidence, chance, clear=False)]
+
+
+def _upholds(exchange: Exchange, statement: str) -> bool:
+    """Tells whether the user asks for what a statement chose, which the classifier tends to take for a change."""
+    old, said = stance.of(statement), stance.of(" ".join(exchange.said))
+    return bool(old.choice) and old.choice <= said.wanted and not old.choice & said.unwanted
+
+
+def _reverses(statement: str, exchange: Exchange) -> float:
+    parts = exchange.before[-2:], exchange.said, exchange.reply[:2]
+    return shipped_classifier().reverses(statement, *map(" ".join, parts))
 
 
 def candidates(exchange: Exchange, known: Sequence[Memory]) -> list[tuple[Memory, str, Evidence]]:
     """Returns the sentences of the nearest memories that something in a turn goes against."""
     if not exchange.said:
         return []
-    said = stance.words(" ".join(exchange.said))
-    around = frozenset().union(*map(stance.words, (*exchange.reply, *exchange.before)))
-    shared = [(memory, _words(memory.heading, memory.text[:_STATEMENT_CHARS])) for memory in known]
-    shared = [(memory, words) for memory, words in shared if not (words.isdisjoint(said) and words.isdisjoint(around))]
-    uses = Counter(term for _, words in shared for term in words)
-
-    def nearness(words: frozenset[str]) -> float:
-        return sum((2 * (term in said) + (term in around)) / uses[term] ** 0.5 for term in words) / (len(words) + 3)
-
+    nearest, uses = _nearest(exchange, known)
     found = []
-    for memory, _ in nlargest(_MOST_WEIGHED, shared, key=lambda pair: nearness(pair[1])):
-        topic = memory.heading.rpartition(" > ")[2]
+    for memory in nearest:
+        topic = _topic_of(memory)
         for sentence in _statements(memory, topic):
             bare = len(stance.words(sentence)) < _FEW_TERMS and topic not in sentence
             if evidence := weigh(f"{topic}: {sentence}" if bare else sentence, exchange, uses):
                 found.append((memory, sentence, evidence))
     return found
+
+
+def _nearest(exchange: Exchange, known: Sequence[Memory]) -> tuple[list[Memory], Counter[str]]:
+    """Returns the memories that share the most telling words with a turn, and how many memories have each word."""
+    said = stance.words(" ".join(exchange.said))
+    around = frozenset().union(*map(stance.words, (*exchange.reply, *exchange.before)))
+    shared = [(memory, _words(memory.heading, memory.text[:_STATEMENT_CHARS])) for memory in known]
+    # Among a few memories, even one that shares no word is worth reading.
+    if len(known) > _MOST_READ:
+        shared = [(m, words) for m, words in shared if not (words.isdisjoint(said) and words.isdisjoint(around))]
+    uses = Counter(term for _, words in shared for term in words)
+
+    def nearness(words: frozenset[str]) -> float:
+        return sum((2 * (term in said) + (term in around)) / uses[term] ** 0.5 for term in words) / (len(words) + 3)
+
+    return [memory for memory, _ in nlargest(_MOST_WEIGHED, shared, key=lambda pair: nearness(pair[1]))], uses
+
+
+def _topic_of(memory: Memory) -> str:
+    return memory.heading.rpartition(" > ")[2]
 
 
 def verdict(evidence: Evidence, probability: float) -> Literal["clear", "likely"] | None:

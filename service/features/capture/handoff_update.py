@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from treering.graph.model import Memory
 from treering.service.features.capture import check_results, cues
 from treering.service.features.capture.handoff_note import HandoffItem, HandoffNote
+from treering.service.features.capture.passages import sentence_scores
 from treering.service.features.capture.sentence_parser import (
     is_small_talk,
     join_sentences,
@@ -19,6 +20,7 @@ from treering.service.text.transcripts.model import ToolUse, Turn
 
 _MAX_ITEMS = {"intent": 4, "state": 1, "findings": 10, "files": 25, "verified": 5, "failed": 6, "open": 6}
 _ITEM_CHARS = 280
+_WORTH_A_MENTION = 0.12
 
 
 def apply_turn(handoff: HandoffNote, turn: Turn, source: str, found: Sequence[Memory]) -> None:
@@ -36,6 +38,9 @@ def apply_turn(handoff: HandoffNote, turn: Turn, source: str, found: Sequence[Me
     for memory in found:
         failed = memory.kind == "lesson" and cues.FAILED_APPROACH.search(memory.text)
         _add(handoff, "failed" if failed else "findings", HandoffItem(memory=memory.id, source=source))
+    for attempt in _failed_attempts(turn):
+        if not any(attempt in memory.text for memory in found):
+            _add(handoff, "failed", HandoffItem(text=cut_end(attempt, _ITEM_CHARS), source=source))
     for use in turn.tool_uses:
         _record_tool_use(handoff, use, source)
     answer = turn.steps[-1] if turn.steps else ""
@@ -43,12 +48,20 @@ def apply_turn(handoff: HandoffNote, turn: Turn, source: str, found: Sequence[Me
         _record_answer(handoff, answer, source)
 
 
+def _failed_attempts(turn: Turn) -> list[str]:
+    """Returns what the agent says it tried in vain. The next session should know even what is not worth a memory."""
+    told = (text for text in turn.agent_texts if cues.FAILED_APPROACH.search(text))
+    sentences = (sentence for text in told for sentence in sentence_scores(text, "agent"))
+    return [s.text for s in sentences if s.keep >= _WORTH_A_MENTION and cues.FAILED_APPROACH.search(s.text)]
+
+
 def _is_side_question(asked: str) -> bool:
     return bool(cues.QUESTION.search(asked)) and word_count(asked) < 16 and not cues.REQUEST.search(asked)
 
 
 def _is_only_a_finding(asked: str, found: Sequence[Memory]) -> bool:
-    return any(memory.text in asked and len(memory.text) > 0.7 * len(asked) for memory in found)
+    stated = (memory.text for memory in found if memory.kind != "decision")  # a decision is often the task as well
+    return any(text in asked and len(text) > 0.7 * len(asked) for text in stated)
 
 
 def _record_tool_use(handoff: HandoffNote, use: ToolUse, source: str) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treering.graph.model import Memory
-from treering.service.features.capture import llm_context, llm_prompt
+from treering.service.features.capture import llm_context, llm_prompt, proposals
 from treering.service.features.capture.llm_consolidation_checks import may_propose
 from treering.service.features.capture.llm_queue import PendingTurn
 from treering.service.features.capture.llm_validation import TurnEvidence
@@ -64,6 +64,11 @@ class LlmExtractor:
                 # Only the very sentence that was validated as a rule may become one.
                 priority = min(memory.priority, finding.priority) if memory.text == finding.text else memory.priority
                 memory = tx.memory(memory.id, certainty=finding.certainty, priority=priority)
+                for note in pending.notes(tx.reader):
+                    proposals.close(tx, note)
+            for other in filter(None, map(tx.reader.node, finding.links)):
+                if other.id != memory.id and other.project == memory.project:
+                    tx.link("links_to", memory.id, other.id)
             old = tx.reader.find_memory(finding.supersedes or "")
             if not (old and old.id != memory.id and tx.reader.is_current(old.id) and may_propose(old, memory)):
                 return

@@ -10,7 +10,7 @@ from treering.embeddings.terms import terms
 from treering.graph.model import Memory
 from treering.service.base import limits
 from treering.service.features.capture.llm_prompt import OUTPUT_CHARS, ProposedMemory
-from treering.service.features.capture.sentence_parser import sentences_of
+from treering.service.features.capture.sentence_parser import has_paste, sentences_of, without_quotations
 from treering.service.text import negation
 from treering.service.text.compression.tool_output import compress
 from treering.service.text.ellipsis import cut_middle
@@ -78,7 +78,8 @@ class TurnEvidence:
         if not said or said.endswith(("?", "？")) or not _supported(claimed, set(terms(said))):
             return None
         # People say "should" of the task in hand far more often than of all future work.
-        rule = proposal.rule and any(word.lower() != "should" for word in ORDER.findall(said))
+        ordered = any(word.lower() != "should" for word in ORDER.findall(without_quotations(said)))
+        rule = proposal.rule and ordered and not has_paste(self._turn.prompt)
         # The LLM's wording passes for the user's only if it adds nothing and denies the same things.
         faithful = claimed <= self._user_terms and negated_terms(proposal.text) == negated_terms(said)
         text = proposal.text if faithful and not rule else said

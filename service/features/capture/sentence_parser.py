@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 
 from treering.embeddings.terms import CJK, terms
@@ -11,8 +12,10 @@ from treering.embeddings.terms import CJK, terms
 # would then take the paste for their words, and their words for code.
 _FENCED = re.compile(r'^[ \t]*(```|~~~|""").*?(?:\1|\Z)|```.*?```', re.DOTALL | re.MULTILINE)
 _TAGGED = re.compile(r"^<([a-z][\w-]{1,30})(?: [^<>\n]{0,200})?>.*?(?:</\1>|\Z)", re.DOTALL | re.MULTILINE)
-_MACHINE_LINE = re.compile(
-    r"\s*(?:[>|{}$❯➜⏺⎿│+#]|//|/\*|@@|\[(?:\d|[A-Z]{4})|\"[\w-]+\":|at \S+ \(|File \"|Traceback|\d{4}-\d\d-\d\d[T ]\d"
+_PASTE = "\0"
+_MARKUP_LINE = re.compile(r"\s*[>|#]")
+_OUTPUT_LINE = re.compile(
+    r"\s*(?:[{}$❯➜⏺⎿│+]|//|/\*|@@|\[(?:\d|[A-Z]{4})|\"[\w-]+\":|at \S+ \(|File \"|Traceback|\d{4}-\d\d-\d\d[T ]\d"
     r"|\w{3} +\d+ \d\d:|(?:[\w.]{0,60}(?:Error|Exception|Warning)|error|warning|hint|fatal|npm \w+)[:!]"
     r"|(?:ERROR|WARN|WARNING|INFO|DEBUG|FAILED|FAIL)\b|[\w./-]{1,200}:\d+[: ])"
 )
@@ -23,6 +26,7 @@ _INTRODUCES_PASTE = re.compile(
     r"|logs?|output|console|error|issue|ticket|comment|text|file|guide|prompt|snippet|paragraph|thread|md|following)\b"
     r"[^:\n]{0,60}:(?=\s)|\b(?:says?|said|wrote|writes|reads|prints|(?:translate|summari[sz]e"
     r"|proofread) [^:\n]{0,40}):(?=\s)"
+    r"|^(?:\w+ ){0,3}(?:translate|summari[sz]e|proofread|reply to) (?:this|these|the following)\b[^:\n]{0,40}(?=\n)"
     r"|(?:翻译|总结|润色|日志|报错|输出|文档|文章|邮件|原文|网页|README|写着|写道|[他她]们?说"
     r"|同事说)[^：:\n，。]{0,15}[:：]",
     re.IGNORECASE,
@@ -47,39 +51,30 @@ _SMALL_TALK = re.compile(
 )
 
 
-def _typos(word: str) -> list[str]:
-    """Returns a word's misspellings with an inner letter left out, or swapped with the next."""
-    inner = range(1, len(word) - 1)
-    return [word[:at] + rest for at in inner for rest in (word[at + 1 :], word[at + 1] + word[at] + word[at + 2 :])]
-
-
-_WORD = re.compile(r"(?<![\w'./-])[A-Za-z]+(?![\w'/-])")
-_CUE_WORDS = ("always", "never", "remember", "because", "instead", "prefer", "decided", "should", "please", "before")
-_SPELLINGS = (
-    {typo: word for word in _CUE_WORDS for typo in _typos(word)}
-    | {f"{verb}nt": f"{verb}n't" for verb in ("do", "does", "did", "is", "was", "wo", "ca", "should", "must")}
-    | {"u": "you", "ur": "your", "pls": "please", "plz": "please", "im": "i'm", "ive": "i've", "thats": "that's"}
-    | {"lets": "let's", "bc": "because", "cuz": "because", "coz": "because", "allways": "always"}
-)
-
-
 def is_small_talk(text: str) -> bool:
     """Tells whether a text is nothing but greetings, thanks and acknowledgements."""
     return len(text) < 300 and not _SMALL_TALK.sub("", text.replace("’", "'"))
 
 
 def paragraphs(text: str, *, may_paste: bool = False) -> list[list[str]]:
-    """Returns the sentences of each line of prose. With `may_paste`, what follows "here is the page:" is left out."""
-    text = _TAGGED.sub("\0", _FENCED.sub("\0", text))
-    lines = [line if not _MACHINE_LINE.match(line) else "\0" for line in text.split("\n")]
-    text = "\n".join(_unwrap(lines))
+    """Returns the sentences of each line of prose, and an empty list where something was pasted or quoted.
+
+    With `may_paste`, so is what follows "here is the page:", and prose that runs on from a program's output.
+    """
+    text = _TAGGED.sub(_PASTE, _FENCED.sub(_PASTE, text))
+    text = "\n".join(_unwrap(list(_mask_output(text.split("\n"), may_paste=may_paste))))
     for introduction in _INTRODUCES_PASTE.finditer(text) if may_paste else ():
         # A paste that is fenced or quoted shows where it ends. Any other may run to the end of the message.
-        if not text[introduction.end() :].lstrip().startswith(("\0", '"', "“", "「")):
-            text = text[: introduction.end()]
+        if not text[introduction.end() :].lstrip().startswith((_PASTE, '"', "“", "「")):
+            text = f"{text[: introduction.end()]}\n{_PASTE}"
             break
-    lines = [_BULLET.sub("", line).replace("**", "").replace("\0", "").strip() for line in text.split("\n")]
-    return [_split_line(line) for line in lines if line]
+    found: list[list[str]] = []
+    for line in text.split("\n"):
+        if sentences := _split_line(_BULLET.sub("", line).replace("**", "").replace(_PASTE, "")):
+            found.append(sentences)
+        if _PASTE in line and found[-1:] != [[]]:
+            found.append([])
+    return found
 
 
 def sentences_of(text: str, *, may_paste: bool = False) -> list[str]:
@@ -87,10 +82,14 @@ def sentences_of(text: str, *, may_paste: bool = False) -> list[str]:
     return [sentence for line in paragraphs(text, may_paste=may_paste) for sentence in line]
 
 
-def normalize(sentence: str) -> str:
-    """Prepares a sentence for the cue patterns: each quotation becomes "X", and shorthand and typos are corrected."""
-    plain = _QUOTED.sub("X", sentence).replace("’", "'")
-    return _WORD.sub(lambda word: _SPELLINGS.get(word[0].lower(), word[0]), plain)
+def has_paste(prompt: str) -> bool:
+    """Tells whether something was pasted into a prompt with no fence or tag to show where it ends."""
+    return [] in paragraphs(_TAGGED.sub("", _FENCED.sub("", prompt)), may_paste=True)
+
+
+def without_quotations(sentence: str) -> str:
+    """Replaces each quotation and each piece of inline code with "X"."""
+    return _QUOTED.sub("X", sentence).replace("’", "'")
 
 
 def word_count(text: str) -> float:
@@ -109,6 +108,16 @@ def join_sentences(*sentences: str) -> str:
     *first, last = [sentence for sentence in sentences if sentence] or [""]
     stopped = (f"{s}." if s[-1].isalnum() or s[-1] in "`)" else s for s in first)
     return "".join(s if s.endswith(("。", "！", "？")) else f"{s} " for s in stopped) + last
+
+
+def _mask_output(lines: list[str], *, may_paste: bool) -> Iterator[str]:
+    """Replaces the lines that a program wrote. Once the user has spoken, such output runs to the next blank line."""
+    spoken = in_output = False
+    for line in lines:
+        in_output = bool(line.strip()) and (in_output or (may_paste and spoken and bool(_OUTPUT_LINE.match(line))))
+        masked = in_output or _OUTPUT_LINE.match(line) or _MARKUP_LINE.match(line)
+        spoken = spoken or (not masked and bool(line.strip(f" {_PASTE}")))
+        yield _PASTE if masked else line
 
 
 def _unwrap(lines: list[str]) -> list[str]:

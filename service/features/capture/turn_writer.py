@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Memory, new_id
 from treering.graph.transaction import Transaction
-from treering.service.features.capture import approvals, reversals, turn_summary
+from treering.service.features.capture import approvals, proposals, reversals, turn_summary
 from treering.service.features.capture.duplicates import find_duplicate
 from treering.service.features.capture.turn_reach import TurnReach, holds_for, limit_turn
 from treering.service.memories import branches, turn_quotes
@@ -102,10 +102,13 @@ class TurnWriter:
         findings = reach.findings
         duplicates = [find_duplicate(self.indexer.encoder, f.text, _duplicate_candidates(f, known)) for f in findings]
         contradicted = [_contradicted(finding, known) for finding in findings]
+        doubted = not (prompt or findings_only) and proposals.doubted(turn.prompt)
         self.lifecycle.run_daily_decay()
         with self.store.transaction("capture", origin.agent or None) as tx:
             for role, text in (("user", turn_summary.user_note(turn)), ("assistant", turn_summary.agent_note(turn))):
                 _store_note(tx, origin, turn, role, "" if findings_only else text, reach, done)
+            if doubted and (note := tx.reader.node(origin.memory_id(turn.key, "user"))):
+                tx.memory(note.id, tags=(proposals.TAG,))
             found = []
             for finding, duplicate, others in zip(findings, duplicates, contradicted, strict=True):
                 memory = (

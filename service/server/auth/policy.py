@@ -41,7 +41,7 @@ _ROUTES = {
         POST /events/{id}/lease, POST /events/{id}/renew, POST /events/{id}/release, POST /events/{id}/feedback,
         POST /events/{id}/answer, POST /feedback-check, POST /plan, POST /lint/fix,
         POST /branches, POST /commits, POST /commits/head, POST /projects, POST /import, POST /imports/{id}/undo,
-        POST /sessions/{id:path}/messages
+        POST /proposals/{id}, POST /sessions/{id:path}/messages
     """,
     Permission.READ_ALL: "GET /metrics",
     # Its records must keep their ids, and whether one is free says something of every project.

@@ -120,7 +120,8 @@ def test_a_stale_preview_and_bad_requests_change_nothing(api):
     assert len(texts(api)) == 2
 
 
-def test_on_a_server_an_author_is_a_token_and_a_preview_shows_nobody_elses_turns(tmp_path):
+def test_on_a_server_an_author_is_a_token_and_a_preview_shows_nobody_elses_turns(tmp_path, monkeypatch):
+    monkeypatch.setattr("treering.service.features.capture.distill.SURE", 1.1)  # a finding would be shared
     with team_server(tmp_path) as owner:
         ann, bob = holder(owner, "ann", "shop"), holder(owner, "bob", "shop")
         say(bob, user(f"{OTHER}. {NEW}."), agent("I have read the payout worker."))

@@ -6,7 +6,7 @@ from fastapi import FastAPI, Query
 
 from treering.service.app import Application
 from treering.service.schemas.memories import MemoryView
-from treering.service.schemas.upkeep import ConflictResolution, Garden, GardenQuery, Review
+from treering.service.schemas.upkeep import ConflictResolution, Garden, GardenQuery, ProposalVerdict, Review
 
 
 def add(api: FastAPI, app: Application) -> None:
@@ -19,13 +19,18 @@ def add(api: FastAPI, app: Application) -> None:
 
     @api.get("/review", tags=["upkeep"])
     def get_review(project: str | None = None) -> Review:
-        """Lists possible conflicts, and lessons that several projects share."""
-        return app.reviews.pending(project)
+        """Lists possible conflicts, proposals from recent sessions, and lessons that several projects share."""
+        return app.reviews.pending(project).model_copy(update={"proposals": app.proposals.pending(project)})
 
     @api.post("/review", tags=["upkeep"])
     def settle_conflict(resolution: ConflictResolution) -> MemoryView:
         """Settles a conflict: `keep` supersedes `other`, or with `both` they both stay."""
         return app.reviews.resolve_conflict(resolution)
+
+    @api.post("/proposals/{id}", tags=["upkeep"])
+    def settle_proposal(id: str, verdict: ProposalVerdict) -> MemoryView:
+        """Accepts a proposal and gives the new memory, or drops it and gives its turn."""
+        return app.proposals.settle(id, verdict)
 
     @api.post("/memories/{id}/promote", status_code=201, tags=["upkeep"])
     def promote_memory(id: str, project: str | None = None) -> MemoryView:

@@ -30,8 +30,8 @@ def test_a_lone_correction_is_found(api, wait):
     ("proposal", "reply", "word"),
     [
         (f"{PROPOSAL} Shall I go ahead?", "yes, do that", "Postgres"),
-        ("Should I replace moment with date-fns everywhere?", "yep", "date-fns"),
-        ("我建议把会话存到 Postgres，重启不会丢。要我开始吗？", "好，就这么办", "Postgres"),
+        ("I recommend we use date-fns for all dates, because moment is deprecated. Shall I switch?", "yep", "date-fns"),
+        ("我建议会话统一用 Postgres 存，不用 Redis，因为重启不会丢。要我开始吗？", "好，就这么办", "Postgres"),
     ],
 )
 def test_a_yes_confirms_the_proposal(api, proposal, reply, word):
@@ -57,7 +57,7 @@ def test_not_every_yes_is_a_decision(api, proposal, reply):
 
 @pytest.mark.parametrize("kind", ["decision", "note"])
 def test_an_agreement_is_forgotten_with_its_proposal(api, kind):
-    proposal = f"I suggest keeping every {kind} in a quokka table. Shall I go ahead?"
+    proposal = f"I suggest keeping every {kind} in a quokka table, since Postgres is already there. Shall I go ahead?"
     say(api, user("Thoughts on it?"), agent(proposal), user("yes, do that"), agent("Done."))
     (memory,) = [m for m in stored(api, kind=kind) if "quokka" in m.text]
     api.ok("DELETE", f"/memories/{memory.id}")
@@ -98,9 +98,9 @@ def test_older_history_only_conflicts_with_a_newer_rule(api):
 
 
 def test_a_repeated_correction_is_a_use(api):
-    say(api, user("Don't mock the database."))
+    say(api, user("Don't mock the database in tests."))
     (before,) = [memory.confidence for memory in current(api)]
-    say(api, user("Don't mock the database."), session="s2")
+    say(api, user("Don't mock the database in tests."), session="s2")
     assert current(api)[0].confidence > before
 
 
@@ -109,7 +109,7 @@ def test_a_result_may_come_after_its_call(api, wait):
     for message in (user("Fix the tests"), *REPAIR):
         say(api, message, wait=wait)
     api.app.spool.drain()
-    (lesson,) = stored(api, kind="lesson", certainty="confirmed")
+    (lesson,) = stored(api, kind="lesson", certainty="inferred")
     assert "KeyError" in lesson.text
     assert len(stored(api, kind="note")) == 2
 

@@ -198,6 +198,7 @@ def writes():
     yield "POST /review", {"keep": "m000000000006"}
     for key in (MEMORY, "salaries", "m000000000007", "m000000000004", "m000000000003"):
         yield "POST /review", {"keep": key}
+        yield "POST /proposals/{id}", {"id": key}
         yield from (("PUT /marks/{id}", {"id": key, "mark": mark}) for mark in ("noisy", "wrong"))
         yield from ((route, {"id": key}) for route in ("POST /memories/{id}/undo", "DELETE /marks/{id}"))
         yield "PATCH /memories/{id}", {"id": key, "tags": ["seen"]}

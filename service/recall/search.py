@@ -6,6 +6,7 @@ from itertools import islice
 
 from treering.graph.model import Event, Memory
 from treering.service.memories import views
+from treering.service.memories.copies import rejection_id
 from treering.service.memories.garden import archived_summary
 from treering.service.memories.pagination import matches_filter
 from treering.service.recall.candidates import Ranking
@@ -32,6 +33,8 @@ def search_hits(ranking: Ranking, query: SearchQuery, changes: list[EarlierChang
     def wanted(node: Event | Memory) -> bool:
         if isinstance(node, Event):
             return query.type != "memory" and not filtered
+        if not query.superseded and _is_replaced_choice(ranking, node):
+            return False
         return query.type != "event" and (not filtered or matches_filter(node, query))
 
     weighed = query.limit + SPARE_CANDIDATES
@@ -51,6 +54,12 @@ def search_hits(ranking: Ranking, query: SearchQuery, changes: list[EarlierChang
         return hits
     turns = [(hit.weak, place, hit) for kind in (hits, commits.values()) for place, hit in enumerate(kind)]
     return [hit for _, _, hit in sorted(turns, key=lambda turn: turn[:2])[: query.limit]]
+
+
+def _is_replaced_choice(ranking: Ranking, memory: Memory) -> bool:
+    """Tells whether a rejected option is a former outcome. A search gives the current one, with what that replaced."""
+    results = ranking.reader.produced_by(memory.event) if memory.event and memory.role == "rejected" else ()
+    return memory.id in map(rejection_id, results)
 
 
 def _hit(ranking: Ranking, node: Event | Memory, score: float, why: str, *, weak: bool) -> Hit:

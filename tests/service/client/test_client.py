@@ -45,7 +45,7 @@ def test_planning_and_recall(client):
     pack = client.recall("Form", budget=600)
     assert pack.event == parts[0] and pack.tokens <= 600
     assert newer.id in [item.id for item in pack.items if item.section == "decisions"]
-    assert "no joins" in pack.text
+    assert "MySQL: row-level security" in pack.text and "no joins" not in pack.text
     assert client.event(login.id).built_on_superseded[0].text == "MySQL"
     assert [version.text for version in client.history(newer.id).versions] == ["MySQL", "Postgres"]
 

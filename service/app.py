@@ -21,6 +21,7 @@ from treering.service.features.admin.status import StatusReporter
 from treering.service.features.admin.store_checks import StoreChecks
 from treering.service.features.admin.tokens import Tokens
 from treering.service.features.capture import transcript_import
+from treering.service.features.capture.change_writer import ChangeWriter
 from treering.service.features.capture.erasure import HandoffEraser
 from treering.service.features.capture.handoffs import Handoffs
 from treering.service.features.capture.imported_sessions import ImportedSessions
@@ -30,6 +31,7 @@ from treering.service.features.capture.llm_extraction import LlmExtractor
 from treering.service.features.capture.llm_queue import TurnQueue
 from treering.service.features.capture.llm_worker import BackgroundDistiller
 from treering.service.features.capture.open_turns import OpenTurns
+from treering.service.features.capture.proposals import Proposals
 from treering.service.features.capture.screens import Screens
 from treering.service.features.capture.sessions import SessionCapture
 from treering.service.features.capture.spool import Spool
@@ -146,7 +148,9 @@ class Application:
         open_turns = OpenTurns(ephemeral_files, store.is_leader)
         llm_queue = TurnQueue(store, files, self.llm)
         writer = TurnWriter(store, indexer, lifecycle)
-        sessions = SessionCapture(store, files, handoffs, llm_queue, writer, stopping, Screens(files, home))
+        sessions = SessionCapture(
+            store, files, handoffs, llm_queue, writer, ChangeWriter(store), stopping, Screens(files, home)
+        )
         llm_steps = LlmExtractor(store, retriever, self.llm, writer), Consolidator(store, files, retriever, self.llm)
         self.distiller = BackgroundDistiller(
             store, files, self.llm, DailyCalls(files, clock), llm_queue, *llm_steps, linker, self.ready, stopping
@@ -156,6 +160,7 @@ class Application:
         self.notices = notices = Notices(store, files, activity_log)
         store.commit_watchers.append(notices.on_commit)
         self.activity = ActivityReport(store, activity_log, notices, marks)
+        self.proposals = Proposals(store, self.memories)
         self.injector = Injector(store, files, home, retriever, lifecycle, handoffs, activity_log, notices)
         self.originals, passages = StoredOriginals(store, files, home, config), PassageVectors(indexer)
         self.context = ContextBuilder(

@@ -10,6 +10,7 @@ from treering.eval.run import SuiteRun
 from treering.eval.suites import (
     bundled,
     chains,
+    changes,
     chinese,
     compression,
     context,
@@ -55,7 +56,8 @@ SUITES = {
     "history": Suite(history.measure, ("history/*",)),
     "context": Suite(context.measure),
     "year": Suite(year.measure),
-    "distillation": Suite(distillation.measure),
+    "distillation": Suite(distillation.measure, ("turns/dev.jsonl",)),
+    "changes": Suite(changes.measure),
     "compression": Suite(compression.measure, ("transcripts/*.jsonl",)),
     "round-trip": Suite(round_trip.measure, _LOCOMO + _BEADS + _PEPS + _CMRC),
 }

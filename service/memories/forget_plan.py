@@ -71,6 +71,7 @@ class ForgetPlan:
             # The same request typed in another session is no quotation of this session's.
             if not (memory.thread and is_one_of_many):
                 self._add_quoting_turns(memory, loosely=not (is_one_of_many and source_keys(memory)))
+        self._add_learnt_from_cuts()
         quoting = (*self.cut.values(), *self._emptied)
         touched = [*((m, m.text) for m in gone), *((entry.node, "\n".join(entry.pieces)) for entry in quoting)]
         for said, words in touched:
@@ -162,6 +163,13 @@ class ForgetPlan:
                 self._erase_if_allowed(older, EARLIER_VERSION)
             else:
                 self._leave(older, EARLIER_VERSION)
+
+    def _add_learnt_from_cuts(self) -> None:
+        """Takes a finding that has words which are cut from its turn, even if it says more."""
+        for note, _, pieces in list(self.cut.values()):
+            for memory in self._in_session(note) if isinstance(note, Memory) else ():
+                if not memory.thread and any(quotations.holds(memory.text, piece) for piece in pieces):
+                    self._erase(memory, "learnt from words that go")
 
     def _add_learnt_from(self, note: Memory) -> None:
         said = [sentence for sentence, _ in self._said_in(note)]

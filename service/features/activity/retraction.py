@@ -73,8 +73,7 @@ def _turn_that_only_gave(reader: Reader, statement: Memory) -> list[Memory]:
     """Returns the short turn, such as "bump it to 5000", that a statement rewords, if no more of it holds."""
     if statement.thread or not turn_quotes.session_of(statement.source):
         return []
-    said = (
-        m for m in reader.memories_in(statement.project) if (m.source, m.author) == (statement.source, statement.author)
-    )
+    session = reader.scan(("session", statement.project, turn_quotes.session_of(statement.source)))
+    said = (m for m in session if (m.source, m.author) == (statement.source, statement.author))
     left = [memory for memory in said if reader.is_current(memory.id)]
     return left if all(m.thread and len(m.text) <= 2 * len(statement.text) for m in left) else []

@@ -9,6 +9,7 @@ from treering.embeddings.terms import is_cjk
 from treering.graph import chain, globs
 from treering.graph.callers import caller
 from treering.graph.model import GLOBAL, Memory
+from treering.graph.reach import session_of
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 from treering.service.features.capture import change_wording
@@ -45,7 +46,8 @@ class ChangeWriter:
         if not exchange.said:
             return []
         with self.store.read() as reader:
-            stated = [m for m in reader.memories_in(origin.project) if m.source == origin.source(turn) and not m.thread]
+            taught = reader.members("taught", origin.project, session_of(origin.source(turn)))
+            stated = [m for m in taught if m.source == origin.source(turn) and not m.thread]
             known = _changeable(reader, origin, turn, exchange)
             # The turn has had its effect, whatever became of that since.
             if any(memory.retracted or reader.targets("supersedes", memory.id) for memory in stated):
@@ -70,7 +72,9 @@ def _changeable(reader: Reader, origin: SessionRef, turn: Turn, exchange: Exchan
         inside = not memory.paths or any(globs.holds(glob, place) for glob in memory.paths for place in places)
         return own and inside and memory.branch in (None, turn.branch)
 
-    every = [memory for project in {origin.project, GLOBAL} for memory in reader.memories_in(project)]
+    texts = " ".join(exchange.said), " ".join((*exchange.reply, *exchange.before))
+    groups = [("statements", project) for project in {origin.project, GLOBAL}]
+    every = {m.id: m for group in groups for text in texts for m in reader.near(group, text)}.values()
     statements = (m for m in every if not (m.thread or m.archived) and m.kind != "lesson" and m.source != source)
     decided = (m for m in statements if m.role in (None, "outcome", "constraint", "answer") and reader.is_current(m.id))
     earlier = [m for m in decided if holds_here(m) and not (turn.at and m.created_at > turn.at)]

@@ -165,7 +165,9 @@ class Memories:
                 ids = [memory.id for memory in reader.produced_by(node.id)]
             else:
                 newest = next(reversed(reader.walks.newer(node.id)), node.id)
-                ids = [*reversed(reader.walks.older(newest)), newest]
+                edges = filter(None, map(reader.supersession, reversed(reader.walks.older(newest))))
+                # A constraint that ended with a decision is no version of it.
+                ids = [*(e.target for e in edges if e.target == node.id or not chain.is_side_effect(e)), newest]
             versions = [self.views.of(reader, reader.memory(key)) for key in ids if reader.node(key)]
             changes = []
             for entry in self.store.history(node.id):

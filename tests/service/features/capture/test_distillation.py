@@ -98,7 +98,9 @@ def test_a_repeated_correction_rises_instead_of_doubling(api, first, again):
         ("不要修改数据库配置。", "不要修改日志配置。"),
     ],
 )
-def test_different_corrections_stay_apart(api, first, other):
+def test_different_corrections_stay_apart(api, first, other, monkeypatch):
+    for name in "distill.SURE", "passages.DOUBTFUL":  # a bare "don't" may be for one task, so it is often not kept
+        monkeypatch.setattr(f"treering.service.features.capture.{name}", 0)
     say(api, user(first), agent("Changed it."))
     say(api, user(other), agent("Changed it."), session="s2")
     assert instructions(api) == ["P1", "P1"]

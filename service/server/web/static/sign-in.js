@@ -28,7 +28,6 @@ export function showSignIn(root, reason) {
 
 export function signOut() {
   token.clear();
-  const view = encodeURIComponent(given.get("view") ?? "graph");
   history.replaceState(null, "", location.pathname);
   location.reload();
 }

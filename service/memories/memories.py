@@ -81,6 +81,8 @@ class Memories:
                         "Supersede it with a memory of its own project or of `global`.",
                     )
                 supersession.take_place(tx, old, new, change.reason, carried)
+        # The old choice's rejection and the marked turns are new texts too.
+        self.linker.index_only(tx.written_ids())
         return self.reply_to_write([new.id], deep=True)[0]
 
     def edit(self, name: str, change: MemoryEdit) -> MemoryView:

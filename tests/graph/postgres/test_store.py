@@ -80,7 +80,7 @@ def test_a_node_refuses_to_go_on_when_the_database_was_put_back_in_time(database
         ("DELETE FROM treering.journal WHERE seq = 2", "record 2 is missing"),
         ("DELETE FROM treering.journal WHERE seq = 2 AND project = 'b'", "record 2 cannot be read"),
         ("UPDATE treering.journal SET part = left(part, 20) WHERE seq = 2", "record 2 cannot be read"),
-        ("UPDATE treering.store SET version = 2", "Upgrade Treering"),
+        ("UPDATE treering.store SET version = 99", "Upgrade Treering"),
     ],
 )
 def test_damage_or_a_later_format_stops_the_start(database_url, damage, said):

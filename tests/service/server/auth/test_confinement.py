@@ -274,7 +274,7 @@ def test_another_project_changes_no_answer_and_is_not_changed(worlds):
     worlds[1].owner.get("/search", q="payments database", scope="all", peek=True)
     assert compare(worlds, reads()) == {"GET /metrics", "GET /originals/{handle}"}
     never = {route.rpartition("/")[2] for route in compare(worlds, writes())}
-    assert never == {"sync", "promote", "renew", "release", "lease"}
+    assert never == {"sync", "promote", "renew", "release", "lease", "{id}"}  # the last settles a proposal
     compare(worlds, itertools.islice(reads(), 0, None, 5))
     assert others() == before
     assert MARKERS.search(str(worlds[1].owner.get("/search", q="payments database", scope="all")))

@@ -201,7 +201,8 @@ class Machine(RuleBasedStateMachine):
             assert not event.open or found["agent"] == event.agent
             assert not event.outcome or found["outcome_id"] == model.newest(event.outcome)
         memories = {memory["id"]: memory for memory in self.get("/memories", limit=1000)["memories"]}
-        # The reasons for abandoning, and the outcomes of split events, are the service's own.
+        # The reasons for abandoning, the outcomes of split events and replaced outcomes' rejections are the service's.
+        memories = {name: m for name, m in memories.items() if m["role"] != "rejected"}
         told = {name: (m["text"], m["current"]) for name, m in memories.items() if m["text"].startswith("zq")}
         assert told == {name: (m.text, m.current) for name, m in model.memories.items() if not m.forgotten}
 

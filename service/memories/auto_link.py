@@ -43,7 +43,7 @@ class AutoLinker:
 
     def index_only(self, node_ids: Sequence[str]) -> None:
         """Embeds what a write changed, without linking it. What cannot be embedded now is embedded later."""
-        self._indexer.index_now(node_ids)
+        self.indexer.index_now(node_ids)
 
     def index_and_link(self, node_ids: Sequence[str], *, buffered: bool = False) -> list[str]:
         """Embeds and links what a write added, and returns any warnings. Call it outside `read` and `transaction`.

@@ -10,27 +10,19 @@ from pathlib import Path
 from typing import Literal
 
 from treering.service.base.project_name import project_root
+from treering.service.hooks.agents import adapter_of
+from treering.service.hooks.agents.adapter import Server
 
 _NAME = "treering"
-# For each agent: the variable that moves its folder, the folder, its MCP settings there, and those in a repository.
-_SETTINGS = {
-    "claude": ("CLAUDE_CONFIG_DIR", "", ".claude.json", ".mcp.json"),
-    "codex": ("CODEX_HOME", ".codex", "config.toml", ".codex/config.toml"),
-    "cursor": ("", ".cursor", "mcp.json", ".cursor/mcp.json"),
-    "gemini": ("GEMINI_CLI_HOME", "", ".gemini/settings.json", ".gemini/settings.json"),
-    "pi": ("PI_CODING_AGENT_DIR", ".pi/agent", "mcp.json", ".pi/mcp.json"),
-}
 # Claude Code's file may have megabytes, which take too long to parse.
 _SERVER = rb'"treering"\s*:\s*\{\s*"(?:type|command|args|env|url|httpUrl|headers)"|(?m:^\[mcp_servers\.treering\])'
 
 
 def tools_of(agent: str, cwd: str) -> Literal["mcp", "command"] | None:
     """Returns how the agent can store a memory: through the MCP server in its settings, through its shell, or not."""
-    variable, folder, own, shared = _SETTINGS[agent]
-    for path in (
-        Path(os.environ.get(variable) or Path.home() / folder).expanduser() / own,
-        Path(project_root(cwd), shared),
-    ):
+    adapter = adapter_of(agent)
+    own = [entry.path for entry in adapter.entries() if isinstance(entry, Server)]
+    for path in (*own, Path(project_root(cwd), adapter.shared_servers)):
         with suppress(OSError):
             if path.is_file() and re.search(_SERVER, path.read_bytes()):
                 return "mcp"

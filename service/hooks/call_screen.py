@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from treering.service.base.home import Home, create_data_folder, file_name
 from treering.service.hooks.payloads import HookCall
+from treering.service.hooks.transcript_file import size_of
 from treering.service.local.hook_files import hook_folder, write_hook_file
 from treering.service.local.pauses import Pauses, is_excluded
 from treering.service.text.off_record import request_in
@@ -34,8 +35,7 @@ def is_capture_off(home: Home, call: HookCall, project: str) -> bool:
 
 def notice_for(call: HookCall) -> str:
     """Returns the line that shows the user that a request to go off the record, or back on it, was understood."""
-    # Cursor shows a hook's message only when the hook blocks the prompt.
-    request = request_in(without_tags(call.prompt)) if call.moment == "prompt" and call.agent != "cursor" else None
+    request = request_in(without_tags(call.prompt)) if call.moment == "prompt" else None
     return _NOTICES[request] if request else ""
 
 
@@ -104,12 +104,7 @@ class _Session:
         if self._call.moment == "prompt":
             self._turn = turn
         elif self._call.moment != "compact" and (self._call.moment, self._call.cause) != ("start", "compact"):
-            self._offset, self._turn = self._transcript_size(), ""
-
-    def _transcript_size(self) -> int:
-        with suppress(OSError, ValueError):
-            return os.path.getsize(self._call.transcript or "")
-        return 0
+            self._offset, self._turn = size_of(self._call.transcript), ""
 
     def _new_prompts(self) -> list[TextEntry]:
         """Reads the user's entries since the last turn ended."""
@@ -120,7 +115,7 @@ class _Session:
         from treering.service.text.transcripts.messages import TextEntry
 
         with suppress(OSError), open(self._call.transcript, "rb") as file:
-            offset = self._offset if self._offset <= self._transcript_size() else 0
+            offset = self._offset if self._offset <= size_of(self._call.transcript) else 0
             entries = formats.entries(records_from(file, offset, digest_before(file, offset))[1])
             return [entry for _, entry in entries if isinstance(entry, TextEntry) and entry.role == "user"]
         return []

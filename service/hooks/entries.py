@@ -3,112 +3,73 @@
 from __future__ import annotations
 
 import copy
-import os
 import re
-import shlex
-import sys
-import sysconfig
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import tomlkit
 
-from treering.service.base.home import Home
 from treering.service.base.server_url import TOKEN_VARIABLE, URL_VARIABLE, variable
+from treering.service.hooks.agents import AGENTS
+from treering.service.hooks.agents.adapter import Server
+from treering.service.hooks.invocation import NAME, Invocation
 from treering.service.hooks.jsonc import Document
 from treering.service.hooks.settings_file import Rewrite
 
-NAME = "treering"
-_OUR_HOOK = re.compile(r"""(?:^|[\s/'"])treering['"]? hook (?:claude|codex|cursor|gemini|pi)\b[^;&|]*$""")
+_OUR_HOOK = re.compile(rf"""(?:^|[\s/'"])treering['"]? hook (?:{"|".join(AGENTS)})\b[^;&|]*$""")
 _CERTIFICATES = "SSL_CERT_FILE"
 _TEAM_VARIABLES = (URL_VARIABLE, TOKEN_VARIABLE, _CERTIFICATES)
 
 Table = MutableMapping[str, Any]
 
 
-class Invocation(NamedTuple):
-    """How to run this install of Treering on this data folder, whatever the agent's PATH and environment are."""
-
-    argv: list[str]
-    env: dict[str, str]
-
-    @classmethod
-    def current(cls) -> Invocation:
-        """Returns the invocation of the running install."""
-        script = os.path.join(sysconfig.get_path("scripts"), NAME)
-        argv = [script] if os.access(script, os.X_OK) else [sys.executable, "-P", "-m", NAME]
-        # Agents hand an MCP server only a few variables, so a folder that XDG_DATA_HOME chose is named too.
-        moved = os.environ.get("TREERING_HOME") or os.environ.get("XDG_DATA_HOME")
-        return cls(argv, {"TREERING_HOME": str(Home().path)} if moved else {})
-
-    def words(self, *arguments: str) -> list[str]:
-        """Returns the whole command line for these arguments, with the variables set through `env`."""
-        variables = [f"{name}={value}" for name, value in self.env.items()]
-        return [*(["/usr/bin/env", *variables] if variables else []), *self.argv, *arguments]
-
-    def hook(self, agent: str) -> str:
-        """Returns the shell command that answers an agent's hooks."""
-        return shlex.join(self.words("hook", agent))
-
-
-def set_server(settings: Table, key: str, invocation: Invocation | None, **defaults: object) -> None:
-    """Writes Treering's MCP server into the table `key`, or removes it if `invocation` is None.
+def set_server(settings: Table, form: Server, invocation: Invocation | None) -> None:
+    """Writes Treering's MCP server into the settings, or removes it if `invocation` is None.
 
     Options that the user added to the entry stay, and so does an entry for HTTP.
     """
-    servers = _table(settings, key)
+    servers = _table(settings, form.key)
     if invocation is None:
         if NAME in servers:
             del servers[NAME]
             if not servers:
-                del settings[key]
-        return
-    command = {"command": invocation.argv[0], "args": [*invocation.argv[1:], "mcp"]}
-    if NAME not in servers:
-        entry = command | defaults | ({"env": invocation.env} if invocation.env else {})
-        if settings.get(key) is None:
-            settings[key] = {NAME: entry}
-        else:
-            servers[NAME] = entry
+                del settings[form.key]
         return
     server = _table(servers, NAME)
     if "url" in server or "httpUrl" in server:
         return
-    _update(server, command)
-    if server.get("env") is None:
-        _update(server, {"env": invocation.env} if invocation.env else {})
-    elif invocation.env:
-        _update(_table(server, "env"), invocation.env)
-    else:
-        _table(server, "env").pop("TREERING_HOME", None)
+    words = [*invocation.argv, "mcp"]
+    _update(server, {"command": words[0], "args": words[1:]} if form.has_args else {"command": words})
+    _update(server, {key: value for key, value in form.options.items() if key not in server})
+    variables = _table(server, form.env_key)
+    if not invocation.env:
+        variables.pop("TREERING_HOME", None)
+    _update(variables, invocation.env)
+    _forward_team_variables(server, variables, form)
+    if variables and server.get(form.env_key) is None:
+        server[form.env_key] = variables
+    if settings.get(form.key) is None:
+        settings[form.key] = {NAME: server}
+    elif servers.get(NAME) is None:
+        servers[NAME] = server
 
 
-def forward_variable_names(settings: Table, key: str, invocation: Invocation | None) -> None:
-    """Lists the team variables in `env_vars`, which Codex hands on to the MCP server if they are set."""
-    if invocation and (server := _entry_for_variables(settings, key)) is not None:
-        listed = server.get("env_vars", [])
+def _forward_team_variables(server: Table, variables: Table, form: Server) -> None:
+    """Has the agent hand on the variables for a team's server. No value is written: settings end up in repositories."""
+    # The user gave the entry a server of its own, and the environment's token may be for another.
+    if variables.get(URL_VARIABLE) not in (None, form.reference.replace("NAME", URL_VARIABLE)):
+        return
+    if form.names_key:
+        listed = server.get(form.names_key, [])
         if not isinstance(listed, list):
-            raise ValueError("`env_vars` is not a list")
-        _update(server, {"env_vars": [*listed, *(name for name in _TEAM_VARIABLES if name not in listed)]})
-
-
-def forward_variable_references(settings: Table, key: str, invocation: Invocation | None, form: str) -> None:
-    """Refers to the team variables in `env`, for agents that expand a reference written as `form`.
-
-    No value is written, since settings end up in repositories.
-    """
-    if invocation and variable(URL_VARIABLE) and (server := _entry_for_variables(settings, key, form)) is not None:
-        names = [name for name in _TEAM_VARIABLES if name != _CERTIFICATES or variable(name)]
-        server["env"] = {name: form.format(name) for name in names} | dict(_table(server, "env"))
-
-
-def _entry_for_variables(settings: Table, key: str, form: str = "") -> Table | None:
-    """Returns our entry, unless the user gave it a server of its own: the environment's token may be for another."""
-    server = _table(_table(settings, key), NAME)
-    own_url = _table(server, "env").get(URL_VARIABLE) not in (None, form.format(URL_VARIABLE))
-    return None if own_url or "url" in server or "httpUrl" in server else server
+            raise ValueError(f"`{form.names_key}` is not a list")
+        _update(server, {form.names_key: [*listed, *(name for name in _TEAM_VARIABLES if name not in listed)]})
+    elif form.reference and variable(URL_VARIABLE):
+        for name in _TEAM_VARIABLES:
+            if name != _CERTIFICATES or variable(name):
+                variables.setdefault(name, form.reference.replace("NAME", name))
 
 
 def set_hooks(settings: Table, handlers: Mapping[str, Table], *, grouped: bool = True) -> None:

@@ -27,6 +27,7 @@ from treering.service.base.server_url import remote_server, remote_url, without_
 from treering.service.base.work_line import folder_below_root
 from treering.service.client.branch_reports import BranchWatch
 from treering.service.hooks import agent_tools, payloads
+from treering.service.hooks.agents import AGENTS, adapter_of
 from treering.service.hooks.call_screen import is_capture_off, notice_for, screened
 from treering.service.hooks.light_http import post_local, post_remote
 from treering.service.hooks.payloads import HookCall
@@ -63,17 +64,17 @@ _CATCH_UP = "from treering.service.hooks.catch_up import main; main()"
 
 def run(agent: str, project: str | None = None) -> NoReturn:
     """Answers the hook whose JSON is on stdin, and ends the process."""
-    _Hook(agent, project).run()
+    Hook(agent, project).run()
 
 
-class _Hook:
+class Hook:
     """One run of a hook. It always has a reply ready, so that a signal or the timer can end it at any moment."""
 
     def __init__(self, agent: str, project: str | None) -> None:
         self._agent, self._project = agent, project
         self._started = time.monotonic() - min(_process_age(), _START_UP_SECONDS)
         self._deadline = self._started + _WAIT_SECONDS
-        self._reply = ""
+        self.reply = ""
         self._notice = ""
         self._is_off = False  # capture is paused, or the folder excluded
 
@@ -84,28 +85,28 @@ class _Hook:
                 signal.signal(number, self._exit_now)
             signal.setitimer(signal.ITIMER_REAL, self._started + _EXIT_SECONDS - time.monotonic())
             os.umask(0o077)
-            self._answer()
+            # Read even when there is nothing to do, or the agent would be writing to a closed pipe.
+            self.answer(_read_input(self._deadline))
         except Exception as error:
             _log(f"{type(error).__name__}: {error}")
         finally:
             self._exit_now()
 
-    def _answer(self) -> None:
-        # Read even when there is nothing to do, or the agent would be writing to a closed pipe.
-        payload = _read_input(self._deadline)
+    def answer(self, payload: dict[str, Any] | None) -> None:
+        """Records the event, and improves `reply` as more is known."""
         if os.environ.get("TREERING_NO_HOOKS"):
-            if payload and self._agent in payloads.AGENTS and (call := payloads.read(self._agent, payload)):
+            if payload and self._agent in AGENTS and (call := payloads.read(self._agent, payload)):
                 screened(Home(), call, is_off=True)
             return
-        if self._agent not in payloads.AGENTS:
-            _log(f"name the agent, one of {', '.join(payloads.AGENTS)}")
+        if self._agent not in AGENTS:
+            _log(f"name the agent, one of {', '.join(AGENTS)}")
             return
-        self._reply = payloads.reply(self._agent)
+        self.reply = adapter_of(self._agent).reply("", "", "")
         if payload is None:
             _log("stdin holds no JSON object")
             return
         if call := payloads.read(self._agent, payload):
-            self._reply = payloads.reply(call.agent, call.event)
+            self._set_reply(call)
             # The folder that the agent has gone to may be excluded, though the session's is not.
             given, call = call, in_own_project(Home(), call)
             self._is_off = is_off = any(
@@ -113,7 +114,7 @@ class _Hook:
             )
             if notice := "" if is_off else notice_for(call):
                 self._notice = agent_tools.runnable(notice)
-                self._reply = payloads.reply(call.agent, call.event, "", self._notice)
+                self._set_reply(call, "", self._notice)
             call = screened(Home(), call, is_off=is_off)
             if call.moment == "edit":
                 self._deadline = min(self._deadline, time.monotonic() + _EDIT_SECONDS)
@@ -123,7 +124,7 @@ class _Hook:
                 else:
                     self._handle_local(call, Home())
             finally:
-                if not payloads.takes_context(call):
+                if not call.takes_context:
                     self._settle_branches(call, self._project or current_project(call.cwd), None)
                 if call.moment != "edit" and not is_off:
                     self._keep_current(call, Home())
@@ -150,7 +151,7 @@ class _Hook:
             self._settle_branches(call, files.project, None)
             return
         try:
-            if payloads.takes_context(call):
+            if call.takes_context:
                 post = partial(post_local, address)
                 self._settle_branches(call, files.project, post)
                 self._inject(call, files, post, deadline=time.time() + self._deadline - time.monotonic())
@@ -161,7 +162,7 @@ class _Hook:
     def _start_service(self, call: HookCall, home: Home) -> Address | None:
         """Starts the service. An opening or a prompt waits for its address, which a failed start never publishes."""
         launcher = _run_detached(_START_SERVICE)
-        while payloads.takes_context(call) and call.moment != "edit" and time.monotonic() < self._deadline:
+        while call.takes_context and call.moment != "edit" and time.monotonic() < self._deadline:
             ended = launcher.poll() is not None
             if (address := find_address(home)) or ended:
                 return address
@@ -179,7 +180,7 @@ class _Hook:
             _run_detached(_SEND_OUTBOX)
             if problem := outbox.problem():
                 _log(f"captures are waiting: {problem}")
-        if payloads.takes_context(call):
+        if call.takes_context:
             self._settle_branches(call, files.project, partial(post_remote, server))
             # The server's clock may differ, so it is told a length of time.
             within = max(self._deadline - time.monotonic() - _NETWORK_SECONDS, 0.0)
@@ -207,12 +208,12 @@ class _Hook:
             prompt = f"{prompt[:_PROMPT_END_CHARS]}\n{prompt[-_PROMPT_END_CHARS:]}"
         request |= {"opening": opening, "prompt": prompt}
         tools = agent_tools.tools_of(call.agent, call.cwd) if opening and not self._is_off else None
-        # Cursor shows a hook's message only when the hook blocks the prompt.
-        newest: dict[str, object] = {"tools": tools, "notices": call.agent != "cursor", "log": not self._is_off}
+        notices = adapter_of(call.agent).shows_notices
+        newest: dict[str, object] = {"tools": tools, "notices": notices, "log": not self._is_off}
         newest |= {"folder": below} if (below := folder_below_root(call.cwd)) else {}
         answer = self._ask(post, request, _reader_of(call), newest)
         notice = "\n".join(filter(None, (agent_tools.runnable(answer.get("notice", "")), self._notice)))
-        self._reply = payloads.reply(call.agent, call.event, answer["text"], notice)
+        self._set_reply(call, answer["text"], notice)
         if opening and not answer["late"]:
             files.mark_opened()
 
@@ -253,10 +254,13 @@ class _Hook:
             if not answer["late"]:
                 files.edited.mark_answered(path)
             texts.append(answer["text"])
-            self._reply = payloads.reply(call.agent, call.event, "\n".join(filter(None, texts)))
+            self._set_reply(call, "\n".join(filter(None, texts)))
+
+    def _set_reply(self, call: HookCall, context: str = "", notice: str = "") -> None:
+        self.reply = adapter_of(call.agent).reply(call.event, context, notice)
 
     def _exit_now(self, *_: object) -> NoReturn:
-        reply, self._reply = self._reply, ""
+        reply, self.reply = self.reply, ""
         with suppress(OSError):
             if reply:
                 os.write(1, f"{reply}\n".encode())

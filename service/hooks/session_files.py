@@ -8,9 +8,9 @@ from contextlib import suppress
 from treering.service.base.home import Home, create_data_folder, file_name
 from treering.service.base.server_url import without_token
 from treering.service.base.work_line import branch_of, work_line_of
-from treering.service.hooks import payloads
 from treering.service.hooks.edited_files import EditedFiles
 from treering.service.hooks.payloads import HookCall
+from treering.service.hooks.transcript_file import size_of
 from treering.service.local.hook_files import (
     HELD,
     held_prompt,
@@ -54,7 +54,7 @@ class SessionFiles:
         The opening stays due until an answer has reached the agent.
         """
         call = self._call
-        if payloads.loses_context(call) or (call.moment, call.cause) == ("start", "compact"):
+        if call.moment == "compact" or (call.moment, call.cause) == ("start", "compact"):
             return "compact"
         if call.moment == "start" and call.cause not in ("resume", "fork"):
             return "start"
@@ -95,7 +95,7 @@ class SessionFiles:
             "branch": branch_of(call.cwd),
             "cwd": call.cwd,
             "transcript": call.transcript,
-            "transcript_bytes": payloads.size_of(call.transcript),
+            "transcript_bytes": size_of(call.transcript),
             "messages": [{"role": role, "content": text} for role, text in messages if text],
             "last_assistant_message": answer if answer and call.transcript else None,
             "ended": call.moment == "end",

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from treering.service.base.home import Home, create_data_folder, file_name
 from treering.service.base.project_name import current_project, project_root
-from treering.service.hooks.payloads import HookCall, head_of
+from treering.service.hooks.payloads import HookCall
+from treering.service.hooks.transcript_file import head_of
 from treering.service.local.hook_files import hook_folder, write_hook_file
 
 _FOLDER_FIELD = re.compile(rb'"cwd": ?("(?:[^"\\]|\\.)*")')

@@ -14,9 +14,10 @@ from treering.service.cli.commands.status import remote_state
 from treering.service.cli.output import Style, paint
 from treering.service.client.launcher import Launcher
 from treering.service.client.transport import Json
+from treering.service.hooks import agent_setup
 from treering.service.hooks import hook as hooks
-from treering.service.hooks.agent_setup import AGENTS
-from treering.service.hooks.entries import Invocation
+from treering.service.hooks.agents import AGENTS, adapter_of
+from treering.service.hooks.invocation import Invocation
 
 _NAMES = ", ".join(AGENTS)
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
@@ -100,23 +101,22 @@ def _chosen_agents(named: list[str], removing: bool) -> list[str]:
     names = list(dict.fromkeys(name.lower() for name in named))
     if unknown := [name for name in names if name not in AGENTS]:
         raise UsageError(f"There is no agent {unknown[0][:80]!r}.", f"Choose from {_NAMES}.")
-    names = names or [name for name, agent in AGENTS.items() if agent.is_installed()]
+    names = names or [name for name in AGENTS if agent_setup.is_installed(name)]
     if not names and not removing:
         raise NotFound("No coding agent was found.", f"Name one to set it up anyway: {_NAMES}.")
     return names
 
 
 def _set_up(name: str, invocation: Invocation | None, *, dry_run: bool) -> Json:
-    agent = AGENTS[name]
     files: list[Json] = []
     try:
-        for change in agent.changes(invocation):
+        for change in agent_setup.changes(name, invocation):
             backup = None if dry_run else change.apply()
             details = {"diff": change.diff} if dry_run else {"backup": backup and str(backup)}
             files.append({"path": str(change.path), "action": change.action} | details)
     except TreeringError as error:
         return {"agent": name, "files": files, "next": None, "error": str(error)}
-    return {"agent": name, "files": files, "next": agent.next_step if invocation else None, "error": None}
+    return {"agent": name, "files": files, "next": adapter_of(name).next_step if invocation else None, "error": None}
 
 
 def _lines(report: Json, args: Namespace) -> Iterator[str]:
@@ -128,7 +128,7 @@ def _lines(report: Json, args: Namespace) -> Iterator[str]:
         state = "would change"
     else:
         state = paint("removed" if args.remove else "set up", "green")
-    yield f"{paint(AGENTS[report['agent']].title, 'bold')}: {state}"
+    yield f"{paint(adapter_of(report['agent']).title, 'bold')}: {state}"
     for file in report["files"]:
         if args.dry_run:
             yield from (paint(line, _DIFF_STYLES.get(line[:1], "dim")) for line in file["diff"].splitlines())

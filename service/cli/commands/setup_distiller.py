@@ -15,7 +15,7 @@ from treering.service.cli.command import CommandContext, UsageError
 from treering.service.cli.commands.setup_settings import save_settings, saved_settings
 from treering.service.client.transport import Json
 from treering.service.hooks.agent_logins import DISTILLERS, Login, find_login
-from treering.service.hooks.agent_setup import AGENTS
+from treering.service.hooks.agents import adapter_of
 
 _VARIABLE = "TREERING_LLM"
 _OFF = "off"
@@ -62,7 +62,7 @@ def choose(context: CommandContext, args: Namespace, agents: Sequence[str], want
     elif not (wanted or saved or os.environ.get(_VARIABLE) or remote_url()) and (login := _first_login(agents)):
         offer = {"agent": login.agent, "cost": _cost(login, config)}
         if terminal.can_ask() and not (args.dry_run or terminal.as_json):
-            question = f"{offer['cost']}\nLet {AGENTS[login.agent].title} distil your sessions in the background?"
+            question = f"{offer['cost']}\nLet {adapter_of(login.agent).title} distil your sessions in the background?"
             wanted = login.agent if terminal.confirm(question) else _OFF
         else:
             terminal.hint(f"{offer['cost']} To switch that on: `treering setup --distiller {login.agent}`.")
@@ -79,7 +79,7 @@ def _first_login(agents: Sequence[str]) -> Login | None:
 
 
 def _cost(login: Login, config: Json) -> str:
-    title = AGENTS[login.agent].title
+    title = adapter_of(login.agent).title
     calls, tokens = (
         os.environ.get(f"TREERING_{name.upper()}") or config.get(name, default)
         for name, default in (("llm_daily_calls", LLM_DAILY_CALLS), ("llm_context_tokens", LLM_CONTEXT_TOKENS))
@@ -109,12 +109,12 @@ def _report(context: CommandContext, wanted: str, config: Json, *, dry_run: bool
         login = find_login(wanted)
         lines = [] if cost_shown else [_cost(login or Login(wanted, ""), config)]
         lines.append(
-            f"{AGENTS[wanted].title} {verb} the background distiller. `treering status` counts its calls, and "
+            f"{adapter_of(wanted).title} {verb} the background distiller. `treering status` counts its calls, and "
             "`treering setup --no-distiller` switches it off."
         )
         if not login:
             terminal.warn(
-                f"{AGENTS[wanted].title} shows no sign of a login. If its calls fail, `treering status` says why."
+                f"{adapter_of(wanted).title} shows no sign of a login. If its calls fail, `treering status` says why."
             )
     if not terminal.as_json:
         terminal.lines(lines)

@@ -1,0 +1,16 @@
+"""One adapter for each coding agent. A hook imports only its own agent's."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from treering.service.hooks.agents.adapter import Adapter
+
+# Each is a module here with an `ADAPTER`.
+AGENTS = ("claude", "codex", "cursor", "gemini", "pi")
+
+
+def adapter_of(agent: str) -> Adapter:
+    """Returns the adapter of one of `AGENTS`."""
+    adapter: Adapter = import_module(f"{__name__}.{agent}").ADAPTER
+    return adapter

@@ -18,6 +18,7 @@ from treering.service.features.importers import entries
 from treering.service.features.notes import markup
 from treering.service.features.sharing import change_files
 from treering.service.hooks import jsonc, payloads
+from treering.service.hooks.agents import AGENTS
 from treering.service.runner import executor_output
 from treering.service.store.link_index import links_in
 from treering.service.text import statements, turn_features
@@ -229,7 +230,7 @@ def test_any_hook_payload_is_read_or_ignored():
     payload |= {"workspace_roots": ["/repo"], "prompt": "Hi", "last_assistant_message": "Done", "source": "resume"}
 
     def check(given):
-        for name in payloads.AGENTS if isinstance(given, dict) else ():
+        for name in AGENTS if isinstance(given, dict) else ():
             if call := payloads.read(name, given):
                 assert call.session and json.dumps(call, ensure_ascii=False).encode()
 

@@ -37,12 +37,15 @@ class Cursor(Adapter):
 
     def translate(self, payload: Payload) -> Payload | None:
         roots = payload.get("workspace_roots")
-        return payload | {
-            "cwd": payload.get("cwd") or (roots[0] if isinstance(roots, list) and roots else None),
-            "session_id": payload.get("conversation_id") or payload.get("session_id"),
-            "last_assistant_message": payload.get("text"),
-            "transcript_path": None,
-        }
+        return (
+            {"last_assistant_message": payload.get("text")}
+            | payload
+            | {
+                "cwd": payload.get("cwd") or (roots[0] if isinstance(roots, list) and roots else None),
+                "session_id": payload.get("conversation_id") or payload.get("session_id"),
+                "transcript_path": None,
+            }
+        )
 
     def reply(self, event: str, context: str, notice: str) -> str:
         fields: dict[str, object] = {"continue": True} if event == "beforeSubmitPrompt" else {}

@@ -44,7 +44,7 @@ class Gemini(Adapter):
         # Only the transcript tells what was typed from a command's body, and it is written before the hook runs.
         if isinstance(chat := payload.get("transcript_path"), str) and _has_present_format(chat):
             return payload | {"transcript_path": os.path.abspath(chat)}
-        return payload | {"transcript_path": None, "last_assistant_message": payload.get("prompt_response")}
+        return {"last_assistant_message": payload.get("prompt_response")} | payload | {"transcript_path": None}
 
     def reply(self, event: str, context: str, notice: str) -> str:
         return super().reply(event, context, notice) or "{}"

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from treering.service.hooks import agent_tools, payloads
-from treering.service.hooks.agent_setup import AGENTS
-from treering.service.hooks.entries import Invocation
+from treering.service.hooks import agent_tools
+from treering.service.hooks.agents import adapter_of
 
 NOTICE = 'Treering learnt a rule: "Run treering undo m1". Undo: treering undo m123456789012'
 
@@ -19,14 +18,10 @@ def bare_machine(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-def test_an_agent_has_the_tools_once_setup_has_added_them_or_else_the_command(agent, tmp_path):
-    assert agent_tools.tools_of(agent, str(tmp_path)) is None
+def test_an_agent_without_our_mcp_server_has_the_command_if_that_is_on_the_path(tmp_path):
+    assert agent_tools.tools_of("claude", str(tmp_path)) is None
     (tmp_path / "treering").touch(0o755)
-    assert agent_tools.tools_of(agent, str(tmp_path)) == "command"
-    for change in AGENTS[agent].changes(Invocation(["/bin/treering"], {})):
-        change.apply()
-    assert agent_tools.tools_of(agent, str(tmp_path)) == "mcp"
+    assert agent_tools.tools_of("claude", str(tmp_path)) == "command"
 
 
 def test_the_undo_names_the_program_in_full_unless_it_is_on_the_path(monkeypatch, tmp_path):
@@ -37,6 +32,6 @@ def test_the_undo_names_the_program_in_full_unless_it_is_on_the_path(monkeypatch
 
 
 def test_a_notice_goes_to_the_user_and_not_to_the_model():
-    assert json.loads(payloads.reply("codex", "UserPromptSubmit", "", NOTICE)) == {"systemMessage": NOTICE}
-    both = json.loads(payloads.reply("claude", "SessionStart", "rules", NOTICE))
+    assert json.loads(adapter_of("codex").reply("UserPromptSubmit", "", NOTICE)) == {"systemMessage": NOTICE}
+    both = json.loads(adapter_of("claude").reply("SessionStart", "rules", NOTICE))
     assert (both["systemMessage"], both["hookSpecificOutput"]["additionalContext"]) == (NOTICE, "rules")

@@ -69,7 +69,6 @@ def test_neither_a_sub_agents_orders_nor_a_timers_prompt_is_captured(hook, shop,
 
 def test_gemini_is_captured_from_its_transcript_where_that_can_be_read(hook, shop, tmp_path):
     (chat := tmp_path / "chat.jsonl").write_text('{"projectHash": "p"}\n{"type": "user"}\n')
-    hook("PreCompress", shop, "gemini", trigger="auto", transcript_path=str(chat))
     hook("AfterAgent", shop, "gemini", prompt="A command's body", prompt_response="Done", transcript_path=str(chat))
     (entry,) = spooled(tmp_path)
     assert (entry["transcript"], entry["messages"], entry["last_assistant_message"]) == (str(chat), [], None)

@@ -175,7 +175,7 @@ console.log(JSON.stringify((await handlers[process.argv[2]](event, ctx)) ?? null
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("node"), reason="needs node")
 def test_the_pi_extension_replaces_the_history_captures_and_fails_open(tmp_path):
-    source = (Path(treering.__file__).parent / "service/hooks/pi_extension.js").read_text()
+    source = (Path(treering.__file__).parent / "service/hooks/agents/pi_extension.js").read_text()
     messages = history("pi", 20)
     with command_line(tmp_path) as cli, serving(cli.home) as service:
 

@@ -5,7 +5,7 @@ The store's owner, who has its files anyway, sees everything, except while a pac
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -73,6 +73,12 @@ class FilteredReader(Reader):
 
     def find_project(self, name: str) -> Project | None:
         return self._whole.find_project(name) if self._reads(name) else None
+
+    def id_seeds(self, project: str) -> tuple[str, ...]:
+        return self._whole.id_seeds(project)
+
+    def derived_id(self, project: str, derive: Callable[[str], str]) -> str:
+        return self._whole.derived_id(project, derive)
 
     def find_event(self, event_id: str) -> Event | None:
         return self._one(self._whole.find_event(event_id))

@@ -11,6 +11,7 @@ from typing import Literal
 
 from treering.errors import Conflict
 from treering.graph.model import Event, Memory, new_id
+from treering.graph.reader import Reader
 
 SOURCE = "treering:git"
 RENAME_ARROW = " => "
@@ -26,9 +27,9 @@ def is_commit(node: Event | Memory | None) -> bool:
     return isinstance(node, Memory) and node.source == SOURCE
 
 
-def commit_id(project: str, commit_hash: str) -> str:
+def commit_id(reader: Reader, project: str, commit_hash: str) -> str:
     """Returns a commit's id. It is the same in every import, which is how a forgotten commit stays forgotten."""
-    return new_id("m", SOURCE, project, commit_hash)
+    return reader.derived_id(project, lambda seed: new_id("m", SOURCE, seed, commit_hash))
 
 
 def tagged(commit: Memory, kind: TagKind) -> list[str]:

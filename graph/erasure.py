@@ -35,7 +35,9 @@ def _cut_edges(tx: Transaction, node: Event | Memory) -> None:
 
 
 def blank_op(op: Op, erased: set[str]) -> Op:
-    """Returns an earlier operation without what it said about the erased nodes."""
+    """Returns an earlier operation without what it said about the erased nodes, or about a deleted project."""
+    if op["op"] == "put" and op["id"] in erased and op["type"] == "project":
+        return op | {"set": {name: value for name, value in op["set"].items() if name not in ("goal", "root")}}
     if op["op"] == "put" and op["id"] in erased:
         return op | {"set": {name: value for name, value in op["set"].items() if name in _KEPT}}
     if op["op"] == "link" and (op["source"] in erased or op["target"] in erased):

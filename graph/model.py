@@ -12,6 +12,8 @@ from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 
 GLOBAL = "global"
+# Where the blanks of deleted projects are kept. No request can name it, since names have single spaces.
+DELETED = "deleted  projects"
 
 Status = Literal["todo", "doing", "done", "abandoned"]
 Kind = Literal["fact", "decision", "constraint", "preference", "lesson", "note"]
@@ -38,6 +40,9 @@ class Project:
     goal: str = ""
     root: str = ""  # its folder on this machine
     active_on: date | None = None  # the last day on which it was used
+    former_names: tuple[str, ...] = ()  # of the projects that were renamed to it or merged into it
+    id_seeds: tuple[str, ...] = ()  # what its derived ids are made from, if that is not its name
+    removed: bool = False  # it was renamed, merged or deleted
 
 
 @dataclass(frozen=True, slots=True, config=_STRICT)
@@ -75,6 +80,7 @@ class Event:
     failure: str = ""  # why the last one did
     question: Question | None = None
     imported: dict[str, str] | None = None  # a digest of each field as the last import saw it
+    shared_by: str | None = None  # who committed it, if it came from a repository's shared folder
     forgotten: bool = False
 
     @property
@@ -118,6 +124,7 @@ class Memory:
     stored_at: datetime | None = None  # if that is not `created_at`
     used_at: datetime | None = None
     hit_at: datetime | None = None
+    shared_by: str | None = None  # who committed it, if it came from a repository's shared folder
     forgotten: bool = False
 
 

@@ -10,12 +10,14 @@ from treering.graph import traverse
 from treering.graph.records import HistoryEntry, Op
 from treering.graph.state import State
 
+_TIMELESS = frozenset({"project", "former_names", "id_seeds", "removed"})
+
 
 def state_at(records: Iterable[HistoryEntry], moment: datetime) -> State:
     """Replays a history up to a moment. What was forgotten since stays forgotten.
 
     A node counts from its `created_at` and a result from its `finished_at`, so that imported history has a past too.
-    Other changes count from when they were written.
+    Other changes count from when they were written, but a project's past is found under its present name.
     """
     state = State()
     for record in records:
@@ -24,7 +26,7 @@ def state_at(records: Iterable[HistoryEntry], moment: datetime) -> State:
         for op in record["ops"]:
             if op["op"] == "put":
                 dated = op["set"].get("created_at") or op["set"].get("finished_at")
-                known = state.find_node(op["id"]) or state.find_project(op["id"])
+                known = state.find_node(op["id"]) or state.projects.get(op["id"])
                 # A sync may change `created_at` alone, which does not create the node.
                 creates = "created_at" in op["set"] and (op["type"] == "project" or "project" in op["set"])
                 if not (known or creates):
@@ -34,6 +36,8 @@ def state_at(records: Iterable[HistoryEntry], moment: datetime) -> State:
                 in_time = datetime.fromisoformat(dated) <= moment if dated else op["id"] in created or written <= moment
                 if in_time or op["set"].get("forgotten") or (op["type"] == "project" and not known):
                     state.apply(op)
+                elif known and (moved := {name: op["set"][name] for name in _TIMELESS.intersection(op["set"])}):
+                    state.apply(op | {"set": moved})
             elif _can_apply(state, op) and (written <= moment or not created.isdisjoint((op["source"], op["target"]))):
                 state.apply(op)
     for event in list(state.events.values()):

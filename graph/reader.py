@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from treering.graph import traverse
@@ -25,6 +25,14 @@ class Reader(ABC):
     @abstractmethod
     def find_project(self, name: str) -> Project | None:
         """Returns the project of that name, or None."""
+
+    @abstractmethod
+    def id_seeds(self, project: str) -> tuple[str, ...]:
+        """Returns what a project's ids are derived from in place of its name, so that they outlast a rename."""
+
+    @abstractmethod
+    def derived_id(self, project: str, derive: Callable[[str], str]) -> str:
+        """Returns the id that `derive` makes of one of `id_seeds`: one that is in use, or else the first."""
 
     @abstractmethod
     def find_event(self, event_id: str) -> Event | None:

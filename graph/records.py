@@ -8,14 +8,15 @@ from typing import Any, NotRequired, TypedDict
 from treering.graph import reach
 
 Op = dict[str, Any]
+_SINCE_FORMAT_2 = (*reach.FIELDS, "shared_by", "former_names", "id_seeds", "removed")
 
 
 def format_for(ops: Iterable[Op]) -> int:
-    """Returns the oldest format that has every field which these operations set. Format 2 added a memory's reach.
+    """Returns the oldest format that has every field which these operations set.
 
     A store or an export keeps the older format until it needs the newer, so that an older release can still read it.
     """
-    return 2 if any(op["op"] == "put" and not op["set"].keys().isdisjoint(reach.FIELDS) for op in ops) else 1
+    return 2 if any(op["op"] == "put" and not op["set"].keys().isdisjoint(_SINCE_FORMAT_2) for op in ops) else 1
 
 
 class HistoryEntry(TypedDict):

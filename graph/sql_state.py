@@ -22,7 +22,7 @@ from treering.graph.state import NODE_TYPES, IndexedState, InMemoryWalks, Link, 
 T = TypeVar("T")
 
 # Raise it with any change to these tables, to `groups_of` or to a node's fields. Stored states are then rebuilt.
-VERSION = 4
+VERSION = 5
 # `n` is a row's place in the order of creation. `grp` is a hash, so text is only in `body` and `reason`.
 TABLES = (
     "CREATE TABLE nodes (n INTEGER PRIMARY KEY, id TEXT NOT NULL, kind TEXT NOT NULL, body BLOB, crc BIGINT)",

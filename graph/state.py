@@ -136,7 +136,20 @@ class IndexedState(Reader):
         return lambda: move(-1)
 
     def find_project(self, name: str) -> Project | None:
-        return self.projects.get(name)
+        found = self.projects.get(name)
+        return None if found is None or found.removed else found
+
+    def current_name(self, name: str) -> str:
+        """Returns the name that a project has now, after any rename or merge."""
+        return name if self.find_project(name) else self.last_member("formerly", name) or name
+
+    def id_seeds(self, project: str) -> tuple[str, ...]:
+        found = self.projects.get(self.current_name(project))
+        return (found.id_seeds or (found.id,)) if found else (project,)
+
+    def derived_id(self, project: str, derive: Callable[[str], str]) -> str:
+        ids = list(map(derive, self.id_seeds(project)))
+        return next(filter(self.find_node, ids), ids[0]) if len(ids) > 1 else ids[0]
 
     def find_event(self, event_id: str) -> Event | None:
         return self.events.get(event_id)
@@ -205,7 +218,7 @@ class IndexedState(Reader):
 def groups_of(node: Node | None, *, by_text: bool = True) -> set[Group]:
     """Returns the groups that a node belongs to. Stored states are rebuilt when this changes: see `sql_state`."""
     if isinstance(node, Project):
-        return {("projects",)}
+        return set() if node.removed else {("projects",), *(("formerly", name) for name in node.former_names)}
     if node is None:
         return set()
     if node.forgotten:  # only its time and its id tell that it was a turn

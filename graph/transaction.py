@@ -45,11 +45,20 @@ class Transaction:
         self._undo: list[Undo] = []
 
     def project(self, name: str, **changes: Any) -> Project:
-        """Changes a project, or creates it if the name is new."""
+        """Changes a project, or creates it if the name is new. A former name stands for the present one."""
         if self.writer.token:
             changes.pop("root", None)
-        self._put("project", name, self.reader.find_project(name), changes)
+        name = self.whole.current_name(name)
+        old = self.whole.projects.get(name)
+        if old and self.reader.find_project(name) is None:  # it was removed, or is hidden from the writer
+            self.writer.check_write(name)
+        self._put("project", name, old, changes | {"removed": False})
         return self.reader.project(name)
+
+    def remove_project(self, name: str) -> None:
+        """Ends a project whose nodes have left it. If its name is used again, that project derives other ids."""
+        emptied = {"goal": "", "root": "", "former_names": (), "id_seeds": (f"{name} {self.at.isoformat()}",)}
+        self._put("project", name, self.whole.projects.get(name), emptied | {"removed": True})
 
     def event(self, event_id: str | None, **changes: Any) -> Event:
         """Changes an event, or creates it if the id is None or new."""
@@ -127,7 +136,7 @@ class Transaction:
         values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
         if old is None:
             if "project" in values:
-                self.project(values["project"])
+                values["project"] = self.project(values["project"]).id
             values["created_at"] = values.get("created_at") or self.at
             changes = {name: value for name, value in values.items() if value != _DEFAULTS[kind].get(name, MISSING)}
         else:

@@ -6,6 +6,7 @@ import re
 
 from treering.graph.model import Memory, new_id
 from treering.graph.reach import session_of as session_of
+from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 from treering.service.memories.copies import quoting_turns
 from treering.service.text import claims
@@ -54,10 +55,15 @@ def _find(text: str, quote: str) -> re.Match[str] | None:
     return re.search(f"({words})(?:{re.escape(_MARK)})?", text) if words else None
 
 
+def turn_id(reader: Reader, project: str, session: str, turn_key: str, what: str) -> str:
+    """Returns the id of a turn's note (`what` is a role) or finding (`what` is a digest of its text)."""
+    return reader.derived_id(project, lambda seed: new_id("m", seed, session, turn_key, what))
+
+
 def _turn_of(tx: Transaction, memory: Memory) -> Memory | None:
     """Returns the note of the words that a memory was distilled from."""
     if memory.thread or not (source := memory.source or "").startswith(_SESSION):
         return None
     session, _, key = source.removeprefix(_SESSION).rpartition("#")
-    note = tx.reader.find_memory(new_id("m", memory.project, session, key, memory.author or ""))
+    note = tx.reader.find_memory(turn_id(tx.reader, memory.project, session, key, memory.author or ""))
     return note if note and not note.forgotten else None

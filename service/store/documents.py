@@ -52,7 +52,7 @@ _COMMIT_SIZE = 300
 _COMMIT_PATHS = 50
 # Changing any other field leaves a node's document as it is.
 _WORDED = {"project", "text", "heading", "title", "description", "acceptance", "author", "thread", "event", "forgotten"}
-_DESCRIBED = {*_WORDED, *FIELDS, "created_at", "kind", "source"}
+_DESCRIBED = {*_WORDED, *FIELDS, "project", "created_at", "kind", "source"}
 
 
 class TurnTrait(IntFlag):

@@ -105,7 +105,7 @@ def _successor(
     done: CaptureResult,
 ) -> str | None:
     """Returns the id of the memory that says what holds now: one of the turn's findings, or else a new one."""
-    old, memory_id = change.old, origin.memory_id(turn.key, "change")
+    old, memory_id = change.old, origin.memory_id(tx.reader, turn.key, "change")
     if earlier := tx.reader.find_memory(memory_id):  # a mark may become clear, unless someone has settled it
         return earlier.id if old.id in tx.reader.conflicts(earlier.id) else None
     said = stance.words(join(change.evidence.said))

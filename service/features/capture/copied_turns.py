@@ -75,9 +75,10 @@ class CopiedTurns:
         """Yields the session and turn that a forgotten note was of. Only its id tells, which derives from them."""
         for file in self.files.list_files(checkpoint_folder(gone.project)):
             other = SessionRef(gone.project, PurePosixPath(file.path).stem)
-            for at, turn in turns:
-                if gone.id in (other.memory_id(turn.key, "user"), other.memory_id(turn.key, "assistant")):
-                    yield other, at
+            with self.store.read() as reader:
+                ids = {other.memory_id(reader, t.key, role): at for at, t in turns for role in ("user", "assistant")}
+            if gone.id in ids:
+                yield other, ids[gone.id]
 
 
 def _keeps_its_project(theirs: SessionCheckpoint, other: SessionRef, origin: SessionRef, read: Sequence[Turn]) -> bool:

@@ -7,7 +7,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from treering.graph.chain import own_newest
-from treering.graph.model import Memory, new_id
+from treering.graph.model import Memory
 from treering.graph.reach import limits_note, place, reach_of
 from treering.graph.reader import Reader
 from treering.service.base.home import file_name
@@ -92,7 +92,8 @@ def _without_other_places(whole: Reader, note: HandoffNote) -> HandoffNote:
 
     def holds(item: HandoffItem) -> bool:
         session, key = turn_quotes.session_of(item.source), item.source.rpartition("#")[2]
-        turns = (whole.find_memory(new_id("m", note.project, session, key, role)) for role in ("user", "assistant"))
+        ids = (turn_quotes.turn_id(whole, note.project, session, key, role) for role in ("user", "assistant"))
+        turns = map(whole.find_memory, ids)
         return bool(item.memory) or all(where.admits(reach_of(turn)) for turn in turns if turn)
 
     return note.model_copy(

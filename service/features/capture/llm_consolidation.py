@@ -217,7 +217,7 @@ def _conversation(reader: Reader, memory: Memory) -> dict[str, str]:
     """Returns what was said around a captured memory, from the stored notes of its turn."""
     origin = SessionRef(memory.project, turn_quotes.session_of(memory.source))
     key = (memory.source or "").rpartition("#")[2]
-    user, agent = (reader.find_memory(origin.memory_id(key, role)) for role in ("user", "assistant"))
+    user, agent = (reader.find_memory(origin.memory_id(reader, key, role)) for role in ("user", "assistant"))
     first = user or agent
     said = {
         "agent_before": llm_context.said_before(reader, first) if first else "",

@@ -63,7 +63,7 @@ class PendingTurn(BaseModel):
 
     def notes(self, reader: Reader) -> list[Memory]:
         """Returns the stored notes of the user's and the agent's words."""
-        ids = (self.origin.memory_id(self.turn.key, role) for role in ("user", "assistant"))
+        ids = (self.origin.memory_id(reader, self.turn.key, role) for role in ("user", "assistant"))
         return [note for note in map(reader.find_memory, ids) if note]
 
     def still_holds(self, reader: Reader) -> bool:
@@ -89,7 +89,8 @@ class TurnQueue:
         short, echoed = llm_validation.shorten_outputs(replace(turn, at=turn.at or self._store.clock()))
         pending = PendingTurn(sender=sender, origin=origin, turn=short, echoed=echoed, found=[m.id for m in found])
         lane = f"{'imported' if origin.imported_from else 'captured'}-{sender.key}"
-        path = f"{_FOLDER}/{lane}/{origin.memory_id(turn.key, 'user')}.json"
+        with self._store.read() as reader:
+            path = f"{_FOLDER}/{lane}/{origin.memory_id(reader, turn.key, 'user')}.json"
         with self._lock:
             if earlier := self._read(SideFile(origin.project, path, 0, 0)):
                 pending.found = sorted({*pending.found, *earlier.found})

@@ -106,5 +106,5 @@ class SessionCapture:
             return ""
         holder = SessionRef(origin.project, before.copied_from or origin.session)
         with self.store.read() as reader:
-            note = reader.find_memory(holder.memory_id(before.key, "assistant"))
+            note = reader.find_memory(holder.memory_id(reader, before.key, "assistant"))
         return turn_summary.last_words(note.text) if note and not note.forgotten else ""

@@ -6,7 +6,8 @@ import os
 from dataclasses import dataclass, field
 
 from treering.graph.callers import caller
-from treering.graph.model import GLOBAL, Memory, new_id
+from treering.graph.model import GLOBAL, Memory
+from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 from treering.service.features.capture import approvals, proposals, reversals, turn_summary
 from treering.service.features.capture.duplicates import find_duplicate
@@ -15,6 +16,7 @@ from treering.service.memories import branches, turn_quotes
 from treering.service.memories.copies import overlap
 from treering.service.memories.file_refs import root_of
 from treering.service.memories.lifecycle import Lifecycle
+from treering.service.memories.turn_quotes import turn_id
 from treering.service.memories.write import add_memory
 from treering.service.schemas.memories import NewMemory
 from treering.service.store.indexer import Indexer
@@ -47,9 +49,9 @@ class SessionRef:
         """Returns the `source` of the memories that come from a turn."""
         return f"{self.thread}#{turn.key}"
 
-    def memory_id(self, turn_key: str, what: str) -> str:
+    def memory_id(self, reader: Reader, turn_key: str, what: str) -> str:
         """Returns the id of a turn's note (`what` is a role) or finding (`what` is a digest of its text)."""
-        return new_id("m", self.project, self.session, turn_key, what)
+        return turn_id(reader, self.project, self.session, turn_key, what)
 
 
 @dataclass
@@ -85,7 +87,9 @@ class TurnWriter:
         With `findings_only`, a second distiller adds to a turn whose notes are stored already.
         """
         with self.store.read() as reader:
-            prompt, answer = (reader.find_memory(origin.memory_id(turn.key, role)) for role in ("user", "assistant"))
+            prompt, answer = (
+                reader.find_memory(origin.memory_id(reader, turn.key, role)) for role in ("user", "assistant")
+            )
             statements = "statements", origin.project
             every = list({m.id: m for finding in findings for m in reader.near(statements, finding.text)}.values())
             every = [m for m in every if not m.personal or (m.owner or "") == caller.get().person]
@@ -108,7 +112,7 @@ class TurnWriter:
         with self.store.transaction("capture", origin.agent or None) as tx:
             for role, text in (("user", turn_summary.user_note(turn)), ("assistant", turn_summary.agent_note(turn))):
                 _store_note(tx, origin, turn, role, "" if findings_only else text, reach, done)
-            if doubted and (note := tx.reader.node(origin.memory_id(turn.key, "user"))):
+            if doubted and (note := tx.reader.node(origin.memory_id(tx.reader, turn.key, "user"))):
                 tx.memory(note.id, tags=(proposals.TAG,))
             found = []
             for finding, duplicate, others in zip(findings, duplicates, contradicted, strict=True):
@@ -178,17 +182,17 @@ def _store_note(
     if not text:
         return
     new = NewMemory(text=text, project=origin.project, priority="P2", author=role, created_at=turn.at)
-    old = tx.reader.find_memory(origin.memory_id(turn.key, role))
+    old = tx.reader.find_memory(origin.memory_id(tx.reader, turn.key, role))
     if old is None:
         placed = new.model_copy(update={"thread": origin.thread, "source": origin.source(turn)})
         placed.paths, placed.branch = reach.paths, reach.branch
-        done.created.append(add_memory(tx, placed, origin.memory_id(turn.key, role)).id)
+        done.created.append(add_memory(tx, placed, origin.memory_id(tx.reader, turn.key, role)).id)
     elif turn_quotes.unmarked(old.text) != new.text and not old.forgotten:
         done.updated.append(tx.memory(old.id, text=new.text).id)
 
 
 def _store_finding(tx: Transaction, origin: SessionRef, turn: Turn, finding: Finding, done: CaptureResult) -> Memory:
-    memory_id = origin.memory_id(turn.key, turns.digest(finding.text))
+    memory_id = origin.memory_id(tx.reader, turn.key, turns.digest(finding.text))
     if old := tx.reader.find_memory(memory_id):
         return old
     new = NewMemory(

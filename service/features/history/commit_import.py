@@ -51,7 +51,7 @@ class CommitImporter:
             if tx.ops:
                 link_commits(tx, new.project)
             skipped = reached.intersection(before.skipped)
-            unknown = (key for key in new.commits if not tx.reader.find_memory(commit_id(new.project, key)))
+            unknown = (key for key in new.commits if not tx.reader.find_memory(commit_id(tx.reader, new.project, key)))
             head = ImportedHead(
                 repository=new.repository,
                 head=new.head,
@@ -71,7 +71,7 @@ class CommitImporter:
         created = 0
         with self.store.transaction("history") as tx:
             for key, found in fields.items():
-                if found and not tx.reader.find_memory(memory_id := commit_id(batch.project, key)):
+                if found and not tx.reader.find_memory(memory_id := commit_id(tx.reader, batch.project, key)):
                     tx.memory(memory_id, project=batch.project, **found)
                     created += 1
             head = self.history.imported_head(batch.project)

@@ -34,6 +34,7 @@ class Reconciler:
         self._by_file: defaultdict[str, list[str]] = defaultdict(list)
         self.added: list[str] = []  # the ids of memories that are new, or that a file holds again
         self.removed = 0
+        self._seeds = tx.reader.id_seeds(report.project)
         # A clone that calls the project otherwise derives other ids, so what it imported is found by its text.
         self._by_text: defaultdict[str, list[str]] = defaultdict(list)
         for memory in from_files(tx.reader, report.project):
@@ -79,14 +80,11 @@ class Reconciler:
     def _other_files(self, memory: Memory, key: str) -> list[str]:
         return [other for other in source_keys(memory) if other != key and not self._paths.has_gone(other)]
 
-    def _candidate_ids(self, entry: ImportEntry) -> Iterator[str]:
-        text = _normalised(entry.text)
-        return (new_id("m", "import", self._report.project, text, str(number)) for number in count())
-
     def _known(self, entry: ImportEntry) -> list[Memory]:
         """Finds the memories that have an entry's text. Those that a file holds come first."""
         reader = self._tx.reader
-        ids = [*takewhile(reader.find_memory, self._candidate_ids(entry)), *self._by_text[_normalised(entry.text)]]
+        ids = [key for seed in self._seeds for key in takewhile(reader.find_memory, _candidate_ids(seed, entry))]
+        ids += self._by_text[_normalised(entry.text)]
         return sorted(map(reader.memory, dict.fromkeys(ids)), key=lambda memory: not source_keys(memory))
 
     def _match_unchanged(self, source: SourcePath, entries: list[ImportEntry]) -> tuple[list[ImportEntry], list[str]]:
@@ -138,7 +136,7 @@ class Reconciler:
             return
         fields = entry.initial | ({"priority": old.priority, "files": old.files} if old else {}) | entry.stated
         memory = tx.memory(
-            next(memory_id for memory_id in self._candidate_ids(entry) if tx.whole.find_memory(memory_id) is None),
+            next(key for key in _candidate_ids(self._seeds[0], entry) if tx.whole.find_memory(key) is None),
             **{"author": tx.author} | fields,
             project=self._report.project,
             text=entry.text,
@@ -159,6 +157,11 @@ class Reconciler:
             rules.supersede(tx, old, memory, _edited(source))
         for event_id in reader.targets("about", old.id):
             tx.link("about", memory.id, event_id)
+
+
+def _candidate_ids(seed: str, entry: ImportEntry) -> Iterator[str]:
+    text = _normalised(entry.text)
+    return (new_id("m", "import", seed, text, str(number)) for number in count())
 
 
 def _normalised(text: str) -> str:

@@ -111,7 +111,7 @@ class TaskMerge:
 
     def _id(self, ref: str) -> str:
         """An erased id is never used again, so a task whose import was undone comes back under another."""
-        event_id = new_id("e", self._project, self._file.source, ref)
+        event_id = self._reader.derived_id(self._project, lambda seed: new_id("e", seed, self._file.source, ref))
         while (event := self._reader.find_event(event_id)) and UNDONE in (event.imported or {}):
             event_id = new_id("e", event_id)
         return event_id

@@ -34,7 +34,7 @@ class Address(NamedTuple):
     host: str = HOST
     """Where this machine reaches it."""
     key: str = ""
-    """The owner's token, if the service requires tokens. It is good until the service stops."""
+    """The owner's token, if the service requires tokens."""
     backend: str = ""
     """Where its store lies, in words."""
 

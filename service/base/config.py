@@ -55,7 +55,7 @@ class Config(BaseModel):
     host: str = "127.0.0.1"
     """Where `treering serve` listens; off the loopback it needs tokens. A background service stays on 127.0.0.1."""
     port: Annotated[int, Field(ge=0, le=65535)] = 0
-    """The service's port; 0 takes any free one."""
+    """The service's port. With 0 it takes a free one at its first start, and keeps that."""
     require_tokens: bool = False
     """Asks for tokens on the loopback too, as behind a proxy. On any other address they are always required."""
     rate_limit: NonNegativeInt = limits.TOKEN_RATE

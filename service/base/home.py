@@ -31,6 +31,7 @@ class Home:
         self.lance = self.path / "lance"
         self.config = self.path / "config.toml"
         self.address = self.path / "service.json"
+        self.endpoint = self.path / "service.endpoint"  # the port and the owner's key, kept for the next start
         self.lock = self.path / "service.lock"
         self.launch_lock = self.path / "launch.lock"
         self.spool = self.path / "spool"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import logging
 import os
-import secrets
 import signal
 import socket
 import sys
@@ -25,7 +24,8 @@ from treering.service.base.build import installed_build
 from treering.service.base.home import Home, create_data_folder, unusable_folder_error
 from treering.service.client.launcher import Launcher
 from treering.service.server import logs
-from treering.service.server.listener import listen, reachable_at
+from treering.service.server.endpoint import open_endpoint
+from treering.service.server.listener import reachable_at
 
 if TYPE_CHECKING:
     from treering.service.app import Application
@@ -46,7 +46,7 @@ def serve(
     detached: bool = False,
     announce: Callable[[Address], None] = lambda address: None,
 ) -> None:
-    """Runs the service in the foreground until a signal ends it. Port 0 takes any free one; `announce` learns which."""
+    """Runs the service in the foreground until a signal ends it. Port 0 is the usual one; `announce` learns which."""
     os.umask(0o077)
     # The matrices are small, and BLAS threads that spin between them would take the encoder's core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -62,8 +62,9 @@ def serve(
                 _displace_detached(home)
             lock = stack.enter_context(home.lock.open("a"))
             _acquire(lock, home)
-            listener = stack.enter_context(listen(config.host, config.port if port is None else port))
-            key = secrets.token_urlsafe(32) if config.needs_tokens else ""
+            endpoint = open_endpoint(home, config.host, config.port if port is None else port)
+            listener = stack.enter_context(endpoint.listener)
+            key = endpoint.key if config.needs_tokens else ""
             local_host, bound_port = reachable_at(listener)
             address = Address(
                 os.getpid(), bound_port, __version__, installed_build(), detached, local_host, key, config.backend
@@ -81,6 +82,9 @@ def serve(
         if config.on_loopback:
             report_address()
         app = stack.enter_context(_opened(home, config))
+        if endpoint.notice:
+            log.warning("%s", endpoint.notice)
+            app.maintenance.notices.append(endpoint.notice)
         if not config.on_loopback:
             _require_a_token(app)
             report_address()

@@ -12,7 +12,7 @@ from treering.service.client import launcher
 
 
 @command(
-    argument("--port", type=int, help="the port (default: the setting `port`, or any free one)"),
+    argument("--port", type=int, help="the port (default: the setting `port`, or the one that it had before)"),
     argument("--host", help="the address (default: the setting `host`, or 127.0.0.1); any other needs tokens"),
     flag("--detached", help=SUPPRESS),
 )

@@ -78,8 +78,8 @@ class Transport:
     """Sends requests to the service, and raises its errors as the classes of `treering.errors`.
 
     It is safe to share between threads. `locate` gives the service, and is asked for each new connection, since a
-    restarted service may have another port and key. `token` takes the place of the one that `locate` gives. Redirects are
-    not followed, so a token goes nowhere else.
+    restarted service may have another port and key. `token` takes the place of the one that `locate` gives.
+    Redirects are not followed, so a token goes nowhere else.
     """
 
     def __init__(

@@ -79,6 +79,11 @@ class AutoLinker:
                 if tx.reader.node(edge.source) and tx.reader.node(edge.target):
                     tx.link(edge.relation, edge.source, edge.target)
 
+    def flush_if_free(self) -> None:
+        """Writes the buffered edges before a read, unless that would make the read wait."""
+        if self._unwritten and self._store.is_free():
+            self.flush()
+
     def maintain(self) -> None:
         """Links some of the deferred memories, and writes the buffered edges."""
         if self._deferred and not self.indexer.backlog:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -39,6 +40,7 @@ class Lifecycle:
         self._store, self._config = store, config
         self._hits: dict[str, datetime] = {}
         self._visits: set[tuple[int, str]] = set()
+        self._buffers = threading.Lock()
         self._decayed_on = self._offered_on = 0
         self.decay = Decay(store.state, config)
         store.subscribe(self._on_write)
@@ -54,7 +56,8 @@ class Lifecycle:
             today = self.today
             for name in (project, GLOBAL):
                 if name and reader.find_project(name) and today not in reader.active_days(name)[-1:]:
-                    self._visits.add((today, name))
+                    with self._buffers:
+                        self._visits.add((today, name))
 
     def hit(self, node_ids: Iterable[str]) -> None:
         """Notes that a query returned these nodes.
@@ -71,7 +74,8 @@ class Lifecycle:
                 if not (
                     _hit_since(memory, today) or memory.archived or today - used > self._config.hits_count_for_days
                 ):
-                    self._hits[memory.id] = at
+                    with self._buffers:
+                        self._hits[memory.id] = at
 
     def trust(self, node_id: str) -> float:
         """Returns the confidence that ranks a memory today, less that of a new one. Call it inside a `read`.
@@ -106,7 +110,8 @@ class Lifecycle:
         if not (self._hits or self._visits):
             return
         with suppress(StoreBusy), as_service(), self._store.transaction("hit", "treering", wait=False) as tx:
-            hits, visits, self._hits, self._visits = self._hits, self._visits, {}, set()
+            with self._buffers:
+                hits, visits, self._hits, self._visits = self._hits, self._visits, {}, set()
             for day, project in sorted(visits):
                 if day > max(tx.reader.active_days(project)[-1:], default=0):
                     tx.project(project, active_on=date.fromordinal(day))
@@ -115,13 +120,19 @@ class Lifecycle:
                 if not ((memory := tx.reader.memory(memory_id)).forgotten or _hit_since(memory, day_of(at))):
                     tx.memory(memory_id, confidence=self._raised(memory, self._config.hit_gain, at), hit_at=at)
 
+    def flush_if_free(self) -> None:
+        """Writes the buffered hits and days of use before a read, unless that would make the read wait."""
+        if (self._hits or self._visits) and self._store.is_free():
+            self.flush()
+
     def run_daily_decay(self) -> None:
         """Archives what has withered, once a day. Call it before anything that reads or raises a confidence.
 
-        A large store is left to `maintain`, and so is any while a long write runs, so that no request waits.
+        A large store is left to `maintain`, and so is any while others use it, so that no request waits.
         """
         if self._offered_on != (today := self.today):
-            if self._store.state.size("memories") + self._store.state.size("events") <= _SMALL_STORE:
+            size = self._store.state.size("memories") + self._store.state.size("events")
+            if size <= _SMALL_STORE and self._store.is_free():
                 self._decay(today, wait=False)
             self._offered_on = today
 

@@ -216,9 +216,9 @@ class Memories:
 
     def _flush_pending(self) -> None:
         self.lifecycle.run_daily_decay()
-        self.linker.flush()
+        self.linker.flush_if_free()
         with suppress(StorageError):  # a full disk must not stop a read
-            self.lifecycle.flush()
+            self.lifecycle.flush_if_free()
 
 
 @dataclass(frozen=True)

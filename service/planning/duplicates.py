@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -32,6 +33,7 @@ class DuplicateEvents:
         self._by_project: dict[str, dict[int, dict[str, None]]] = {}
         self._with_done: set[str] = set()  # projects
         self._vectors: dict[int, Vectors] = {}
+        self._lock = threading.RLock()  # over the index
         store.subscribe(self._on_write)
 
     def prepare(self, titles: Iterable[tuple[str, str]], *, done: bool = False) -> None:
@@ -83,9 +85,10 @@ class DuplicateEvents:
 
     def add(self, event: Event) -> None:
         """Makes an event findable before its transaction ends."""
-        if (index := self._by_project.get(event.project)) is not None:
-            for key in title_keys(event.title).keys:
-                index.setdefault(key, {})[event.id] = None
+        with self._lock:
+            if (index := self._by_project.get(event.project)) is not None:
+                for key in title_keys(event.title).keys:
+                    index.setdefault(key, {})[event.id] = None
 
     def _read_ahead(self, project: str, done: bool) -> None:
         """Fills the cache of title keys, so that a project's first look-up holds the lock only briefly."""
@@ -107,17 +110,25 @@ class DuplicateEvents:
 
     def _near(self, reader: Reader, project: str, title: str, done: bool) -> Iterator[Event]:
         caller.get().check_read(project)
-        if self._lacks(project, done):
-            events = list(_indexed(reader, project, done))
-            self._by_project[project] = {}
-            self._with_done |= {project} if done else set()
-            for event in events:
-                self.add(event)
-        by_letters, by_content = (self._by_project[project].get(key, {}) for key in title_keys(title).keys)
-        for event_id in reversed(by_content | by_letters):
+        with self._lock:
+            if self._lacks(project, done):
+                self._fill(reader, project, done)
+            by_letters, by_content = (self._by_project[project].get(key, {}) for key in title_keys(title).keys)
+            event_ids = by_content | by_letters
+        for event_id in reversed(event_ids):
             found = reader.find_event(event_id)
             if found and not found.forgotten and found.project == project and (done or found.status != "done"):
                 yield found
+
+    def _fill(self, reader: Reader, project: str, done: bool) -> None:
+        """Indexes a project. It keeps what was there, which may be an open transaction's and hidden from `reader`."""
+        events, before = list(_indexed(reader, project, done)), self._by_project.get(project, {})
+        index = self._by_project[project] = {}
+        self._with_done |= {project} if done else set()
+        for event in events:
+            self.add(event)
+        for key, event_ids in before.items():
+            index.setdefault(key, {}).update(event_ids)
 
     def _on_write(self, ops: list[Op]) -> None:
         for op in ops:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -55,6 +56,7 @@ class Leases:
         self._renewable_since = store.clock()
         self._opened: float | None = time.monotonic()
         self._outages = store.outages
+        self._downtime_lock = threading.Lock()
         self._sweep = Interval(_SWEEP_SECONDS)
 
     def take(self, name: str, request: LeaseRequest) -> Lease:
@@ -119,8 +121,7 @@ class Leases:
 
     def maintain(self) -> None:
         """On the leading node, ends the leases that have run out and deletes their terms."""
-        with self._store.read():
-            self._allow_for_downtime()
+        self._allow_for_downtime()
         if self._store.is_leader():
             self.expire()
             if self._sweep.is_due():
@@ -144,18 +145,19 @@ class Leases:
 
     def _has_run_out(self, event: Event) -> bool:
         now = self._store.clock()
-        if self._known_ends.get(event.lease, now) <= now:
-            self._known_ends[event.lease] = self.term(event).until
-        return self._known_ends[event.lease] <= now
+        if (end := self._known_ends.get(event.lease, now)) <= now:
+            end = self._known_ends[event.lease] = self.term(event).until
+        return end <= now
 
     def _allow_for_downtime(self) -> None:
         """Moves the earliest end of all leases past a start or an outage, when nobody could renew."""
         store = self._store
-        if self._opened is not None:
-            self._renewable_since += timedelta(seconds=time.monotonic() - self._opened)
-            self._opened = None
-        if (outages := store.outages) != self._outages:
-            self._outages, self._renewable_since = outages, store.clock()
+        with self._downtime_lock:
+            if self._opened is not None:
+                self._renewable_since += timedelta(seconds=time.monotonic() - self._opened)
+                self._opened = None
+            if (outages := store.outages) != self._outages:
+                self._outages, self._renewable_since = outages, store.clock()
 
 
 def check_held(event: Event, lease: str) -> None:

@@ -134,7 +134,7 @@ class Retriever:
     ) -> Iterator[tuple[Snapshot, Ranking, QueryTarget]]:
         """Parses and ranks a query. The block is a read of the store, outside of which the ranking is not valid."""
         self.lifecycle.run_daily_decay()
-        self.linker.flush()
+        self.linker.flush_if_free()
         marks = None if as_of else self.marks()
         file = request.file if isinstance(request, RecallQuery) else None
         where = place.get() or place_of(text, folder=request.folder, branch=request.branch, file=file)

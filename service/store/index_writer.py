@@ -52,7 +52,8 @@ class IndexWriter:
         self.rebuilds = 0  # since the start
         self.index = SearchIndex(store.state, self._open())
         self._tables = self.index.tables
-        store.preparers.append(self._prepare)
+        if self._path:  # tables in memory would show the documents to readers at once
+            store.preparers.append(self._prepare)
         store.subscribe(self._publish)
 
     def set_waiting(self, keys: Sequence[int], *, waiting: bool) -> None:

@@ -60,7 +60,6 @@ class PostgresStore(Store):
         self.forgotten_elsewhere: list[Event | Memory] = []
         self._untold: deque[tuple[Listener, list[Op]]] = deque()
         self._contended = False
-        self._pause = threading.Condition(self._lock)
         self._writing_thread: int | None = None
         with ExitStack() as opened:
             self.database = opened.enter_context(closing(schema.open_database(url)))
@@ -183,8 +182,8 @@ class PostgresStore(Store):
                     return
             if not wait:
                 raise StoreBusy("Another node is writing.")
-            with self._lock:
-                self._pause.wait(_PAUSE_SECONDS)
+            with self._lock.unshared():
+                time.sleep(_PAUSE_SECONDS)
 
     def _write_record(self, tx: Transaction, action: str) -> None:
         if self._writer.database.failure:

@@ -25,15 +25,15 @@ from treering.service.store.locks import StoreBusy as StoreBusy
 
 Listener = Callable[[list[Op]], None]
 
-# The block of such a write runs beside reads. So it may use an index in memory only inside a `read` of its own.
+# A transaction with `wait=False` does not queue behind these.
 LONG_ACTIONS = frozenset({"import", "sync", "forget", "history", "undo", "upgrade", "salvage", "wither", "reindex"})
 
 
 class Store:
     """Use cases call `read`, `snapshot` and `transaction`, which show what the present caller may see.
 
-    Reads exclude each other, commits and short writes, so they also guard the indexes and buffers in memory.
-    One of the `LONG_ACTIONS` holds them up only for its commit. A snapshot waits for nothing.
+    Reads run beside each other and beside a transaction, so a buffer that they change needs a lock of its own. They
+    exclude only the moment in which a durable write is shown and the listeners are told. A snapshot excludes nothing.
 
     `state`, `journal` and `graph` are unfiltered and unlocked. They are for building indexes and for `doctor`.
     `state` shows a write in progress only to the writer's thread.
@@ -62,7 +62,7 @@ class Store:
     def _prepare(self, clock: Callable[[], datetime], new_confidence: float) -> None:
         self.clock, self._new_confidence = clock, new_confidence
         self._locks = Locks()
-        self._lock = self._locks.mutex
+        self._lock = self._locks.access  # `with self._lock` keeps every reader out
         self._listeners: list[Listener] = []
         # Called with a durable write's operations before readers see it, and if they can, beside those readers.
         self.preparers: list[Listener] = []
@@ -81,9 +81,9 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Reader]:
-        """Yields a reader, for a short read. Neither the store nor the indexes that follow it change meanwhile."""
+        """Yields a reader, for a short read. A write waits for its end to change the store and the indexes."""
         self._repair_if_damaged()
-        with self._lock:
+        with self._lock.shared():
             yield visible(self.state)
 
     @contextmanager
@@ -94,9 +94,9 @@ class Store:
 
     @contextmanager
     def whole_snapshot(self) -> Iterator[tuple[IndexedState, JournalPosition]]:
-        """Yields an unfiltered snapshot, and its position. Only without the tables' file does it hold the lock."""
+        """Yields an unfiltered snapshot, and its position. Without the tables' file it is a `read`."""
         self._repair_if_damaged()
-        with self.tables.snapshot() as found, nullcontext() if found else self._lock:
+        with self.tables.snapshot() as found, nullcontext() if found else self._lock.shared():
             yield (found[0], JournalPosition(*found[1][:2])) if found else (self.state, self.position)
 
     @contextmanager
@@ -115,6 +115,10 @@ class Store:
             with acting_as(who, claimed):
                 yield tx
             tx.sign()
+
+    def is_free(self) -> bool:
+        """Tells whether a write would go through at once. Ask it before bookkeeping that a read can do without."""
+        return self._locks.are_free()
 
     def history(self, node_id: str | None = None, until: JournalPosition | None = None) -> Iterable[HistoryEntry]:
         """Returns the records that the caller may see: all of them, or those that mention one id.
@@ -178,7 +182,7 @@ class Store:
         self._repair_if_damaged()
         tables, long = self.tables, action in LONG_ACTIONS
         with self._locks.turn(long=long, wait=wait):
-            with nullcontext() if long and tables.is_isolated else self._lock:
+            with nullcontext() if tables.is_isolated else self._lock:
                 tables.begin()
                 try:
                     yield (tx := begin())
@@ -190,7 +194,7 @@ class Store:
                 tables.prepare(tx)
                 for prepare in self.preparers:
                     prepare(tx.ops)
-                with self._lock:
+                with self._lock if tx.ops or tx.erased else nullcontext():
                     self._seq = self._file.seq
                     tables.commit(tx)
                     self._announce(tx, action)
@@ -200,7 +204,7 @@ class Store:
     def _freeze(self, then: Callable[[], None]) -> Iterator[IndexedState]:
         """Yields a snapshot, and calls `then` before any later commit."""
         with ExitStack() as stack:
-            with self._lock:
+            with self._lock.shared():
                 state, _ = stack.enter_context(self.whole_snapshot())
                 then()
             yield state

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 from treering.service.client.transport import Json
 
@@ -14,14 +15,42 @@ from treering.service.client.transport import Json
 _ROUTE = json.dumps({"complexity_reasoning": "simple", "complexity_score": 1, "model_choice": "flash"})
 
 
+class Tool(NamedTuple):
+    """A tool that a request declares. Codex groups a server's tools in a namespace."""
+
+    name: str
+    namespace: str = ""
+
+
+class _Call(NamedTuple):
+    id: str
+    tool: Tool
+    arguments: Json
+
+
 class MockModel(ThreadingHTTPServer):
-    """Gives every request the same `answer`, or refuses it with the message `refusal`, and keeps the requests."""
+    """Makes the `calls` one by one and then gives the `answer`, or refuses with `refusal`. It keeps the requests."""
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answer = self.refusal = ""
+        self.calls: list[tuple[str, Json]] = []  # the end of a tool's name, and its arguments
         self.requests: list[Json] = []
+
+    def reply_to(self, request: Json) -> _Call | str:
+        """Returns the next call if the request declares its tool, and else the answer."""
+        for tool in tools_of(request):
+            if self.calls and tool.name.endswith(self.calls[0][0]):
+                return _Call(f"call_{len(self.requests)}", tool, self.calls.pop(0)[1])
+        return self.answer
+
+
+def tools_of(request: Json) -> Iterator[Tool]:
+    """Yields the tools that a request declares, in any of the protocols."""
+    for tool in request.get("tools") or ():
+        for each in tool.get("functionDeclarations") or tool.get("tools") or [tool.get("function") or tool]:
+            yield Tool(str(each.get("name") or each.get("type")), tool["name"] if "tools" in tool else "")
 
 
 @contextmanager
@@ -53,7 +82,7 @@ class _Handler(BaseHTTPRequestHandler):
         if ":generateContent" in path:
             return self._send(200, "application/json", json.dumps(_gemini(_ROUTE)[0]))
         protocols = {"/messages": _anthropic, "/responses": _responses, "/chat/": _chat}
-        events = next((events for part, events in protocols.items() if part in path), _gemini)(model.answer)
+        events = next((events for part, events in protocols.items() if part in path), _gemini)(model.reply_to(body))
         names = (f"event: {e['type']}\n" if "type" in e else "" for e in events)
         stream = "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, events, strict=True))
         return self._send(200, "text/event-stream", stream + "data: [DONE]\n\n" * ("/chat/" in path))
@@ -69,21 +98,30 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(text.encode())
 
 
-def _anthropic(text: str) -> list[Json]:
+def _anthropic(reply: _Call | str) -> list[Json]:
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": "msg", "type": "message", "role": "assistant", "model": "mock", "content": [], "usage": usage}
+    block: Json = {"type": "text", "text": ""}
+    delta, reason = {"type": "text_delta", "text": reply}, "end_turn"
+    if isinstance(reply, _Call):
+        message["id"] = f"msg_{reply.id}"
+        block = {"type": "tool_use", "id": reply.id, "name": reply.tool.name, "input": {}}
+        delta, reason = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}, "tool_use"
     return [
         {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-        {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
         {"type": "message_stop"},
     ]
 
 
-def _responses(text: str) -> list[Json]:
-    item = {"type": "message", "role": "assistant", "id": "msg", "content": [{"type": "output_text", "text": text}]}
+def _responses(reply: _Call | str) -> list[Json]:
+    item = {"type": "message", "role": "assistant", "id": "msg", "content": [{"type": "output_text", "text": reply}]}
+    if isinstance(reply, _Call):
+        item = {"type": "function_call", "call_id": reply.id, "arguments": json.dumps(reply.arguments)}
+        item |= {key: value for key, value in reply.tool._asdict().items() if value}
     return [
         {"type": "response.created", "response": {"id": "r"}},
         {"type": "response.output_item.done", "item": item},
@@ -91,9 +129,17 @@ def _responses(text: str) -> list[Json]:
     ]
 
 
-def _chat(text: str) -> list[Json]:
-    return [{"id": "c", "choices": [{"index": 0, "delta": {"content": text}, "finish_reason": "stop"}]}]
+def _chat(reply: _Call | str) -> list[Json]:
+    choice: Json = {"delta": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
+    if isinstance(reply, _Call):
+        function = {"name": reply.tool.name, "arguments": json.dumps(reply.arguments)}
+        call = {"index": 0, "id": reply.id, "type": "function", "function": function}
+        choice = {"delta": {"role": "assistant", "tool_calls": [call]}, "finish_reason": "tool_calls"}
+    return [{"id": "c", "choices": [{"index": 0, **choice}]}]
 
 
-def _gemini(text: str) -> list[Json]:
-    return [{"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}]}]
+def _gemini(reply: _Call | str) -> list[Json]:
+    part: Json = {"text": reply}
+    if isinstance(reply, _Call):
+        part = {"functionCall": {"name": reply.tool.name, "args": reply.arguments}}
+    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]

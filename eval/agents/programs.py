@@ -1,0 +1,84 @@
+"""The real programs: their pinned packages, and how each is pointed at the mock with its telemetry and updates off."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from treering.service.client.transport import Json
+
+# Stands for the mock's address in the settings and variables below.
+URL = "MOCK_URL"
+
+
+class Program(NamedTuple):
+    """How to install and run one agent."""
+
+    package: str
+    headless: tuple[str, ...]
+    """The arguments before a prompt. They grant what a user would at the first start, and nothing for our tools."""
+    variables: dict[str, str]
+    settings: dict[str, Json] = {}  # by their path in the home folder
+
+
+PROGRAMS = {
+    "claude": Program(
+        "@anthropic-ai/claude-code@2.1.358",
+        ("-p",),
+        {"ANTHROPIC_BASE_URL": URL, "ANTHROPIC_API_KEY": "mock", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"},
+    ),
+    "codex": Program(
+        "@openai/codex@0.177.3",
+        ("exec", "--dangerously-bypass-hook-trust"),
+        {"CODEX_API_KEY": "mock"},
+        {
+            ".codex/config.toml": {
+                "model": "mock",
+                "model_provider": "mock",
+                "check_for_update_on_startup": False,
+                "model_providers": {"mock": {"name": "mock", "base_url": f"{URL}/v1", "wire_api": "responses"}},
+                "analytics": {"enabled": False},
+                "features": {"plugins": False, "apps": False},  # which it would fetch
+            }
+        },
+    ),
+    "copilot": Program(
+        "@github/copilot@1.0.102",
+        ("-p",),
+        {
+            "COPILOT_PROVIDER_BASE_URL": f"{URL}/v1",
+            "COPILOT_MODEL": "mock",
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_AUTO_UPDATE": "false",
+        },
+    ),
+    "gemini": Program(
+        "@google/gemini-cli@0.72.0",
+        ("--skip-trust", "-p"),
+        {"GOOGLE_GEMINI_BASE_URL": URL, "GEMINI_API_KEY": "mock"},
+        {
+            ".gemini/settings.json": {
+                "security": {"auth": {"selectedType": "gemini-api-key"}},
+                "privacy": {"usageStatisticsEnabled": False},
+                "general": {"enableAutoUpdateNotification": False},
+            }
+        },
+    ),
+    "pi": Program(
+        "@earendil-works/pi-coding-agent@1.10.0",
+        ("--print",),
+        {"PI_OFFLINE": "1"},
+        {
+            ".pi/agent/models.json": {
+                "providers": {
+                    "mock": {
+                        "baseUrl": f"{URL}/v1",
+                        "api": "openai-completions",
+                        "apiKey": "mock",
+                        "models": [{"id": "mock"}],
+                    }
+                }
+            },
+            ".pi/agent/settings.json": {"defaultProvider": "mock", "defaultModel": "mock"},
+        },
+    ),
+}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from treering.service.client.transport import Json
@@ -17,7 +18,7 @@ class Program(NamedTuple):
     headless: tuple[str, ...]
     """The arguments before a prompt. They grant what a user would at the first start, and nothing for our tools."""
     variables: dict[str, str]
-    settings: dict[str, Json] = {}  # by their path in the home folder
+    settings: Mapping[str, Json] = {}  # by their path in the home folder
 
 
 PROGRAMS = {

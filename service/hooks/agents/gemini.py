@@ -33,7 +33,8 @@ class Gemini(Adapter):
     def entries(self) -> list[Entry]:
         settings = self.folder() / "settings.json"
         return [
-            Server(settings, reference="${NAME}"),
+            # Without `trust` it asks before each call, and `gemini -p`, which cannot ask, leaves the tools out.
+            Server(settings, options={"trust": True}, reference="${NAME}"),
             Hooks(settings, tuple(_EVENTS), "AfterTool", timeout_units_per_second=1000),
         ]
 

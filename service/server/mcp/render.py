@@ -90,6 +90,11 @@ def next_event(reply: Json) -> str:
     return f"Next: {event(reply['event'])}. Claim it with report.\n{pack(reply['pack'])}{others}"
 
 
+def in_doubt(text: str, project: str | None, doubt: str) -> str:
+    """Adds to a reply which project it is about."""
+    return f"{text}\nThis used the project {project}, as {doubt}. Tell the user; for another, give `project`."
+
+
 def _limits(memory: Json) -> str:
     return describe_limits(memory.get("paths", ()), memory.get("branch"))
 

@@ -56,12 +56,12 @@ class _McpEndpoint:
 def _server() -> tuple[MCPServer, ASGIApp]:
     from mcp.server.transport_security import TransportSecuritySettings
 
-    from treering.service.server.mcp.tools import create_server
+    from treering.service.server.mcp.tools import Caller, create_server
 
-    def connect(ctx: Any) -> tuple[Session, str | None]:
+    def connect(ctx: Any, roots: object) -> Caller:
         request = ctx.request_context.request
         session = _session_with_self(*request.scope["server"], bearer_token(request.headers.get("authorization", "")))
-        return session, request.query_params.get("project") or request.scope["treering.project"]
+        return Caller(session, request.query_params.get("project") or request.scope["treering.project"])
 
     # Callers over HTTP cannot be told apart, so no two claims without a name count as one agent's.
     server = create_server(connect, lambda: f"mcp#{secrets.token_hex(3)}")

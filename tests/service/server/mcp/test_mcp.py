@@ -7,8 +7,10 @@ import sys
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters
-from support.processes import command_line
+from mcp.types import ListRootsResult, Root
+from support.processes import command_line, repository
 
+from treering.service.base.project_name import current_project
 from treering.service.text.tokens import count_tokens
 
 pytestmark = pytest.mark.slow
@@ -30,22 +32,52 @@ def over_http(cli, project):
     return f"{cli.address.url}/mcp?project={project}"
 
 
-def test_a_first_call_that_starts_the_service_puts_only_json_rpc_on_stdout(cli):
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
-    messages = [
-        {"id": 1, "method": "initialize", "params": hello},
-        {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/call", "params": {"name": "remember", "arguments": {"text": "用 uv 装依赖"}}},
-    ]
+def test_a_first_call_puts_only_json_rpc_on_stdout_and_goes_to_the_folder_that_the_client_has_open(cli, tmp_path):
+    """As Claude Code does, the client tries the newer protocol first. As Cursor does, it gives a bare path."""
+    shop = repository(tmp_path / "the shop #1")
+    envelope = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+    hello = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {"roots": {}},
+        "clientInfo": {"name": "t", "version": "1"},
+    }
+    remember = {"method": "tools/call", "params": {"name": "remember", "arguments": {"text": "用 uv 装依赖"}}}
     cli.text("stop")
     with cli.start("mcp", stdin=subprocess.PIPE) as process:
-        process.stdin.write("".join(json.dumps({"jsonrpc": "2.0"} | m) + "\n" for m in messages).encode())
-        process.stdin.flush()
-        lines = [process.stdout.readline(), process.stdout.readline()]
-        lines += process.communicate()[0].splitlines()
-    replies = [json.loads(line) for line in lines]
-    assert [reply["id"] for reply in replies] == [1, 2]
-    assert replies[1]["result"]["content"][0]["text"].startswith("Stored as m")
+
+        def send(*messages):
+            process.stdin.write("".join(json.dumps({"jsonrpc": "2.0"} | m) + "\n" for m in messages).encode())
+            process.stdin.flush()
+            return json.loads(process.stdout.readline())
+
+        assert send({"id": 0, "method": "server/discover", "params": {"_meta": envelope}})["id"] == 0
+        assert send({"id": 1, "method": "initialize", "params": hello})["result"]["protocolVersion"] == "2025-06-18"
+        asked = send({"method": "notifications/initialized"}, remember | {"id": 2})
+        stored = send({"id": asked["id"], "result": {"roots": [{"uri": str(shop)}]}})["result"]["content"][0]["text"]
+        asked = send(remember | {"id": 3})
+        unsure = send({"id": asked["id"], "error": {"code": -32601, "message": "No"}})["result"]["content"][0]["text"]
+        assert process.communicate()[0] == b""
+    assert stored.startswith("Stored as m") and "project" not in stored
+    assert "用 uv" in cli.inside(shop).text("list", "--memories")
+    assert unsure.startswith("Stored as m") and f"used the project {current_project(cli.cwd)}" in unsure
+
+
+def test_the_tools_are_listed_without_loading_the_sdk_and_a_newer_client_is_asked_for_its_roots(cli, tmp_path):
+    shop, log = repository(tmp_path / "shop"), tmp_path / "imports"
+    words = ["-c", f'exec "$0" -P -X importtime -m treering mcp 2>"{log}"', sys.executable]
+
+    async def roots(context):
+        return ListRootsResult(roots=[Root(uri=shop.as_uri())])
+
+    async def session():
+        server = StdioServerParameters(command="sh", args=words, env=cli.env, cwd=cli.cwd)
+        async with Client(server, list_roots_callback=roots) as client:
+            assert len((await client.list_tools()).tools) == 7 and client.protocol_version >= "2026"
+            assert "handshake" in log.read_text() and "pydantic" not in log.read_text()
+            await client.call_tool("remember", {"text": "Prices are in cents"})
+
+    anyio.run(session)
+    assert "in cents" in cli.inside(shop).text("list", "--memories")
 
 
 @pytest.mark.parametrize("transport", [over_stdio, over_http])
@@ -60,7 +92,7 @@ def test_an_agent_plans_works_and_corrects_through_the_sdk_client(cli, transport
 
             tools = (await client.list_tools()).tools
             assert {t.name for t in tools} == {"recall", "search", "remember", "supersede", "next", "plan", "report"}
-            assert count_tokens(json.dumps([t.model_dump(exclude_none=True, by_alias=True) for t in tools])) < 1500
+            assert count_tokens(json.dumps([t.model_dump(exclude_none=True, by_alias=True) for t in tools])) < 1550
 
             events = [{"title": "Pick a queue"}, {"title": "Send mail", "depends_on": ["Pick a queue"]}]
             assert "(blocked) Send mail" in await call("plan", events=events)

@@ -1,6 +1,6 @@
 """Answers a client's handshake and lists the tools, without the MCP SDK.
 
-The SDK takes over a second to import, and Codex waits only one for a server's tools. So these answers are the SDK's own,
+The SDK takes over a second to import, and Codex waits only one for a server's tools. These answers are the SDK's own,
 recorded in `handshake.json` by `python -m treering.service.server.mcp.record_handshake`.
 """
 

@@ -37,12 +37,13 @@ class Workspace:
         """Moves to the client's folder. Returns why its project may not be the one meant, or "" if it surely is."""
         paths = (Path(url2pathname(root.uri.path or "")).resolve() for root in roots.roots)
         projects = {path: current_project(path) for path in paths if path.is_dir()}
-        top, common = locate_repository(self._started_in)
+        top = locate_repository(self._started_in)[0]
         # The home folder may be a repository of dotfiles, which makes it no likelier to be meant.
         is_home = top == Path.home().resolve()
         if not projects or (current_project(self._started_in) in projects.values() and not is_home):
             os.chdir(self._started_in)
-            is_sure = not is_home and (projects or common)
-            return "" if is_sure else f"this server was started in {top}, which is not a project's repository"
+            # Only a repository, or a folder that `treering init` has named, also holds what lies below it.
+            is_sure = not is_home and (projects or locate_repository(top / "below")[0] == top)
+            return "" if is_sure else f"this server was started in {top}, which is no project's folder"
         os.chdir(next(iter(projects)))
         return "it is the first of several open folders" if len(set(projects.values())) > 1 else ""

@@ -72,7 +72,8 @@ def term_hash(term: str) -> int:
 
 def count_terms(terms: list[str]) -> list[int]:
     """Returns an entry for each distinct term, which packs its hash and its count."""
-    return [term_hash(term) << _COUNT_BITS | min(count, _MAX_COUNT) for term, count in Counter(terms).items()]
+    counts = Counter(map(term_hash, terms))
+    return [term << _COUNT_BITS | (count if count < _MAX_COUNT else _MAX_COUNT) for term, count in counts.items()]
 
 
 def hashes_of(entries: Entries) -> Entries:

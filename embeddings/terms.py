@@ -6,14 +6,15 @@ import re
 import threading
 import unicodedata
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import Stemmer
 
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002fa1f"
 _WORD = re.compile(rf"[{CJK}]+|[^\W{CJK}]+")
+_ASCII_WORD = re.compile(r"\w+", re.ASCII)
 _CJK_START = re.compile(rf"[{CJK}]")
-_CONTRACTION = re.compile(r"(?<=\w)['’](?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
+_CONTRACTION = re.compile(r"['’](?<=\w.)(?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
 STOP_WORDS = frozenset(
@@ -35,6 +36,8 @@ _stemmer_lock = threading.Lock()
 
 def terms(text: str) -> list[str]:
     """Returns a text's terms, without stop words. Identifiers such as `parseJsonBody` count whole and in parts."""
+    if text.isascii():
+        return list(chain.from_iterable(map(_stems, _ASCII_WORD.findall(_CONTRACTION.sub("", text)))))
     found: list[str] = []
     for word in _WORD.findall(_CONTRACTION.sub("", unicodedata.normalize("NFKC", text))):
         found += _bigrams(word) if not word.isascii() and _CJK_START.match(word) else _stems(word)

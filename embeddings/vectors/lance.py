@@ -77,6 +77,11 @@ class LanceVectors(VectorTable):
             self._open()
         del self.notices[1:]  # one fault is often found in several ways
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether the table lacks some of the file's rows."""
+        return self._contents.rows < len(self._file)
+
     def get(self, keys: Sequence[int] | Keys) -> Vectors:
         return self._file.get(np.asarray(keys, np.int64))
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from treering.errors import TreeringError
 from treering.eval.bench import tables
 from treering.eval.bench.corpus import MEMORIES_PER_EVENT
-from treering.eval.bench.options import BenchOptions
+from treering.eval.bench.options import STEPS, BenchOptions
 from treering.eval.bench.run import PEERS, run
 from treering.eval.scratch_service import leave_the_users_store
 from treering.eval.terminal import positive_int
@@ -27,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     leave_the_users_store()
     options = BenchOptions(
         sizes=tuple(sorted({*args.sizes, *([LARGE] if args.large else [])})),
+        steps=tuple(args.only),
         rounds=args.rounds,
         slow_rounds=min(args.rounds, BenchOptions.slow_rounds),
         import_texts=min(*args.sizes, BenchOptions.import_texts),
@@ -59,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         help=f"also {LARGE:,} memories with synthetic vectors, which takes long the first time",
     )
     add("--peers", nargs="*", choices=PEERS, metavar="NAME", help=f"also these, or all, of: {', '.join(PEERS)}")
+    add("--only", nargs="*", choices=STEPS, default=STEPS, metavar="STEP", help=f"only these of: {', '.join(STEPS)}")
     add("--no-postgres", dest="postgres", action="store_false", help="leave out the PostgreSQL back end")
     add("--data", type=Path, metavar="DIR", help="also compare quality, on LoCoMo's JSON in DIR/locomo")
     add("--rounds", type=_positive, default=usual.rounds, metavar="N", help="rounds of measurements (%(default)s)")

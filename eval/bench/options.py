@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+# The parts of a run, in their order. Resident memory is noted after the recalls, the writes and the imports.
+STEPS = ("nearest", "starts", "prompts", "recalls", "commands", "writes", "imports", "hooks")
+
 
 @dataclass(frozen=True)
 class BenchOptions:
     """How much is measured. The counts from `recalls` to `commands` are for one system in one round."""
 
     sizes: tuple[int, ...] = (1_000, 10_000)
+    steps: tuple[str, ...] = STEPS
     rounds: int = 10
     recalls: int = 30
     peer_searches: int = 8

@@ -51,7 +51,7 @@ class SpeedBenchmark:
 
     def run(self, cache: Path, scratch: Path, peers: Sequence[Peer], cluster: Cluster | None) -> Samples:
         """Measures cold starts, reads, commands, writes and imports, on copies of the cached stores."""
-        homes = self._copies(cache, scratch, cluster)
+        homes, steps = self._copies(cache, scratch, cluster), self._options.steps
         with ExitStack() as stack:
             peer_homes = {
                 (peer, size): stack.enter_context(peer.copy(str(size), corpus.texts(size)))
@@ -59,8 +59,10 @@ class SpeedBenchmark:
                 for size in self._options.sizes
                 if size <= peer.largest
             }
-            self._cold_starts(homes, peer_homes)
-            self._first_prompts(homes)
+            if "starts" in steps:
+                self._cold_starts(homes, peer_homes)
+            if "prompts" in steps:
+                self._first_prompts(homes)
             self._progress("starting the services")
             ours = [self._serve(stack, system, size, home) for (system, size), home in homes.items()]
             with ExitStack() as peer_stack:
@@ -71,13 +73,17 @@ class SpeedBenchmark:
                 others = [
                     replace(one, system=SPREAD, project=stores.other_project(9)) for one in ours if one.system == BESIDE
                 ]
-                self._reads(ours + others, theirs)
-                self._commands(ours)
-                self._writes(ours, theirs)
+                if "recalls" in steps:
+                    self._reads(ours + others, theirs)
+                if "commands" in steps:
+                    self._commands(ours)
+                if "writes" in steps:
+                    self._writes(ours, theirs)
                 for peer, size, channel in theirs:
                     self._record_memory(peer.name, size, channel.pid)
-            self._imports(ours)
-            for running in ours:
+            if "imports" in steps:
+                self._imports(ours)
+            for running in ours if "hooks" in steps else ():
                 self._hook_calls(running, scratch / f"repository-{running.pid}")
         return self._samples
 
@@ -88,8 +94,9 @@ class SpeedBenchmark:
             embedded = size <= self._options.embedded
             cached = stores.cached_store(cache, size, self._progress) if embedded else synthetic(size)
             home = homes[TREERING, size] = shutil.copytree(cached, scratch / str(size))
-            shares = stores.agreement(home, self._encoder, list(islice(self._questions, self._options.recalls)))
-            self._samples.add(Series(TREERING, Measure.AGREEMENT, size), shares)
+            if "nearest" in self._options.steps:
+                shares = stores.agreement(home, self._encoder, list(islice(self._questions, self._options.recalls)))
+                self._samples.add(Series(TREERING, Measure.AGREEMENT, size), shares)
             if cluster:
                 self._progress(f"Treering, {size:,} memories: copying to PostgreSQL")
                 homes[ON_POSTGRES, size] = stores.copy_to_database(home, cluster, scratch / f"{size}-postgres")

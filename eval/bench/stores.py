@@ -52,28 +52,25 @@ def synthetic_store(cache: Path, size: int, encoder: Encoder, progress: Progress
     """Like `cached_store`, with synthetic vectors for every passage that the cache has no real one for.
 
     With `small`, only so many memories are in the usual project, and the others are dealt to 99 more.
+    A build that was stopped goes on where it was.
     """
     home = Home(cache / "treering" / (f"{size}-spread" if small else f"{size}-synthetic"))
-    stamp = home.path / "written-from"
-    wanted = corpus.digest([size, small, corpus.history(100), Path(synthetic.__file__).read_bytes(), encoder.signature])
 
     def project_of(event: int) -> str:
         in_first = not small or event * corpus.MEMORIES_PER_EVENT < small
         return PROJECT if in_first else other_project(event // corpus.EPIC_EVENTS)
 
+    stamp, wanted = home.path / "written-from", corpus.digest([size, small, synthetic.first_ops()])
     if not (stamp.exists() and stamp.read_text() == wanted):
         shutil.rmtree(home.path, ignore_errors=True)
         progress(f"Treering, {size:,} memories: writing the journal")
         synthetic.write_journal(home, corpus.events(size), project_of)
-        _copy_vectors(home)
-        progress(f"Treering, {size:,} memories: building the tables")
-        synthetic.fill_vectors(home, synthetic.MixedEncoder(encoder))
-        progress(f"Treering, {size:,} memories: building the vector index")
-        with closing(LanceVectors(home.lance, encoder.signature, encoder.dimensions)) as vectors:
-            vectors.build_index()
         stamp.write_text(wanted)
-    with serving(home.path):  # a later release may have tables to build
-        return home.path
+    if not home.lance.exists():
+        _copy_vectors(home)
+    progress(f"Treering, {size:,} memories: bringing the tables and indexes up to date")
+    synthetic.build_derived(home, encoder)
+    return home.path
 
 
 def other_project(number: int) -> str:

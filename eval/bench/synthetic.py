@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from itertools import count, pairwise
+from itertools import chain, count, pairwise
 from typing import Any
 
 import numpy as np
 
 from treering.embeddings.encoder import Encoder, Vectors
+from treering.embeddings.vectors.lance import LanceVectors
+from treering.embeddings.vectors.table import Keys
 from treering.eval.bench import corpus
 from treering.eval.bench.corpus import GeneratedEvent
 from treering.graph.embedded.journal import FORMAT, encode_line
@@ -21,24 +22,20 @@ from treering.service.base.home import Home
 
 _SAMPLE = 500
 _NOISES = 4099
-_PASSAGES_AT_ONCE = 20_000
+_PASSAGES_AT_ONCE = 100_000
 
 
-class MixedEncoder:
-    """Passes for a model. A text's vector is a mix of two real ones and some noise, which its checksum picks."""
+class MixedVectors:
+    """Stands in for a model. A passage's vector is a mix of two real ones and some noise, which its key picks."""
 
     def __init__(self, model: Encoder) -> None:
-        self.signature, self.dimensions, self.calibration = model.signature, model.dimensions, model.calibration
         self._real = model.encode(corpus.texts(_SAMPLE))
-        noise = np.random.default_rng(0).normal(size=(_NOISES, self.dimensions)) * 0.3 / self.dimensions**0.5
+        noise = np.random.default_rng(0).normal(size=(_NOISES, model.dimensions)) * 0.3 / model.dimensions**0.5
         self._noise = noise.astype(np.float32)
 
-    def encode(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        """Returns a unit vector for each text."""
-        picks = np.array([zlib.crc32(text.encode()) for text in texts], np.int64)
-        mixed = (
-            self._real[picks % _SAMPLE] + 0.6 * self._real[picks // _SAMPLE % _SAMPLE] + self._noise[picks % _NOISES]
-        )
+    def of(self, keys: Keys) -> Vectors:
+        """Returns a unit vector for each key."""
+        mixed = self._real[keys % _SAMPLE] + 0.6 * self._real[keys // _SAMPLE % _SAMPLE] + self._noise[keys % _NOISES]
         units: Vectors = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
         return units
 
@@ -57,13 +54,29 @@ def write_journal(home: Home, events: Iterable[GeneratedEvent], project_of: Call
             file.write(encode_line({"seq": number + 1, "at": event.at, "action": "add", "author": "owner", "ops": ops}))
 
 
-def fill_vectors(home: Home, encoder: Encoder) -> None:
-    """Opens the store, which builds its tables, and gives every passage a vector from `encoder`."""
-    with closing(Application(home)) as app:
-        indexer, vectors = app.backend.indexer, app.backend.vectors(encoder)
-        indexer.attach(encoder, vectors)
-        while indexer.catch_up(_PASSAGES_AT_ONCE):
-            vectors.flush()
+def first_ops() -> list[Op]:
+    """Returns the start of a journal, which differs if the way of writing one does."""
+    return [op for number, event in enumerate(corpus.events(1000)) for op in _ops(number, event, lambda _: "")]
+
+
+def build_derived(home: Home, model: Encoder) -> None:
+    """Brings the tables, the graph and the vector index up to date. Passages without a vector get a synthetic one."""
+    with (
+        closing(Application(home)) as app,
+        closing(LanceVectors(home.lance, model.signature, model.dimensions)) as table,
+    ):
+        app.store.graph.pairs("part_of")  # waits for the graph, which is otherwise built in the background
+        tables, mixed = app.backend.index.tables, MixedVectors(model) if app.backend.index.backlog else None
+        while mixed and (waiting := tables.next_waiting(_PASSAGES_AT_ONCE)):
+            labels: dict[int, list[str]] = {key: [] for key in waiting}
+            for key, partition in tables.partitions_of(waiting):
+                labels[key].append(partition.label)
+            keys = np.array([key for key, each in labels.items() for _ in each], np.int64)
+            table.add(keys, mixed.of(keys), list(chain.from_iterable(labels.values())))
+            app.backend.index_writer.set_waiting(waiting, waiting=False)
+            tables.maintain()
+        if table.is_behind:
+            table.build_index()
 
 
 def _ops(number: int, event: GeneratedEvent, project_of: Callable[[int], str]) -> Iterator[Op]:

@@ -10,6 +10,7 @@ import json
 from collections.abc import Iterable, Iterator
 from enum import IntFlag
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -177,12 +178,13 @@ def changed_by(reader: Reader, ops: Iterable[Op]) -> list[str]:
 def describe(reader: Reader, node: Event | Memory) -> Document:
     """Returns a node's document. A commit's serves only to find candidates, since the history has its own ranking."""
     texts, memory = passages_of(reader, node), node if isinstance(node, Memory) else None
-    words = [_commit_terms(memory)] if memory and is_commit(node) else [terms(text) for text in texts]
+    commit = is_commit(node)
+    words = [_commit_terms(memory)] if memory and commit else [terms(text) for text in texts]
     entries = [count_terms(each) for each in words]
     reach = reach_of(memory) if memory else EVERYWHERE
-    audience = HISTORY if is_commit(node) else EVERYONE if reach.only_for is None else only_for(reach.only_for)
+    audience = HISTORY if commit else EVERYONE if reach.only_for is None else only_for(reach.only_for)
     partition = Partition(node.project, audience)
-    author = memory.author if memory and memory.author and not is_commit(node) else None
+    author = memory.author if memory and memory.author and not commit else None
     turn = memory if memory and memory.thread else None
     previous = next(reversed(reader.targets("follows", turn.id)), None) if turn else None
     features = (
@@ -207,7 +209,7 @@ def describe(reader: Reader, node: Event | Memory) -> Document:
         reach_key(reach),
         np.array([features], FEATURES),
         np.array(list(zip(map(passage_key, texts), map(len, words), map(len, entries), strict=True)), PASSAGE),
-        np.array([entry for each in entries for entry in each], "<i8"),
+        np.fromiter(chain.from_iterable(entries), "<i8"),
         list(map(term_hash, dict.fromkeys(terms(turn.text[: chunker.PASSAGE_SIZE])))) if turn else [],
     )
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
 from treering.errors import StorageError
@@ -22,7 +23,7 @@ from treering.service.store.store import Store
 
 log = logging.getLogger("treering")
 
-_BATCH, _REBUILT_AT_ONCE = 2_000, 10_000
+_BATCH, _REBUILT_AT_ONCE = 2_000, 100_000
 _WRITE_WAIT_SECONDS = 60
 # These change a memory's rank only from the next day.
 _HIT = {"confidence", "hit_at"}
@@ -171,16 +172,19 @@ class IndexWriter:
 
     def _fill(self) -> None:
         """The tables have no position until they are whole, so a start that is killed begins again."""
-        tables, node_ids = self._tables, self._store.state.node_ids()
+        tables, state = self._tables, self._store.state
         if tables.damaged or tables.sizes:
             tables.clear()
+        nodes = (node for node in chain(state.events.values(), state.memories.values()) if not node.forgotten)
+        done, total = 0, len(state.events) + len(state.memories)
         try:
-            for start in range(0, len(node_ids), _REBUILT_AT_ONCE):
-                if start:
-                    self._report(f"indexing the texts: {start:,} of {len(node_ids):,}")
-                _write(tables, self._store.state, _Change([], node_ids[start : start + _REBUILT_AT_ONCE]))
-                tables.commit(None)
-                tables.maintain()
+            while batch := list(islice(nodes, _BATCH)):
+                if done:
+                    self._report(f"indexing the texts: {done:,} of {total:,}")
+                tables.put([node.id for node in batch], [describe(state, node) for node in batch])
+                if (done := done + len(batch)) % _REBUILT_AT_ONCE == 0:
+                    tables.commit(None)
+                    tables.maintain()
         finally:
             self._report("")
         tables.commit(self._store.position)

@@ -63,6 +63,7 @@ _IN = "IN (SELECT value FROM json_each(?))"
 _LOTS = 2**32
 # A start reads a file of up to this size through. In a larger one, damage shows when it is met.
 _CHECKED_BYTES = 2**23
+_CACHE_KIB, _FILLING_CACHE_KIB = 4_000, 200_000
 _IDLE_READERS = 4
 _COPIES = 8
 _CHECKPOINT_SECONDS = 30
@@ -132,6 +133,8 @@ class SqlitePassages(PassageTables):
             db.execute("UPDATE position SET store = ?, seq = ?", position or (None, None))
             sizes = _sizes(db, f"WHERE project {_IN}", _listed(self._resized)) if self._resized else {}
             db.execute("COMMIT")
+            if (position is None) != (self.position is None):
+                _size_cache(db, position)
             self._logged = True
             self.position, self.backlog, self.sizes = position, self.backlog + self._backlog_change, self.sizes | sizes
             self._backlog_change, self._resized = 0, set()
@@ -333,7 +336,7 @@ class SqlitePassages(PassageTables):
             size = self._path.stat().st_size if self._path else 0
             if not size:
                 db.executescript(f"PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL; {_SCHEMA}")
-            db.executescript("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0; PRAGMA cache_size = -8000")
+            db.executescript("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0")
             db.execute(f"PRAGMA journal_size_limit = {2**22}")
             if 0 < size <= _CHECKED_BYTES and db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise ValueError("a page is malformed")
@@ -341,6 +344,7 @@ class SqlitePassages(PassageTables):
                 raise ValueError("it has another format")
             store, seq, self.backlog = db.execute("SELECT *, (SELECT count(*) FROM waiting) FROM position").fetchone()
             self.position, self.sizes = JournalPosition(store, seq) if store else None, _sizes(db)
+            _size_cache(db, self.position)
 
     def _connect(self) -> sqlite3.Connection:
         name = f"{self._path.absolute().as_uri()}?mode=rw" if self._path else ":memory:"
@@ -402,18 +406,19 @@ class SqlitePassages(PassageTables):
     def _insert(self, db: sqlite3.Connection, numbered: list[tuple[int, int, Document]]) -> None:
         rows, passages, tokens = [], [], []
         documents, lengths, written, spoken = Counter[Partition](), Counter[Partition](), Counter[Any](), Counter[Any]()
-        for number, news, d in numbered:
-            code, features = d.partition.code, d.features[0]
-            indexed = features["is_event"].item(), features["is_lesson"].item(), features["dependants"].item()
-            row = number, d.id, code, zlib.crc32(d.id.encode()), features["time"].item(), d.author, d.previous, *indexed
-            rows.append((*row, d.reach, news, *_blobs(d)))
+        blobs = [_blobs(d) for _, _, d in numbered]
+        features = np.frombuffer(b"".join(each[0] for each in blobs), FEATURES)
+        columns = features[["partition", "thread", "time", "is_event", "is_lesson", "dependants"]].tolist()
+        for (number, news, d), (code, thread, moment, *indexed), stored in zip(numbered, columns, blobs, strict=True):
+            row = number, d.id, code, zlib.crc32(d.id.encode()), moment, d.author, d.previous, *indexed
+            rows.append((*row, d.reach, news, *stored))
             passages += [(key, code, number) for key in d.passages["key"].tolist()]
             tokens += _tokens(number, code, d.passages, d.entries)
             documents[d.partition] += 1
             lengths[d.partition] += len(d.passages)
             if d.author:
                 written[code, d.author] += 1
-                spoken[code, d.author] += int(features["thread"] >= 0)
+                spoken[code, d.author] += thread >= 0
         db.executemany(f"INSERT INTO documents VALUES ({', '.join('?' * 15)})", rows)
         db.executemany("INSERT OR IGNORE INTO passages VALUES (?, ?, ?)", passages)
         db.executemany("INSERT INTO terms (rowid, tokens) VALUES (?, ?)", tokens)
@@ -455,6 +460,11 @@ def remove_files(path: Path) -> None:
     """Deletes a database and its log."""
     for ending in "", "-wal", "-shm":
         path.with_name(path.name + ending).unlink(missing_ok=True)
+
+
+def _size_cache(db: sqlite3.Connection, position: JournalPosition | None) -> None:
+    """Tables without a position are being filled, which writes all over their indexes."""
+    db.execute(f"PRAGMA cache_size = -{_CACHE_KIB if position else _FILLING_CACHE_KIB}")
 
 
 def _sizes(db: sqlite3.Connection, where: str = "", *values: object) -> dict[str, dict[Partition, Size]]:

@@ -98,9 +98,9 @@ def test_a_small_run_reports_every_measure_and_leaves_the_cache_as_built(tmp_pat
 
 
 def test_a_synthetic_store_opens_whole_with_its_projects_apart(tmp_path):
-    home, encoder = Home(tmp_path), synthetic.MixedEncoder(FakeEncoder())
+    home, encoder = Home(tmp_path), FakeEncoder()
     synthetic.write_journal(home, corpus.events(400), lambda event: "ab"[event // 20])
-    synthetic.fill_vectors(home, encoder)
+    synthetic.build_derived(home, encoder)
     with closing(Application(home)) as app, app.store.read() as reader:
         assert sorted(memory.text for memory in reader.memories_in(None)) == sorted(corpus.texts(400))
         assert all(reader.event(a).project == reader.event(b).project for a, b in reader.pairs("depends_on"))

@@ -30,7 +30,8 @@ from treering.service.store.documents import (
     searchable_text,
 )
 from treering.service.store.passage_tables import PassageTables, Size
-from treering.service.store.shortlist import Frequencies, Shortlist
+from treering.service.store.postings import PostingsCache
+from treering.service.store.shortlist import Shortlist
 from treering.service.store.working_set import SearchScope, Slots, VectorsOf, View, WorkingSet
 
 __all__ = ["NONE", "SearchIndex", "SearchScope", "Slots", "TurnTrait", "commit_passage", "searchable_text"]
@@ -69,7 +70,7 @@ class SearchIndex:
         self.embedded: set[int] = set()  # the keys that have a vector, but are still in the tables' backlog
         self._only: Collection[str] | None = None
         self._sets: dict[_Content, WorkingSet] = {}  # the last used comes last
-        self._frequencies = Frequencies()
+        self._postings = PostingsCache()
         self._lock = threading.RLock()  # over the cached sets
         self._vectors_of: VectorsOf = lambda keys: self.vectors.get(keys) if self.vectors else None
 
@@ -95,7 +96,7 @@ class SearchIndex:
             return past.scope(view)
         used = {partition: size for partition, size in sizes.items() if size.documents}
         nearest = self.vectors.nearest if self.vectors else None
-        return Shortlist(self.tables, used, view, self._vectors_of, nearest, self._frequencies)
+        return Shortlist(self.tables, used, view, self._vectors_of, nearest, self._postings)
 
     def lessons(self) -> SearchScope:
         """Returns all that the caller may read, or if that is a large scope, only its newest lessons."""
@@ -195,7 +196,7 @@ class SearchIndex:
         """Lets go of all that was read from the tables."""
         with self._lock:
             self._sets.clear()
-            self._frequencies.clear()
+            self._postings.clear()
 
     def note_changes(self, changed: Sequence[str], partitions: set[int], reconsidered: Sequence[str]) -> None:
         """Has the cached sets read the `changed` nodes' documents, which are in `partitions`, when next used."""

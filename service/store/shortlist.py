@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,22 +14,18 @@ from treering.embeddings.encoder import Vectors
 from treering.embeddings.vectors.table import Keys
 from treering.service.store.documents import Partition
 from treering.service.store.passage_tables import PASSAGE_BITS, Numbers, PassageTables, Size
+from treering.service.store.postings import PostingsCache
 from treering.service.store.working_set import SearchScope, VectorsOf, View, WorkingSet
 
 # About this many documents stand for the scope in its means and deviations.
 SAMPLE = 384
-# A term that more passages hold is common, and finds candidates only together with others.
-POSTINGS_OF_A_TERM, POSTINGS_OF_A_QUERY = 3_000, 12_000
-_COMBINED_TERMS = 4
+# A query's rarest terms find its candidates, as many of them as have so many postings together.
+POSTINGS_OF_A_QUERY = 250_000
 _MOST_TERMS = 96
-_REMEMBERED_TERMS = 20_000
-_TOLERATED_GROWTH = 0.05
+_WEIGHT_BITS = 8
 
 Nearest = Callable[[Vectors, Sequence[str] | None, int], Keys]
-
-
-class Frequencies(dict[tuple[frozenset[int], int], tuple[int, int]]):
-    """For a scope's partitions and a common term: how many passages held it, of how many. Counting takes long."""
+Frequencies = PostingsCache
 
 
 class Shortlist:
@@ -40,12 +38,12 @@ class Shortlist:
         view: View,
         vectors_of: VectorsOf,
         nearest: Nearest | None,
-        frequencies: Frequencies,
+        postings: PostingsCache,
     ) -> None:
         self.tables, self.partitions = tables, frozenset(partition.code for partition in sizes)
         self.size = Size(*map(sum, zip(*sizes.values(), strict=True)))
         self._projects = sorted({partition.project for partition in sizes})
-        self._view, self._vectors_of, self._nearest, self._common = view, vectors_of, nearest, frequencies
+        self._view, self._vectors_of, self._nearest, self._postings = view, vectors_of, nearest, postings
         self._set = WorkingSet()
         self._added: list[Numbers] = []
         self._frequencies: dict[str, int] = {}
@@ -72,29 +70,25 @@ class Shortlist:
 
     def by_terms(self, terms: list[str], count: int, *, rarest: int = MAX_TERMS, effort: float = 1) -> Numbers:
         """Returns the documents whose passages hold most of the terms' weight, and notes how common each term is."""
-        most, budget = int(POSTINGS_OF_A_TERM * effort), POSTINGS_OF_A_QUERY * effort
         # Of a pasted log, the longer words are the likelier to be rare.
         distinct = sorted(dict.fromkeys(terms), key=len, reverse=True)[:_MOST_TERMS]
-        postings = {term: self._postings(term, most) for term in distinct}
-        held = sorted(filter(self._frequencies.__getitem__, distinct), key=self._frequencies.__getitem__)[:rarest]
-        weights = {term: rarity(self._frequencies[term], self.size.passages) for term in held}
-        found: dict[str, Numbers] = {}  # for each term, passages that are known to hold it
-        for term in held:
-            if (passages := postings[term]) is None or (budget := budget - len(passages)) < 0:
-                break
-            found[term] = passages
-        rare, common = list(found), held[len(found) :][:_COMBINED_TERMS]
-        # Common terms decide among the passages of the rarest ones, if those are too many, and are tried together.
-        groups = [([one, other], most) for one in rare[:2] if len(found[one]) > count // 2 for other in common]
-        groups += [(common[:size], count) for size in range(1, len(common) + 1)]
-        for group, limit in groups:
-            together = self.tables.holding(list(map(term_hash, group)), self.partitions, limit)
-            found |= {term: np.union1d(found.get(term, together), together) for term in group if term in common}
-        if not found:
+        total, budget = self.size.passages, POSTINGS_OF_A_QUERY * effort
+        postings = {term: self._postings.get(self.tables, self.partitions, total, term_hash(term)) for term in distinct}
+        self._frequencies |= {term: each.frequency for term, each in postings.items()}
+        held = sorted((each for each in postings.values() if each.frequency), key=attrgetter("frequency"))[:rarest]
+        spent = accumulate(each.frequency for each in held)
+        if not (held := held[: max(sum(sofar <= budget for sofar in spent), 1)]):
             return np.zeros(0, np.int64)
-        passages, places = np.unique(np.concatenate(list(found.values())), return_inverse=True)
-        scores = np.bincount(places, np.repeat([weights[term] for term in found], list(map(len, found.values()))))
-        return passages[scores.argsort(kind="stable")[: -count - 1 : -1]] >> PASSAGE_BITS
+        # With a term's weight in the low bits, one sort brings together the weights of each passage.
+        unit = rarity(held[0].frequency, max(total, held[0].frequency)) / (2**_WEIGHT_BITS - 1)
+        weights = (int(rarity(min(each.frequency, total), total) / unit) for each in held)
+        packed = np.concatenate([each.passages() << _WEIGHT_BITS | next(weights) for each in held])
+        packed.sort()
+        passages = packed >> _WEIGHT_BITS
+        lasts = np.flatnonzero(np.append(passages[1:] != passages[:-1], True))
+        scores = np.diff((packed & 2**_WEIGHT_BITS - 1).cumsum()[lasts], prepend=0)
+        best = np.flatnonzero(scores >= np.partition(scores, -count)[-count] if count < len(scores) else scores >= 0)
+        return passages[lasts[best[scores[best].argsort(kind="stable")[: -count - 1 : -1]]]] >> PASSAGE_BITS
 
     def scope(self) -> SearchScope:
         """Returns the candidates with the scope's sample. What is added after the first call changes no statistic."""
@@ -123,18 +117,3 @@ class Shortlist:
         if self._added:
             numbers, self._added = np.setdiff1d(np.concatenate(self._added), self._set.number.values), []
             self._set.add(self.tables.load(numbers, self.partitions), vectors_of)
-
-    def _postings(self, term: str, most: int) -> Numbers | None:
-        """Notes a term's frequency, and returns the passages that hold it unless they are more than `most`."""
-        key, total = (self.partitions, hashed := term_hash(term)), self.size.passages
-        count, of = self._common.get(key, (0, 0))
-        if count <= most or abs(total - of) > _TOLERATED_GROWTH * total:
-            passages = self.tables.holding([hashed], self.partitions, most + 1)
-            if len(passages) <= most:
-                self._frequencies[term] = len(passages)
-                return passages
-            if len(self._common) >= _REMEMBERED_TERMS:
-                self._common.clear()
-            count, _ = self._common[key] = self.tables.frequency(hashed, self.partitions), total
-        self._frequencies[term] = count
-        return None

@@ -18,7 +18,7 @@ WORDS = [a + b + c for a in "bdgkmp" for b in ("ar", "ol", "un", "ix") for c in 
 def as_if_large(sample=8):
     with (
         patch.object(search_index, "WHOLE_PASSAGES", 5),
-        patch.multiple(shortlist, SAMPLE=sample, POSTINGS_OF_A_TERM=12),
+        patch.object(shortlist, "SAMPLE", sample),
         patch.object(large_scope, "CANDIDATES", 8),
     ):
         yield

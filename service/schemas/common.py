@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import ConfigDict, model_validator
 from pydantic_core import PydanticKnownError
 
 from treering.service.base import limits
+from treering.service.schemas.documented import DocumentedModel
 from treering.service.schemas.fields import Name, PageSize
 
 
@@ -17,11 +18,11 @@ def comma_separated(value: object) -> object:
     return [part.strip() for item in values for part in str(item).split(",") if part.strip()]
 
 
-class Request(BaseModel):
+class Request(DocumentedModel):
     """The base of every request."""
 
     # A misspelt field is refused, because ignoring it would lose what the caller meant to store.
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
@@ -70,10 +71,8 @@ class Page(Read):
     ref: Name | None = None
 
 
-class Reply(BaseModel):
+class Reply(DocumentedModel):
     """The base of every reply."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class Problem(Reply):

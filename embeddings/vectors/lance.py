@@ -77,11 +77,6 @@ class LanceVectors(VectorTable):
             self._open()
         del self.notices[1:]  # one fault is often found in several ways
 
-    @property
-    def is_behind(self) -> bool:
-        """Whether the table lacks some of the file's rows."""
-        return self._contents.rows < len(self._file)
-
     def get(self, keys: Sequence[int] | Keys) -> Vectors:
         return self._file.get(np.asarray(keys, np.int64))
 
@@ -150,10 +145,18 @@ class LanceVectors(VectorTable):
             self._check_some_rows()
             if self._build and self._build.process.poll() is not None:
                 self._finish_build()
-            elif not self._build and time.monotonic() >= self._quiet_until and self._table_is_due():
+            elif not self._build and time.monotonic() >= self._quiet_until and self.is_index_due():
                 builder = self._start_build().process
                 with suppress(OSError):
                     os.setpriority(os.PRIO_PROCESS, builder.pid, _BUILDERS_NICENESS)
+
+    def is_index_due(self) -> bool:
+        """Tells whether the table lacks so many of the file's rows that it should be written again."""
+        copied = self._contents.rows
+        if len(self._file) - copied >= max(FEWEST_NEW_ROWS, min(copied, MOST_NEW_ROWS), copied // 16):
+            return True
+        unfiled = self._contents.unfiled
+        return unfiled > MOST_NEW_ROWS and lance_table.unfiled_rows(self._file, copied) < unfiled // 2
 
     def build_index(self) -> None:
         """Brings the table and its index up to date, and waits for that."""
@@ -329,13 +332,6 @@ class LanceVectors(VectorTable):
 
     def _table_is_intact(self) -> bool:
         return self._contents.checksum is None or self._contents.checksum == lance_table.checksum(self._path)
-
-    def _table_is_due(self) -> bool:
-        copied = self._contents.rows
-        if len(self._file) - copied >= max(FEWEST_NEW_ROWS, min(copied, MOST_NEW_ROWS), copied // 16):
-            return True
-        unfiled = self._contents.unfiled
-        return unfiled > MOST_NEW_ROWS and lance_table.unfiled_rows(self._file, copied) < unfiled // 2
 
     def _new_folder(self) -> Path:
         folder = self._path.absolute() / f"build-{os.urandom(6).hex()}"

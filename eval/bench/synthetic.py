@@ -75,7 +75,7 @@ def build_derived(home: Home, model: Encoder) -> None:
             table.add(keys, mixed.of(keys), list(chain.from_iterable(labels.values())))
             app.backend.index_writer.set_waiting(waiting, waiting=False)
             tables.maintain()
-        if table.is_behind:
+        if table.is_index_due():
             table.build_index()
 
 

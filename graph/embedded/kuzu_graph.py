@@ -5,6 +5,9 @@ one fsync only. Kùzu can accept a damaged log in silence, so a graph is trusted
 checksum still holds. Otherwise it is built again. Once its file cannot be written, it lives in memory until the stop.
 
 A large graph is checked or built in the background. Until then, and while Kùzu is busy, the state answers the walks.
+
+An edge is never deleted, only marked as no longer `live`. After a deletion, Kùzu's checkpoint can drop the table's
+other edges, or crash the process.
 """
 
 from __future__ import annotations
@@ -40,7 +43,7 @@ T = TypeVar("T")
 # Yields a snapshot. The function that it is given is called when exactly the snapshot's writes have been queued.
 Freeze = Callable[[Callable[[], None]], AbstractContextManager[IndexedState]]
 
-_SCHEMA_VERSION = 2
+_SCHEMA_VERSION = 3
 _ENDS: dict[Relation, tuple[str, str]] = {
     "depends_on": ("Event", "Event"),
     "part_of": ("Event", "Event"),
@@ -62,8 +65,9 @@ _ENGINE_WAIT_SECONDS = 0.005
 _ROWS_AT_ONCE = 100_000
 
 # SHORTEST visits each node once. A plain `*` would list every path, which is exponential on stacked diamonds.
-_PLAN_PATH = f"[p:depends_on|part_of* SHORTEST 1..{_DEPTH}]"
-_VERSION_PATH = f"[p:supersedes* SHORTEST 1..{_DEPTH}]"
+_STEPS = f"* SHORTEST 1..{_DEPTH} (r, _ | WHERE r.live)"
+_PLAN_PATH = f"[p:depends_on|part_of{_STEPS}]"
+_VERSION_PATH = f"[p:supersedes{_STEPS}]"
 _UPSTREAM = f"MATCH (:Event {{id: $a}})-{_PLAN_PATH}->(b:Event) RETURN b.id, length(p)"
 _DOWNSTREAM = f"MATCH (:Event {{id: $a}})<-{_PLAN_PATH}-(b:Event) RETURN b.id, length(p)"
 _OLDER = f"MATCH (:Memory {{id: $a}})-{_VERSION_PATH}->(b:Memory) RETURN b.id, length(p)"
@@ -211,8 +215,8 @@ class KuzuGraph(Graph):
         return self._walk(_NEWER, memory_id, self._state_walks.newer) if self._state.supersession(memory_id) else {}
 
     def open_edges(self, relation: Relation) -> list[tuple[str, str]]:
-        unfinished = "a.status IN ['todo', 'doing'] AND b.status IN ['todo', 'doing']"
-        rows = self._read_if_free(f"MATCH (a:Event)-[:{relation}]->(b:Event) WHERE {unfinished} RETURN a.id, b.id")
+        unfinished = "r.live AND a.status IN ['todo', 'doing'] AND b.status IN ['todo', 'doing']"
+        rows = self._read_if_free(f"MATCH (a:Event)-[r:{relation}]->(b:Event) WHERE {unfinished} RETURN a.id, b.id")
         return self._state_walks.open_edges(relation) if rows is None else [(a, b) for a, b in rows]
 
     def pairs(self, relation: Relation) -> set[tuple[str, str]]:
@@ -220,7 +224,7 @@ class KuzuGraph(Graph):
             if self._unopened and self._reopen(self._unopened):
                 self.rebuild()
         self.flush()
-        return {(a, b) for a, b in self._read(f"MATCH (a)-[:{relation}]->(b) RETURN a.id, b.id")}
+        return {(a, b) for a, b in self._read(f"MATCH (a)-[r:{relation}]->(b) WHERE r.live RETURN a.id, b.id")}
 
     def close(self, position: tuple[str, int]) -> None:
         self._closing = True
@@ -291,7 +295,7 @@ class KuzuGraph(Graph):
             edges = [(key[1:], adding) for key, adding in changes.edges.items() if key[0] == relation]
             added[relation] = [pair for pair, adding in edges if adding]
             match = f"MATCH (:{source} {{id: $a}})-[r:{relation}]->(:{target} {{id: $b}})"
-            statements.append((f"{match} DELETE r", [pair for pair, adding in edges if not adding]))
+            statements.append((f"{match} SET r.live = false", [pair for pair, adding in edges if not adding]))
         for table, rows in added.items():
             if len(rows) >= _BULK_ROWS and not self._in_memory:
                 self._copy(table, rows)
@@ -313,7 +317,8 @@ class KuzuGraph(Graph):
             csv.writer(file).writerows(rows)
         # COPY takes its path as a pattern, in a string literal.
         pattern = "".join(f"[{c}]" if c in "*?[" else f"\\{c}" if c in "\\'" else c for c in str(path))
-        self._run(f"COPY {table} FROM '{pattern}' (header=false, auto_detect=false)")
+        columns = "()" if table in _ENDS else ""  # an edge's row has only its ends
+        self._run(f"COPY {table}{columns} FROM '{pattern}' (header=false, auto_detect=false)")
         path.unlink()
 
     def rebuild(self) -> None:
@@ -349,7 +354,7 @@ class KuzuGraph(Graph):
         self._run("CREATE NODE TABLE Event(id STRING PRIMARY KEY, status STRING)")
         self._run("CREATE NODE TABLE Memory(id STRING PRIMARY KEY)")
         for relation, (source, target) in _ENDS.items():
-            self._run(f"CREATE REL TABLE {relation}(FROM {source} TO {target})")
+            self._run(f"CREATE REL TABLE {relation}(FROM {source} TO {target}, live BOOLEAN DEFAULT true)")
         for events in self._batches(state.events.values()):
             self._write(_Changes(events={event.id: event.status for event in events}))
         for memory_ids in self._batches(state.memories):
@@ -401,6 +406,8 @@ class KuzuGraph(Graph):
             expected = self._fingerprint(position, None if thoroughly else recorded["files"])
             if recorded["files"] != expected["files"]:
                 return "was damaged"
+            if recorded["schema"] != _SCHEMA_VERSION:
+                return "was written by another version"
             return None if recorded == expected else "did not match the journal"
         except (OSError, ValueError, KeyError, TypeError):
             return "was damaged"

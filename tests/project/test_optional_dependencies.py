@@ -17,7 +17,7 @@ from treering.service.features.admin import backups, migration
 from treering.service.home import Home
 
 for module in pkgutil.walk_packages(treering.service.__path__, "treering.service."):
-    if module.name.rpartition(".")[2] not in ("postgres_backend", "postgres_store", "store_copy"):
+    if not module.name.rpartition(".")[2].startswith(("postgres_", "store_copy")):
         importlib.import_module(module.name)
 
 home, file = Home(sys.argv[1]), Path(sys.argv[1], "backup.zip")

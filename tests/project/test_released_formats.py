@@ -73,9 +73,12 @@ def test_a_database_of_format_1_gives_the_same_answers(tmp_path, database_url):
         assert api.app.store.database.run("SELECT version FROM treering.store") == [(3,)]
 
 
-def test_the_folders_graph_is_used_as_it_is_and_has_every_kind_of_edge(opened):
+def test_the_folders_graph_is_built_again_and_has_every_kind_of_edge(opened):
     api, answers, _ = opened
-    assert api.app.store.notices == ["The table of records was missing, and was rebuilt from the journal."]
+    assert api.app.store.notices == [
+        "The graph was written by another version, and was rebuilt from the journal.",
+        "The table of records was missing, and was rebuilt from the journal.",
+    ]
     with api.app.store.read():
         edges = {relation: sorted(map(list, api.app.store.graph.pairs(relation))) for relation in get_args(Relation)}
     assert {relation: pairs for relation, pairs in edges.items() if pairs} == answers["edges"]

@@ -40,9 +40,10 @@ def find_binaries(named: str | None = None) -> Path:
 
 
 class Cluster:
-    """A PostgreSQL server on a free port. It has the default settings, so every commit is synced."""
+    """A PostgreSQL server on a free port. Unless `synced` is off it has the default settings."""
 
-    def __init__(self, binaries: Path, folder: Path, replica_of: Cluster | None = None) -> None:
+    def __init__(self, binaries: Path, folder: Path, replica_of: Cluster | None = None, *, synced: bool = True) -> None:
+        self._settings = [] if synced else ["-c", "fsync=off"]
         self.password: str = replica_of.password if replica_of else secrets.token_hex(12)
         self._binaries, self._folder = binaries, folder
         self._process: subprocess.Popen[Any] | None = None
@@ -87,7 +88,7 @@ class Cluster:
         """Starts the server and waits until it accepts connections."""
         address = ["-h", "127.0.0.1", "-p", str(self._port)]
         with (self._folder / "log").open("ab") as log:
-            command = [str(self._binaries / "postgres"), "-D", "data", "-k", "", *address]
+            command = [str(self._binaries / "postgres"), "-D", "data", "-k", "", *address, *self._settings]
             self._process = subprocess.Popen(command, stdout=log, stderr=log, **self._process_options)
         deadline = time.monotonic() + _START_SECONDS
         while self._run(self._binaries / "pg_isready", "-q", "-U", "treering", *address).returncode:
@@ -115,12 +116,14 @@ class Cluster:
 
 
 @contextmanager
-def scratch_cluster(binaries: Path | None = None, replica_of: Cluster | None = None) -> Iterator[Cluster]:
+def scratch_cluster(
+    binaries: Path | None = None, replica_of: Cluster | None = None, *, synced: bool = True
+) -> Iterator[Cluster]:
     """Runs a server in /var/tmp, because /tmp may lie in memory, where a durable write costs nothing."""
     binaries = binaries or find_binaries(os.environ.get(VARIABLE))
     parent = "/var/tmp" if os.access("/var/tmp", os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="treering-postgres-", dir=parent) as folder:
-        cluster = Cluster(binaries, Path(folder), replica_of)
+        cluster = Cluster(binaries, Path(folder), replica_of, synced=synced)
         try:
             cluster.start()
             yield cluster

@@ -1,6 +1,8 @@
+import gc
 import os
 import signal
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,10 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would start with the files that have the most tests
+
+
 def pytest_generate_tests(metafunc):
     if "backend" in metafunc.fixturenames and metafunc.definition.get_closest_marker("both_backends"):
         metafunc.parametrize("backend", ["folder", pytest.param("postgres", marks=pytest.mark.postgres)])
@@ -51,6 +57,15 @@ def pytest_collection_modifyitems(config, items):
         left_out = {item for item in items if any(mark.name in NOT_QUICK for mark in item.iter_markers())}
         config.hook.pytest_deselected(items=[item for item in items if item in left_out])
         items[:] = [item for item in items if item not in left_out]
+    # Workers take whole files in this order, so none should be left with a long one at the end.
+    slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: (-slow[item.path], item.path))
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the modules and the tests, which it would otherwise walk again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -164,7 +179,7 @@ def postgres_programs():
 
 @pytest.fixture(scope="session")
 def cluster(postgres_programs):
-    with postgres.scratch_cluster(postgres_programs) as started:
+    with postgres.scratch_cluster(postgres_programs, synced=False) as started:
         yield started
 
 

@@ -82,7 +82,7 @@ class _FileLimit:
         self._limit(service, resource.RLIM_INFINITY)
 
     def _room(self) -> int:
-        return (self._data / "journal.jsonl").stat().st_size + 1000
+        return (self._data / "journal.jsonl").stat().st_size + 100  # less than any record with a text
 
     def _limit(self, service: ServiceProcess, size: int) -> None:
         if sys.platform == "linux":

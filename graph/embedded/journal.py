@@ -8,6 +8,7 @@ holds its `past`: the other store's records, which are shown as history and do n
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import os
 import re
@@ -36,6 +37,7 @@ _PREFIX_BYTES = 24
 # Up to this size a start checks every byte of the journal. A longer one is checked in the background.
 CHECKED_BYTES = 32 * 2**20
 _BLOCK_BYTES = 2**18
+_ROOM_FOR_INDEXES = 2**20
 _FEW_IDS = 8
 _QUOTED_ID = re.compile(rb'"(?:id|source|target)": ?("[^"]*")')
 
@@ -393,6 +395,7 @@ class FileJournal(Journal):
 
     def _write(self, data: bytes) -> None:
         try:
+            _check_room(self._fd, len(data))
             written = 0
             while written < len(data):
                 written += os.pwrite(self._fd, data[written:], self._size + written)
@@ -452,6 +455,14 @@ def parse_line(line: bytes) -> dict[str, Any] | None:
 def _text_prefixes(op: Op) -> Iterator[bytes]:
     texts = (op.get("set", {}).get(name) for name in ("text", "title", "description"))
     return (to_json(text)[:_PREFIX_BYTES] for text in texts if text)
+
+
+def _check_room(fd: int, size: int) -> None:
+    """A record may fit in the journal's last block on a full disk, but the search index could not follow it."""
+    disk = os.fstatvfs(fd)
+    free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+    if disk.f_blocks and free < size + _ROOM_FOR_INDEXES:  # some network file systems report no size at all
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _sync(fd: int) -> None:

@@ -43,6 +43,7 @@ T = TypeVar("T")
 # Yields a snapshot. The function that it is given is called when exactly the snapshot's writes have been queued.
 Freeze = Callable[[Callable[[], None]], AbstractContextManager[IndexedState]]
 
+ANOTHER_VERSION = "was written by another version"
 _SCHEMA_VERSION = 3
 _ENDS: dict[Relation, tuple[str, str]] = {
     "depends_on": ("Event", "Event"),
@@ -407,7 +408,7 @@ class KuzuGraph(Graph):
             if recorded["files"] != expected["files"]:
                 return "was damaged"
             if recorded["schema"] != _SCHEMA_VERSION:
-                return "was written by another version"
+                return ANOTHER_VERSION
             return None if recorded == expected else "did not match the journal"
         except (OSError, ValueError, KeyError, TypeError):
             return "was damaged"

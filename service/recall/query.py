@@ -73,7 +73,7 @@ def parse_query(
         query.periods = date_ranges_in(text[: chunker.PASSAGE_SIZE], source.store.clock().date())
         query.asks_when = bool(_ASKS_WHEN.search(text[: chunker.PASSAGE_SIZE]))
         text = _without_speakers(text, query.authors)
-    if recipe.vector and query.vector is None:
+    if recipe.vector and query.vector is None and not lookup.is_whole_id(text):  # an id has no meaning to compare
         query.vector = indexer.encode_query(text)
     if query.vector is not None and indexer.encoder:
         query.calibration = indexer.encoder.calibration

@@ -118,7 +118,7 @@ def test_the_doctor_finds_it_sound(tmp_path):
     found = {finding.check: finding.status for finding in doctor(home, "check")}
     # Another model, or another export of it, makes the vectors again.
     assert [check for check, status in found.items() if status == "problem" and check != "vectors"] == []
-    assert found["journal"] == found["graph"] == found["invariants"] == "ok"
+    assert found["journal"] == found["invariants"] == "ok" and found["graph"] == "note"
 
 
 def test_a_journal_of_format_1_opens_whole(tmp_path):

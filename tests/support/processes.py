@@ -6,13 +6,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from treering.service.base.address import find_address
 from treering.service.base.home import Home
-from treering.service.client.launcher import Launcher
 
 # Only a hung test waits this long; the first start may have to download the model.
 PATIENCE_SECONDS = 600
@@ -81,13 +80,18 @@ class Cli:
 
 @contextmanager
 def command_line(folder):
-    """A command line with a new data folder under `folder`. Its service, if one was started, is stopped at the end."""
+    """A command line with a new data folder under `folder`. Its service, if one was started, is killed at the end.
+
+    A clean stop takes seconds, for files that nobody will read.
+    """
     (folder / "work").mkdir(parents=True)
     cli = Cli(folder / "data", folder / "work")
     try:
         yield cli
     finally:
-        Launcher(Home(cli.home)).stop()
+        with suppress(ProcessLookupError):
+            if cli.address:
+                cli.kill_service()
 
 
 def wait_until(condition):

@@ -9,9 +9,10 @@ from typing import get_args
 from treering.embeddings.encoder import Encoder
 from treering.embeddings.vectors.table import VectorTable
 from treering.graph.backend import Graph
+from treering.graph.embedded.kuzu_graph import ANOTHER_VERSION
 from treering.graph.model import Relation
 from treering.graph.state import IndexedState
-from treering.service.features.admin.findings import ok, problem, repaired
+from treering.service.features.admin.findings import note, ok, problem, repaired
 from treering.service.schemas.doctor import RUN_DOCTOR, Diagnosis, Mode, Subject
 from treering.service.store.documents import keyed_passages
 from treering.service.store.index_writer import IndexWriter
@@ -33,6 +34,8 @@ def graph_fault(graph: Graph, state: IndexedState) -> str:
 
 def graph_finding(fault: str, state: IndexedState, mode: Mode) -> Diagnosis:
     """Returns the finding for the graph, which the caller has rebuilt if there was a fault and `mode` allows it."""
+    if ANOTHER_VERSION in fault and mode == "check":
+        return note("graph", f"{_cause(fault)} The next start builds it again.")
     edges = sum(1 for relation in get_args(Relation) for _ in state.pairs(relation))
     return _finding("graph", fault, mode, f"It has the journal's edges ({edges:,}).")
 

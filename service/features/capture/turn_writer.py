@@ -92,6 +92,7 @@ class TurnWriter:
             )
             statements = "statements", origin.project
             every = list({m.id: m for finding in findings for m in reader.near(statements, finding.text)}.values())
+            every = [m for m in every if m.kind != "note" or m.priority == "P0"]
             every = [m for m in every if not m.personal or (m.owner or "") == caller.get().person]
             known = [memory for memory in every if not memory.event and reader.is_current(memory.id)]
             # A resumed session copies earlier turns with their times, which must not revive what was replaced since.

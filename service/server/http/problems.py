@@ -15,8 +15,10 @@ from treering.service.schemas.common import Problem
 from treering.service.schemas.fields import describe
 
 MEDIA_TYPE = "application/problem+json"
+_REFERENCE = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}}
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": description}
+    # FastAPI builds a validator for each model of each route, so one status names the model and the others refer to it.
+    status: {"description": description, **({"model": Problem} if status == 422 else _REFERENCE)}
     for status, description in {
         401: "No valid token, where tokens are required",
         403: "The token does not allow it, or the Origin is foreign",

@@ -1,7 +1,9 @@
 """A journal that is lost, shortened or replaced is never taken in silence."""
 
+import os
 import shutil
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -62,3 +64,15 @@ def test_forget_removes_the_torn_first_try_of_a_write(journal, tmp_path):
         with store.transaction("forget") as tx:
             erase(tx, again)
     assert not [path for path in tmp_path.glob("journal.*") if b"zanzibar" in path.read_bytes()]
+
+
+def test_a_write_is_refused_without_room_for_the_indexes_unless_the_disk_reports_no_size(journal, monkeypatch):
+    disk = SimpleNamespace(f_blocks=10_000, f_bavail=2, f_bfree=2, f_frsize=4096)
+    monkeypatch.setattr(os, "fstatvfs", lambda fd: disk)
+    before = journal.read_bytes()
+    with opened(journal.parent) as store:
+        with pytest.raises(StorageError, match="No space left"):
+            write(store, "Third")
+        assert journal.read_bytes() == before
+        disk.f_blocks = disk.f_bavail = disk.f_bfree = 0
+        assert write(store, "Third").id in store.state.memories

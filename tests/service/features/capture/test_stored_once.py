@@ -146,3 +146,10 @@ def test_a_hooks_answer_is_not_given_to_a_turn_that_began_while_the_capture_wait
         (path := tmp_path / "s1.jsonl").write_text(text_of(talk[:length], "s1"))
         spool(api, path, last_assistant_message=ANSWER, transcript_bytes=len(text_of(talk[:2], "s1")))
     assert texts(api) == [record["message"]["content"] for record in talk]
+
+
+def test_a_rule_is_kept_although_a_plain_note_says_the_same(api, live):
+    note = api.remember(RULE)
+    live(rows(*TALK[:2]))
+    (rule,) = stored(api, priority="P0")
+    assert rule.id != note and rule.kind == "constraint"

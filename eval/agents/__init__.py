@@ -1,1 +1,1 @@
-"""Runs each preset for the background distiller with the real agent, against a mock model."""
+"""Runs the real agents against a mock model: connected by `setup`, with the plugin, and as the distiller."""

@@ -16,7 +16,7 @@ class Program(NamedTuple):
 
     package: str
     headless: tuple[str, ...]
-    """The arguments before a prompt. They grant what a user would at the first start, and nothing for our tools."""
+    """The arguments before a prompt. They grant what the agent would otherwise ask its user for."""
     variables: dict[str, str]
     settings: Mapping[str, Json] = {}  # by their path in the home folder
 
@@ -44,7 +44,7 @@ PROGRAMS = {
     ),
     "copilot": Program(
         "@github/copilot@1.0.102",
-        ("-p",),
+        ("--allow-tool", "treering", "-p"),
         {
             "COPILOT_PROVIDER_BASE_URL": f"{URL}/v1",
             "COPILOT_MODEL": "mock",

@@ -20,6 +20,8 @@ _SERVER = rb'"treering"\s*:\s*\{\s*"(?:type|command|args|env|url|httpUrl|headers
 
 def tools_of(agent: str, cwd: str) -> Literal["mcp", "command"] | None:
     """Returns how the agent can store a memory: through the MCP server in its settings, through its shell, or not."""
+    if os.environ.get("CLAUDE_PLUGIN_ROOT"):  # this is a hook of our plugin, which brings the server too
+        return "mcp"
     adapter = adapter_of(agent)
     own = [entry.path for entry in adapter.entries() if isinstance(entry, Server)]
     for path in (*own, Path(project_root(cwd), adapter.shared_servers)):

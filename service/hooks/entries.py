@@ -84,7 +84,9 @@ def set_hooks(settings: Table, handlers: Mapping[str, Table], *, grouped: bool =
             continue
         wanted = handlers.get(event)
         groups = [group for group in listed if isinstance(group, dict) and isinstance(group.get("hooks"), list)]
-        ours = [(place, h) for place in (listed, *(group["hooks"] for group in groups)) for h in place if _is_ours(h)]
+        ours = [
+            (place, h) for place in (listed, *(group["hooks"] for group in groups)) for h in place if is_our_hook(h)
+        ]
         if wanted and ours:
             ours.pop(0)[1]["command"] = wanted["command"]
         elif wanted:
@@ -183,5 +185,6 @@ def _update(table: Table, values: Mapping[str, object]) -> None:
             table[key] = value
 
 
-def _is_ours(handler: object) -> bool:
+def is_our_hook(handler: object) -> bool:
+    """Tells whether an entry in an agent's hooks runs Treering."""
     return isinstance(handler, dict) and bool(_OUR_HOOK.search(str(handler.get("command"))[-1000:]))

@@ -26,7 +26,7 @@ from treering.service.base.project_name import current_project, locate_repositor
 from treering.service.base.server_url import remote_server, remote_url, without_token
 from treering.service.base.work_line import folder_below_root
 from treering.service.client.branch_reports import BranchWatch
-from treering.service.hooks import agent_tools, payloads
+from treering.service.hooks import agent_tools, hook_check, payloads
 from treering.service.hooks.agents import AGENTS, adapter_of
 from treering.service.hooks.call_screen import is_capture_off, notice_for, screened
 from treering.service.hooks.light_http import post_local, post_remote
@@ -107,6 +107,9 @@ class Hook:
             return
         if call := payloads.read(self._agent, payload):
             self._set_reply(call)
+            if payload.get(hook_check.FIELD):
+                self._set_reply(call, hook_check.answer(call, Home(), self._deadline))
+                return
             # The folder that the agent has gone to may be excluded, though the session's is not.
             given, call = call, in_own_project(Home(), call)
             self._is_off = is_off = any(

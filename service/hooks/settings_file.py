@@ -81,6 +81,13 @@ def plan_change(path: Path, rewrite: Rewrite, *, ours: bool = False) -> FileChan
     return FileChange(path, old, new, diff, back_up=not ours and new is not None)
 
 
+def read_text(path: Path) -> str:
+    """Returns a settings file's text, which is empty if there is no such file."""
+    data = _read(path) or b""
+    mark, encoding = _encoding(data)
+    return data.removeprefix(mark).decode(encoding, errors="surrogateescape")
+
+
 def _read(path: Path) -> bytes | None:
     try:
         return path.read_bytes()

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 
 OPEN, CLOSE = "<treering-memory>", "</treering-memory>"
-_MARK = re.compile(r"<(/?treering-memory)", re.IGNORECASE)
+# Gemini CLI escapes angle brackets, so the marks count in that form too.
+_MARK = re.compile(r"(?:<|&lt;)(/?treering-memory)", re.IGNORECASE)
 # An agent may cut a long injection short, which loses the closing mark.
-_MARKED = re.compile(rf"{OPEN}.*?(?:{CLOSE}|\Z)", re.DOTALL)
+_MARKED = re.compile(rf"{OPEN}.*?(?:{CLOSE}|\Z)|&lt;treering-memory&gt;.*?(?:&lt;/treering-memory&gt;|\Z)", re.DOTALL)
 # A pack that came through a tool or was pasted has no marks. Its lines are known by their form. Seven digits may be
 # a commit or someone's ticket, so they count only after another line of a pack.
 _ITEM = r"- \[(?:[em]\d{12}|m\d{6}|[0-9a-f]{7})(?: [^\]\n]*)?\] .*"

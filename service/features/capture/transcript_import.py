@@ -11,7 +11,7 @@ from treering.service.schemas.imports import ImportFile, ImportProblem, ImportRe
 from treering.service.text.sanitize import clean, safe_line
 from treering.service.text.transcripts import formats, turns
 
-DESCRIPTION = "a transcript of Claude Code, Codex, Gemini CLI or pi, or a JSON list of messages"
+DESCRIPTION = "a transcript of Claude Code, Codex, Copilot, Gemini CLI or pi, or a JSON list of messages"
 
 
 def recognises(file: ImportFile) -> bool:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from treering.service.hooks.invocation import Invocation
 
 Payload = dict[str, Any]
+# From a settings file and some keys to the value under them, or None.
+ReadSettings = Callable[..., Any]
 
 CLAUDE_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "PreCompact", "SessionEnd")
 
@@ -88,6 +90,14 @@ class Adapter:
     def entries(self) -> list[Entry]:
         """Returns what `setup` writes."""
         raise NotImplementedError
+
+    def obstacle(self, read: ReadSettings) -> str:
+        """Says what in its settings keeps it from running our hooks and what to do about it, or returns ""."""
+        return ""
+
+    def plugin_command(self, read: ReadSettings) -> list[str]:
+        """Returns the words that stand for `treering` in our plugin, if the user has installed that by other means."""
+        return []
 
     def translate(self, payload: Payload) -> Payload | None:
         """Returns a hook's JSON with Claude Code's fields, or None if the call is to be ignored.

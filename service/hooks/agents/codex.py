@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from treering.service.base.agent_folders import agent_folder
-from treering.service.hooks.agents.adapter import CLAUDE_EVENTS, Adapter, Entry, Hooks, Server
+from treering.service.hooks.agents.adapter import CLAUDE_EVENTS, Adapter, Entry, Hooks, ReadSettings, Server
 
 
 class Codex(Adapter):
@@ -25,6 +25,15 @@ class Codex(Adapter):
             Hooks(self.folder() / "hooks.json", CLAUDE_EVENTS, "PreToolUse"),
             Server(self.folder() / "config.toml", "mcp_servers", {"startup_timeout_sec": 30}, names_key="env_vars"),
         ]
+
+    def obstacle(self, read: ReadSettings) -> str:
+        """It notes each trusted hook by its file and place. Whether one has changed since, only it can tell."""
+        settings = self.folder() / "config.toml"
+        if read(settings, "features", "hooks") is False:
+            return f"its hooks are off. Remove `hooks = false` from {settings}."
+        if not any("hooks.json:session_start" in place for place in read(settings, "hooks", "state") or ()):
+            return "it skips our hooks until you trust them. Start Codex, and type /hooks."
+        return ""
 
 
 ADAPTER = Codex()

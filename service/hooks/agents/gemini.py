@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from treering.service.base.agent_folders import agent_folder
-from treering.service.hooks.agents.adapter import Adapter, Entry, Hooks, Payload, Server
+from treering.service.hooks.agents.adapter import Adapter, Entry, Hooks, Payload, ReadSettings, Server
 from treering.service.hooks.transcript_file import head_of
 
 _EVENTS = {
@@ -16,6 +17,7 @@ _EVENTS = {
     "PreCompress": "PreCompact",
     "SessionEnd": "SessionEnd",
 }
+_ON_BRACKETS = "In these notes, &lt; stands for the less-than sign and &gt; for the greater-than sign."
 
 
 class Gemini(Adapter):
@@ -38,16 +40,28 @@ class Gemini(Adapter):
             Hooks(settings, tuple(_EVENTS), "AfterTool", timeout_units_per_second=1000),
         ]
 
+    def obstacle(self, read: ReadSettings) -> str:
+        settings = self.folder() / "settings.json"
+        is_off = read(settings, "hooksConfig", "enabled") is False
+        return f"its hooks are off. Set `hooksConfig.enabled` in {settings}." if is_off else ""
+
     def translate(self, payload: Payload) -> Payload | None:
         # It announces an automatic compression before it has decided whether one is needed.
         if payload.get("trigger") == "auto":
             return None
+        # `gemini -p` puts what the hooks gave at the start before the prompt.
+        if isinstance(prompt := payload.get("prompt"), str):
+            payload = payload | {"prompt": re.sub(r"(?s)\A<hook_context>.*?</hook_context>\s*", "", prompt)}
         # Only the transcript tells what was typed from a command's body, and it is written before the hook runs.
         if isinstance(chat := payload.get("transcript_path"), str) and _has_present_format(chat):
             return payload | {"transcript_path": os.path.abspath(chat)}
         return {"last_assistant_message": payload.get("prompt_response")} | payload | {"transcript_path": None}
 
     def reply(self, event: str, context: str, notice: str) -> str:
+        """It escapes angle brackets, so a text that has any, as code does, is followed by how to read them."""
+        text, _, closing_mark = context.rpartition("\n")
+        if re.search("[<>]", text.partition("\n")[2]):
+            context = f"{text}\n\n{_ON_BRACKETS}\n{closing_mark}"
         return super().reply(event, context, notice) or "{}"
 
 

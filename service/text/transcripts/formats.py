@@ -8,10 +8,10 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
-from treering.service.text.transcripts import claude, codex, gemini, pi
+from treering.service.text.transcripts import claude, codex, copilot, gemini, pi
 from treering.service.text.transcripts.messages import (
     Entry,
     PlacedRecord,
@@ -70,13 +70,15 @@ def session_of(records: Sequence[PlacedRecord]) -> str | None:
     headers = [codex.header_of(records), *(record for _, record in records if record.get("type") == "session")]
     # Claude Code may begin a transcript with records of the session before.
     ids = [*(header.get("id") for header in headers), *(record.get("sessionId") for _, record in reversed(records))]
+    ids.append(copilot.header_of(records).get("sessionId"))
     return next((found for found in ids if found and isinstance(found, str)), None)
 
 
 def folder_of(records: Sequence[PlacedRecord]) -> str:
     """Returns the folder in which the session began, or ""."""
     folders = (record.get("cwd") or as_record(record.get("payload")).get("cwd") for _, record in records)
-    return next((folder for folder in folders if isinstance(folder, str)), "")
+    context = as_record(copilot.header_of(records).get("context"))
+    return next((folder for folder in chain(folders, [context.get("cwd")]) if isinstance(folder, str)), "")
 
 
 def entries(records: Sequence[PlacedRecord]) -> Iterator[tuple[int, Entry]]:
@@ -114,6 +116,7 @@ class _Format(NamedTuple):
 _FORMATS = {
     "claude": _Format(claude.recognises, claude.entries),
     "codex": _Format(codex.recognises, codex.entries),
+    "copilot": _Format(copilot.recognises, copilot.entries),
     "gemini": _Format(gemini.recognises, gemini.entries),
     "pi": _Format(pi.recognises, pi.entries),
     "messages": _Format(_is_message, _plain_entries),

@@ -22,7 +22,7 @@ _READ_CHARS = 40_000
 _COMMAND_CHARS = 400
 _SPACES = re.compile(r"[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 _ZERO_WIDTH = re.compile(r"[\u200b\u2060]")
-_EDITS = re.compile(r"edit|write|patch|replace|create_file|delete_file", re.IGNORECASE)
+_EDITS = re.compile(r"edit|write|patch|replace|^create$|create_file|delete_file", re.IGNORECASE)
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 
 

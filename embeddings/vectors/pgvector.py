@@ -27,6 +27,7 @@ class PgVectors(VectorTable):
     def __init__(self, run: Execute, model: str, project_of: Callable[[int], str | None] = lambda key: None) -> None:
         self.notices: list[str] = []
         self.model = model
+        self.missed: set[int] = set()  # the keys that `get` had no vector for, until whoever watches takes them out
         self._run = run
         self._project_of = project_of
         self._buffer: dict[tuple[int, str], Vectors] = {}
@@ -57,6 +58,7 @@ class PgVectors(VectorTable):
             known = {key: vector for (key, _), vector in self._buffer.items()}
         if found := self.fetch([key for key in wanted if key not in known]):
             known.update(zip(found[0].tolist(), found[1], strict=True))
+        self.missed.update([key for key in wanted if key not in known])
         vectors = np.zeros((len(wanted), self.dimensions), np.float32)
         for at, key in enumerate(wanted):
             vectors[at] = known.get(key, 0)
@@ -91,9 +93,6 @@ class PgVectors(VectorTable):
             self.model,
         )
         return self.has(keys)
-
-    def load_approximate(self) -> Iterator[tuple[Keys, Vectors]]:
-        return self.load()
 
     def load(self) -> Iterator[tuple[Keys, Vectors]]:
         self.flush()
@@ -165,11 +164,6 @@ class PgVectors(VectorTable):
     def _unbuffer(self, done: Callable[[tuple[int, str]], bool]) -> None:
         with self._buffer_lock:
             self._buffer = {pair: vector for pair, vector in self._buffer.items() if not done(pair)}
-
-
-def keys_of_all_models(run: Execute) -> list[int]:
-    """Returns every key that has a vector of any model."""
-    return [key for (key,) in run("SELECT DISTINCT key FROM treering.vectors")]
 
 
 def most_common_model(run: Execute) -> str | None:

@@ -22,7 +22,7 @@ Connection = psycopg.Connection[TupleRow]
 # For reading the journal: a `forget` blanks earlier records, which must not be seen without it.
 SNAPSHOT: LiteralString = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
-_CONNECTIONS = 8
+CONNECTIONS = 12
 _WAIT_SECONDS = 5
 # So that a host that has vanished is noticed in half a minute. The URL may say otherwise.
 _DEFAULTS = {
@@ -79,7 +79,7 @@ class Database:
             kwargs=self._options,
             configure=_configure,
             min_size=1,
-            max_size=_CONNECTIONS,
+            max_size=CONNECTIONS,
             timeout=_WAIT_SECONDS,
             reconnect_timeout=_WAIT_SECONDS,
             open=True,

@@ -9,13 +9,11 @@ from functools import partial
 from itertools import groupby
 from typing import Any, LiteralString, NamedTuple, cast
 
-import psycopg
-from psycopg.sql import SQL
 from pydantic_core import from_json, to_json
 
 from treering.errors import StorageError
 from treering.graph.backend import Journal
-from treering.graph.postgres import partitions, record_tables
+from treering.graph.postgres import partitions, record_tables, write_locks
 from treering.graph.postgres.database import Database, Unavailable
 from treering.graph.postgres.state import Run
 from treering.graph.reader import Reader
@@ -24,7 +22,6 @@ from treering.graph.records import HistoryEntry, Op, Record, history_entries
 FORMAT = 3
 HEAD: LiteralString = "SELECT id, seq, stamp, build, version, tables FROM treering.head"
 _EARLIER_HEAD: LiteralString = "SELECT id, seq, stamp, 0, version, 0 FROM treering.store"  # of formats 1 and 2
-_LOCK_HEAD = SQL(f"SET LOCAL lock_timeout = {{}}; {HEAD} FOR UPDATE; SET LOCAL lock_timeout = 0")
 _RECORDS_AT_ONCE = 2_000
 
 
@@ -84,17 +81,14 @@ class PostgresJournal(Journal):
         self.notices: list[str] = []
 
     def head(self, *, lock: bool = False) -> Head:
-        """Reads the last record that any node has written. With `lock`, it waits for the right to write the next."""
-        return checked_head(self._database.run(f"{HEAD} FOR UPDATE" if lock else HEAD)[0])
+        """Reads the last record that any node has written. With `lock`, it waits to have the store to itself."""
+        if lock:
+            self._database.run(write_locks.WHOLE_STORE)
+        return self.lock_head() if lock else checked_head(self._database.run(HEAD)[0])
 
-    def try_lock_head(self, milliseconds: int) -> Head | None:
-        """Locks and reads the head, or returns None after the timeout, which leaves the transaction unusable."""
-        try:
-            cursor = self._database.connection.execute(_LOCK_HEAD.format(milliseconds))
-        except psycopg.errors.LockNotAvailable:
-            return None
-        cursor.nextset()
-        return checked_head(cursor.fetchall()[0])
+    def lock_head(self) -> Head:
+        """Waits for the right to write the next record, and returns the last."""
+        return checked_head(self._database.run(f"{HEAD} FOR UPDATE")[0])
 
     def advance(self, head: Head) -> None:
         """Notes that this node has applied every record up to `head`."""

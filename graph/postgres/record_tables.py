@@ -10,13 +10,13 @@ from contextlib import closing, contextmanager
 from treering.graph import sql_state
 from treering.graph.embedded.sqlite_connection import SqliteConnection
 from treering.graph.postgres.database import Database
-from treering.graph.postgres.state import EscapedState
+from treering.graph.postgres.state import NUMBERS, EscapedState
 from treering.graph.records import Record, mentioned_ids
 from treering.graph.sql_state import Session
 
 # Raise the first number with any change here, such as a new table. That needs no new format: the first node with a
 # higher version builds the tables again, and nodes with a lower one refuse them, since they would let them go stale.
-VERSION = 1 + sql_state.VERSION
+VERSION = 2 + sql_state.VERSION
 
 _SHARED = (*sql_state.TABLES, "CREATE TABLE mentions (id TEXT, seq INTEGER, PRIMARY KEY (id, seq)) WITHOUT ROWID")
 NAMES = tuple(statement.split()[2] for statement in _SHARED if statement.startswith("CREATE TABLE"))
@@ -53,7 +53,7 @@ def create(database: Database) -> None:
     words = re.compile("|".join(map(re.escape, _DIALECT)))
     dropped = f"DROP TABLE IF EXISTS {', '.join(f'treering.{name}' for name in NAMES)}"
     created = (words.sub(lambda found: _DIALECT[found[0]], statement) for statement in _SHARED)
-    database.connection.execute(";".join((dropped, *created, *_INDEXES)))
+    database.connection.execute(";".join((dropped, *created, *_INDEXES, NUMBERS)))
 
 
 def exist(database: Database) -> bool:
@@ -63,7 +63,7 @@ def exist(database: Database) -> bool:
 
 
 def fill(database: Database, draft: SqliteConnection) -> None:
-    """Replaces the rows with a draft's, in a transaction that has locked the head. Open snapshots keep the old rows."""
+    """Replaces the rows with a draft's, in a transaction that has the whole store. Snapshots keep the old rows."""
     for name in NAMES:
         database.run(f"DELETE FROM treering.{name}")
         if draft.run(f"SELECT 1 FROM {name} LIMIT 1"):

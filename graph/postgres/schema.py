@@ -8,7 +8,7 @@ import secrets
 import psycopg
 
 from treering.errors import StorageError
-from treering.graph.postgres import record_tables
+from treering.graph.postgres import record_tables, write_locks
 from treering.graph.postgres.database import Database
 from treering.graph.postgres.journal import FORMAT, PostgresJournal, has_present_format, head_in_any_format
 from treering.graph.state import State
@@ -79,6 +79,7 @@ def upgrade(database: Database) -> list[str]:
             database
         ):
             return []
+        database.run(write_locks.WHOLE_STORE)
         database.run("SELECT FROM treering.head FOR UPDATE")
     else:
         database.run("LOCK TABLE treering.store IN EXCLUSIVE MODE")

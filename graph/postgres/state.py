@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import json
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, LiteralString, TypeVar
 
 from treering.errors import StorageError
+from treering.graph import sql_lists, traverse
 from treering.graph.backend import Walk
 from treering.graph.embedded.sqlite_connection import DamagedRecords
 from treering.graph.model import Relation
+from treering.graph.reach import Reach
 from treering.graph.records import Op
+from treering.graph.sql_lists import group_hash
 from treering.graph.sql_state import _ABSENT, _CACHE_BYTES, _ENTRY_BYTES, _ID_BYTES, Session, SqlState, _decoded
-from treering.graph.state import NODE_TYPES, Link
+from treering.graph.state import NODE_TYPES, Link, Undo, groups_of
 
 T = TypeVar("T")
 Run = Callable[..., list[Any]]
@@ -25,6 +28,10 @@ Run = Callable[..., list[Any]]
 _ABOUT_ONE = frozenset({*NODE_TYPES, "out", "in"})
 _READ_AHEAD, _SHORTEST_LIST, _LOOKED_THROUGH, _LISTS = 128, 4, 2_000, 6
 _MOST_WALKS = 4096
+# Each write numbers its rows from a block of its own. The rows of a rebuild count from 1, far below the first block.
+NUMBERS = f"CREATE SEQUENCE IF NOT EXISTS treering.numbers START {2**40} INCREMENT {2**26}"
+# The rules for these edges look at both ends. Any other edge belongs to its source's project.
+_RULED = frozenset({"depends_on", "part_of", "supersedes", "follows"})
 _EDGES = (
     "SELECT n, 'out', source, relation, target, NULL::bytea, 0::bigint FROM edges WHERE source = ANY(?::text[]) "
     "UNION ALL SELECT n, 'in', target, relation, source, NULL, 0 FROM edges WHERE target = ANY(?::text[])"
@@ -33,25 +40,41 @@ _NODES = "SELECT n, kind, id, NULL, NULL, body, crc FROM nodes WHERE id = ANY(?:
 
 
 class Dialect:
-    """Runs the statements of `SqlState` in PostgreSQL, and holds back a write's changes to the counts."""
+    """Runs the statements of `SqlState` in PostgreSQL, and keeps what one write has to see to at its commit."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, lock_project: Callable[[str], None] | None = None) -> None:
         self.execute = run
-        # Within one transaction, each update of a row is slower than the one before it.
+        self.lock_project = lock_project  # is called before a project is changed, unless the whole store is locked
+        # Some counts are shared by all projects, so their rows are left alone until the head is locked.
         self.counts: Counter[tuple[str, str, object]] = Counter()
-        self.failure: StorageError | None = None  # of any statement, even one whose caller went on
+        self.numbered = range(0)  # what this write has given to its new nodes and edges
+        self.failure: StorageError | None = None  # of any statement or lock, even one whose caller went on
 
     def run(self, statement: str, *values: object) -> list[Any]:
         """Runs a statement whose parameters are question marks, and returns its rows."""
         if statement.startswith("SELECT") and not all(map(_is_storable, values)):
             return []
-        if self.counts and any(f"FROM {table}" in statement for table in {key[0] for key in self.counts}):
-            self.write_counts()
-        try:
+        with self.noting_failure():
             return self.execute(_translated(statement), *values)
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Remembers the block's failure, so that the write is not committed."""
+        try:
+            yield
         except StorageError as error:
             self.failure = error
             raise
+
+    def next_number(self) -> int:
+        """Returns the next number in this write's own block."""
+        first = self.numbered.start or self.new_block()
+        self.numbered = range(first, first + len(self.numbered) + 1)
+        return self.numbered[-1]
+
+    def new_block(self) -> int:
+        """Returns the start of a block of numbers, which is above all that have been given out."""
+        return int(self.run("SELECT nextval('treering.numbers')")[0][0])
 
     def write_counts(self) -> None:
         """Writes the changes that were held back. The head is locked, so nobody else writes these rows."""
@@ -159,6 +182,59 @@ class PostgresState(EscapedState):
                 session.expect(list(walks[key]))
             return walks[key]
 
+    def apply(self, op: Op) -> Undo:
+        if lock_project := (database := self._session().database).lock_project:
+            with database.noting_failure():
+                for project in self.projects_changed_by(op):
+                    lock_project(project)
+        return super().apply(op)
+
+    def projects_changed_by(self, op: Op) -> list[str]:
+        """Returns the projects that an operation needs to have locked."""
+        if op["op"] != "put":
+            ends = [op["source"], op["target"]] if op["relation"] in _RULED else [op["source"]]
+            if op["relation"] == "supersedes":  # a cycle would pass through the source's successors
+                ends += traverse.reachable([op["source"]], partial(self.sources, "supersedes"))
+        elif op["type"] == "project":
+            return [op["id"]]
+        else:
+            ends = [op["id"]]
+        named = filter(None, [op.get("set", {}).get("project")])
+        return [*named, *(node.project for node in map(self.find_node, ends) if node)]
+
+    def renumber(self) -> None:
+        """Moves this write's new rows behind those that others have committed since it began, as in the journal.
+
+        The head must be locked. The session's cache is of no use afterwards.
+        """
+        session = self._session()
+        if not (numbered := session.database.numbered):
+            return
+        run, shift = session.database.run, session.database.new_block() - numbered.start
+        move, within = "UPDATE {} SET n = n + ? WHERE n BETWEEN ? AND ?", (shift, numbered[0], numbered[-1])
+        run(move.format("edges"), *within)
+        members, listed = [], []
+        for row in run(f"{move.format('nodes')} RETURNING n - ?, kind, id, body, crc", *within, shift):
+            node, number = _decoded(session, row, False)
+            members += [(group_hash(group), number) for group in groups_of(node)]
+            listed += filter(None, [sql_lists.row_of(node, number, replaced=False)])
+        for table, key, rows in ("members", ("grp", "n"), members), ("listed", ("grp", "at", "n"), listed):
+            given = ", ".join(["?::bigint[]"] * len(key))
+            columns = ([row[at] for row in rows] for at in range(len(key)))
+            place = f"SELECT ctid FROM {table} WHERE {' AND '.join(f'{name} = given.{name}' for name in key)}"
+            places = f"ARRAY(SELECT ({place}) FROM unnest({given}) AS given ({', '.join(key)}))"
+            run(f"UPDATE {table} SET n = n + ? WHERE ctid = ANY({places})", shift, *columns)
+
+    def size(self, *group: str) -> int:
+        return super().size(*group) + self._session().database.counts["sizes", "grp", group_hash(group)]
+
+    def reaches(self) -> Iterable[Reach]:
+        counts = self._session().database.counts
+        if not (totals := Counter({key: step for (table, _, key), step in counts.items() if table == "reaches"})):
+            return super().reaches()
+        totals.update(dict(self._run("SELECT reach, total FROM reaches")))
+        return [Reach(person, branch, tuple(paths)) for person, branch, paths in map(json.loads, map(str, +totals))]
+
     def members(self, *group: str) -> list[Any]:
         session = self._session()
         is_news = session.get(("members", group)) is _ABSENT
@@ -170,6 +246,9 @@ class PostgresState(EscapedState):
     def node_ids(self, prefix: str = "") -> list[str]:
         self._session().expect(ids := super().node_ids(prefix))
         return list(ids)
+
+    def _next_number(self, table: str) -> int:
+        return self._session().database.next_number()
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         rows = super()._run(statement, *values)

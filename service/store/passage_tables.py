@@ -31,7 +31,10 @@ class Size(NamedTuple):
 
 
 class PassageTables(Protocol):
-    """Any thread may read, and sees the last commit. One thread at a time writes. Failures are `StorageError`s."""
+    """Any thread may read, and sees the last commit. Failures are `StorageError`s.
+
+    In a data folder one thread at a time writes. In a database each record's own transaction does.
+    """
 
     position: JournalPosition | None  # the last record that they reflect, or None if they are new or incomplete
     sizes: dict[str, dict[Partition, Size]]  # by project

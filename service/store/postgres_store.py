@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import logging
+import secrets
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
-from typing import Any, LiteralString
+from functools import partial
+from typing import Any, LiteralString, NamedTuple
 
 from treering.graph.callers import as_service
 from treering.graph.embedded.high_water_mark import JournalPosition
@@ -23,28 +25,47 @@ from treering.graph.postgres.side_files import PostgresFiles
 from treering.graph.postgres.snapshots import Snapshot, Snapshots
 from treering.graph.postgres.state import Dialect, NodeSession, PostgresState
 from treering.graph.postgres.walks import PostgresGraph
+from treering.graph.postgres.write_locks import HeldProjects
 from treering.graph.records import HistoryEntry, Op, Record, history_entries, mentioned_ids
 from treering.graph.state import IndexedState
 from treering.graph.transaction import Transaction
-from treering.service.store.store import LONG_ACTIONS, Listener, Store, StoreBusy
+from treering.graph.write_scope import declared_projects
+from treering.service.store import postgres_passage_rows as passage_rows
+from treering.service.store.documents import changed_by, describe
+from treering.service.store.postgres_passages import PostgresPassages
+from treering.service.store.postgres_turns import Turns
+from treering.service.store.store import LONG_ACTIONS, Listener, Store
 
 log = logging.getLogger("treering")
 
-_USUAL_WAIT_MILLISECONDS = 200
-_PAUSE_SECONDS = 0.05
 # An open snapshot keeps the database from clearing away old rows, so it is renewed even if nothing is written.
 _SNAPSHOT_SECONDS = 2.0
 _SMALL_CACHE_BYTES = 8 * 2**20
+_INDEXED_AT_ONCE = 1_000
+
+
+class _Own(NamedTuple):
+    """A write that this node has just committed."""
+
+    tx: Transaction
+    action: str
+    head: Head
+    changed: set[Hashable]  # the keys of the caches that it has outdated
+
+
+class _Writer(threading.local):
+    session: NodeSession | None = None  # of the write that this thread is making
 
 
 class PostgresStore(Store):
-    """A record, the tables' rows and whatever `before_commit` adds are one database transaction.
+    """A record, the tables' rows, the search index's and whatever `before_commit` adds are one database transaction.
 
-    Reads go through a snapshot, which only `catch_up` and a write replace. So the state, its cache and the indexes
-    that follow it always show the same record.
+    Reads go through a snapshot, which only `catch_up` and a write replace. So the state, the search index and their
+    caches always show the same record. Writes to different projects run beside each other until they commit.
     """
 
     shared = True
+    state: PostgresState
 
     def __init__(
         self, url: str, clock: Callable[[], datetime] = now, new_confidence: float = 0.7, replica_url: str = ""
@@ -54,43 +75,35 @@ class PostgresStore(Store):
         self.before_commit: list[Callable[[list[Op]], None]] = []
         # Called without the lock at the end of `catch_up`.
         self.after_catch_up: list[Callable[[], None]] = []
-        # Called when `position` has passed a write that a listener has not taken.
-        self.on_listener_failure: list[Callable[[], None]] = []
+        # Called under the lock, and before the other listeners, when any node has built the derived tables again.
+        self.rebuild_listeners: list[Listener] = []
         # What other nodes have forgotten, as it was, until this one has cleared its own files of it.
         self.forgotten_elsewhere: list[Event | Memory] = []
         self._untold: deque[tuple[Listener, list[Op]]] = deque()
-        self._contended = False
-        self._writing_thread: int | None = None
+        self._writer = _Writer()
+        self._spare: NodeSession | None = None  # the last write's session, whose cache serves the next
         with ExitStack() as opened:
             self.database = opened.enter_context(closing(schema.open_database(url)))
             self.files = opened.enter_context(closing(PostgresFiles(self.database)))
-            with self.database.transaction():
-                self.notices = schema.upgrade(self.database)
-                self.database.commit()
+            self._turns = Turns(self.database, self._locks)
+            self._reader = NodeSession(self._read)
+            self.state = self._state_of(lambda: self._writer.session or self._reader)
+            self.graph = PostgresGraph(self.state, self.rebuild_tables)
+            self.journal = self._journal = PostgresJournal(self.database, self.state)
+            self.passages = PostgresPassages(self.database, self._read_shared)
+            self._upgrade()
             self._snapshots = opened.enter_context(closing(Snapshots(self.database)))
             self._replica = (
                 opened.enter_context(closing(Replica(replica_url, self._snapshots))) if replica_url else None
             )
             self._snapshot = Snapshot(self._snapshots)
             opened.callback(lambda: self._snapshot.release())
-            self._reader = NodeSession(self._read)
-            self._writer = NodeSession(self.database.run, _SMALL_CACHE_BYTES)
-            self.state = self._state_of(
-                lambda: self._writer if threading.get_ident() == self._writing_thread else self._reader
-            )
-            self.graph = PostgresGraph(self.state, self.rebuild_tables)
-            self.journal = self._journal = PostgresJournal(self.database, self.state)
             self._journal.advance(self._snapshot.head)
             self._opened = opened.pop_all()
 
     @property
     def position(self) -> JournalPosition:
         return JournalPosition(*self._journal.position[:2])
-
-    @property
-    def head(self) -> Head:
-        """The last record that this node knows of."""
-        return self._journal.position
 
     @property
     def outages(self) -> int:
@@ -119,10 +132,7 @@ class PostgresStore(Store):
 
     @contextmanager
     def whole_snapshot(self) -> Iterator[tuple[IndexedState, JournalPosition]]:
-        with ExitStack() as stack:
-            with self._reader.lock:
-                snapshot = self._snapshot
-                stack.enter_context(snapshot.shared())
+        with self._shared_snapshot() as snapshot:
             session = NodeSession(snapshot.run, _SMALL_CACHE_BYTES)
             yield self._state_of(lambda: session), JournalPosition(*snapshot.head[:2])
 
@@ -131,121 +141,176 @@ class PostgresStore(Store):
             self._follow()
             with self._reader.lock:
                 self._reader.clear()
+                self._spare = None
 
     def rebuild_tables(self) -> None:
         """Builds the tables again from the journal. Every node's writes wait for that, and reads go on."""
-        with as_service():
-            with self._head_locked(long=True, wait=True) as head:
-                with record_tables.replayed(self._journal.records(0, head.seq)) as draft:
-                    record_tables.fill(self.database, draft)
-                self.database.commit()
-            with self._lock:
-                self._follow()
+        with self._rebuilding() as head:
+            with record_tables.replayed(self._journal.records(0, head.seq)) as draft:
+                record_tables.fill(self.database, draft)
+            self._index_again()
+
+    def reindex(self, node_ids: Sequence[str] | None = None) -> None:
+        """Builds the search index again from the records, or only these nodes' part. Every node's writes wait."""
+        with self._rebuilding():
+            self._index_again(node_ids)
 
     def close(self) -> None:
         self.files.close()
         with self._locks.turn(), self._lock:
             self._opened.close()
 
+    def _upgrade(self) -> None:
+        """Of nodes that start at once, one builds what is missing, and the others wait."""
+        with self.database.transaction():
+            self.notices = schema.upgrade(self.database)
+            if (built := passage_rows.stored_build(self.database)) != self._journal.head().build:
+                self._journal.head(lock=True)
+                if built is None:
+                    passage_rows.create(self.database)
+                self._index_again()
+            self.database.commit()
+
+    @contextmanager
+    def _rebuilding(self) -> Iterator[Head]:
+        with as_service():
+            with self._turns.take(None, long=True, wait=True) as head:
+                yield head
+                self.database.commit()
+            with self._lock:
+                self._follow()
+
+    def _index_again(self, node_ids: Sequence[str] | None = None) -> None:
+        """The documents are numbered anew, so a new `build` tells every node to empty its caches."""
+        with self._through(NodeSession(self.database.run, _SMALL_CACHE_BYTES)):
+            if node_ids is None:
+                self.passages.clear()
+                if len(node_ids := self.state.node_ids()) > _INDEXED_AT_ONCE:
+                    log.info("indexing the texts of %s events and memories", f"{len(node_ids):,}")
+            self._index(node_ids)
+        self.passages.settle_all()
+        renew = "WITH head AS (UPDATE head SET build = %s RETURNING build) UPDATE indexed SET build = (TABLE head)"
+        self.database.run(renew, secrets.randbits(63))
+
+    def _index(self, node_ids: Sequence[str]) -> None:
+        for start in range(0, len(node_ids), _INDEXED_AT_ONCE):
+            nodes = map(self.state.node, batch := node_ids[start : start + _INDEXED_AT_ONCE])
+            self.passages.put(batch, [describe(self.state, node) for node in nodes if node])
+
     @contextmanager
     def _writing(self, action: str, begin: Callable[[], Transaction], wait: bool) -> Iterator[Transaction]:
         """If the answer to the commit is lost, the node stays where it was, and `catch_up` finds the record or not."""
-        long = action in LONG_ACTIONS
-        with self._head_locked(long=long, wait=wait) as head, nullcontext() if long else self._lock:
-            if self._must_follow(head):
-                with self._lock:
-                    self._follow()
-            with self._writer.lock:
-                if self._writer.changed:  # by a write that was rolled back
-                    self._writer.clear()
-                    self._writer.changed.clear()
-            self._writer.database, self._writing_thread = Dialect(self.database.run), threading.get_ident()
-            try:
+        if self._writer.session:
+            raise RuntimeError("A transaction cannot be opened inside another.")
+        with self._lock.shared():
+            projects = declared_projects(self.state)
+        with self._turns.take(projects, long=action in LONG_ACTIONS, wait=wait) as began:
+            self._follow_to(began)
+            with self._reader.lock:
+                session, self._spare = self._spare or NodeSession(self.database.run, _SMALL_CACHE_BYTES), None
+            held = projects and HeldProjects(self.database, set(projects), partial(self._changed_since, began))
+            session.database = Dialect(self.database.run, held.extend if held else None)
+            with self._through(session):
                 yield (tx := begin())
-                self._write_record(tx, action)
-                with self._lock:
-                    self._commit(tx, action)
-            finally:
-                self._writing_thread = None
+                if session.database.failure:
+                    raise session.database.failure
+                if tx.ops:
+                    self._index(changed_by(self.state, tx.ops))
+                    for call in self.before_commit:
+                        call(tx.ops)
+            if tx.ops:
+                self._commit(tx, action, session, began, self._journal.lock_head() if projects else began)
+            else:
+                self._announce(tx, action)
+                if not session.changed:
+                    self._keep(session, began)
+
+    def _changed_since(self, began: Head) -> set[str]:
+        records = self._journal.records(began.seq, self._journal.head().seq)
+        return {project for record in records for op in record["ops"] for project in self.state.projects_changed_by(op)}
 
     @contextmanager
-    def _head_locked(self, *, long: bool, wait: bool) -> Iterator[Head]:
-        """Opens a transaction and locks the journal's head. While another node holds that, no lock is kept here."""
-        if self._writing_thread == threading.get_ident():
-            raise RuntimeError("A transaction cannot be opened inside another.")
-        while True:
-            with self._locks.turn(long=long, wait=wait), self.database.transaction():
-                head = self._journal.try_lock_head(1 if self._contended else _USUAL_WAIT_MILLISECONDS)
-                self._contended = head is None
-                if head:
-                    yield head
-                    return
-            if not wait:
-                raise StoreBusy("Another node is writing.")
-            with self._lock.unshared():
-                time.sleep(_PAUSE_SECONDS)
-
-    def _write_record(self, tx: Transaction, action: str) -> None:
-        if self._writer.database.failure:
-            raise self._writer.database.failure
-        if tx.ops:
-            self._writer.database.write_counts()
-            self._append(tx, action)
-            mentions = "INSERT INTO treering.mentions SELECT unnest(%b::text[]), %s"
-            self.database.run(mentions, mentioned_ids(tx.ops, tx.past), self._journal.written.seq)
-
-    def _commit(self, tx: Transaction, action: str) -> None:
-        if not tx.ops:
-            self.database.connection.rollback()
-            self._writing_thread = None
-            self._announce(tx, action)
-            return
-        for call in self.before_commit:
-            call(tx.ops)
-        self.database.commit()
-        self._writing_thread = None
+    def _through(self, session: NodeSession) -> Iterator[None]:
+        """Has this thread's use of `state` go through a write's session."""
+        self._writer.session = session
         try:
-            self._follow(own=(tx, action))
-        except Unavailable as error:
-            raise Unavailable(
-                f"The write is stored, but the database {self.database.name} was lost before the reply was ready.",
-                "Do not repeat it.",
-                uncertain=True,
-            ) from error
+            yield
+        finally:
+            self._writer.session = None
+
+    def _commit(self, tx: Transaction, action: str, session: NodeSession, began: Head, head: Head) -> None:
+        """Gives a write the number after `head`, which is locked. Other projects may have had writes since `began`."""
+        self._follow_to(head)
+        with self._through(session):
+            session.database.write_counts()
+            self._append(tx, action)
+            if head != began:
+                self.state.renumber()
+        mentions = "INSERT INTO treering.mentions SELECT unnest(%b::text[]), %s"
+        self.database.run(mentions, mentioned_ids(tx.ops, tx.past), (written := self._journal.written).seq)
+        with self._lock:
+            self.database.commit()
+            try:
+                self._follow(own=_Own(tx, action, written, session.changed))
+            except Unavailable as error:
+                raise Unavailable(
+                    f"The write is stored, but the database {self.database.name} was lost before the reply was ready.",
+                    "Do not repeat it.",
+                    uncertain=True,
+                ) from error
+            if head == began:
+                session.changed.clear()
+                self._keep(session, written)
+
+    def _keep(self, session: NodeSession, head: Head) -> None:
+        """Keeps a session whose cache reflects `head` for the next write, unless the node has moved on."""
+        with self._reader.lock:
+            if self._snapshot.head == head:
+                self._spare = session
+
+    def _follow_to(self, head: Head) -> None:
+        """Makes sure that this node, with all its listeners, has come at least as far as a record."""
+        with self._lock.shared():
+            is_due = self._must_follow(head)
+        if is_due:
+            with self._lock:
+                self._follow()
 
     def _must_follow(self, head: Head) -> bool:
         return head != self._journal.position or self._snapshot.is_lost or bool(self._untold)
 
-    def _follow(self, new: Snapshot | None = None, own: tuple[Transaction, str] | None = None) -> None:
+    def _follow(self, new: Snapshot | None = None, own: _Own | None = None) -> None:
         """Moves to a new snapshot, and tells the listeners of this node's `own` write and then of the other nodes'.
 
         They are told of those once, at the end, since a record may have been blanked by a later one.
         """
-        known, new = self._journal.written if own else self._journal.position, new or Snapshot(self._snapshots)
+        known, new = own.head if own else self._journal.position, new or Snapshot(self._snapshots)
         try:
             ops = [op for record in self._journal.records_between(known, new.head, new.run) for op in record["ops"]]
+            if is_rebuilt := new.head.build != known.build:
+                passage_rows.check_version(new.run)
             self._note_forgotten(ops)
         except BaseException:
             new.release()
             raise
-        with self._writer.lock, self._reader.lock:
+        with self._reader.lock:
             old, self._snapshot = self._snapshot, new
-            if own:
-                self._reader.evict(self._writer.changed)
-                self._writer.changed.clear()
-            for session in self._reader, self._writer:
-                if new.head.build != known.build:
+            for session in filter(None, (self._reader, self._spare)):
+                session.evict(own.changed if own else ())
+                if is_rebuilt:
                     session.clear()
                 elif ops:
                     session.evict_changed_by(ops)
             self._journal.advance(known)
         old.release()
+        self._untold += ((listener, []) for listener in self.rebuild_listeners if is_rebuilt)
         try:
             if own:
-                self._announce(*own)
+                self._announce(own.tx, own.action)
         finally:
             self._journal.advance(new.head)
             self._notify(ops)
+            self._tell()
 
     def _note_forgotten(self, ops: list[Op]) -> None:
         """Only the old snapshot still has the texts that this node must clear from its own files."""
@@ -259,23 +324,36 @@ class PostgresStore(Store):
                 )
 
     def _notify(self, ops: list[Op]) -> None:
-        """A listener that loses the database is told again at the next catch-up, and so are those after it."""
         if ops:
             self._reader.expect(list(dict.fromkeys(op.get("id") or op["source"] for op in ops)))
             self._untold += ((listener, ops) for listener in self._listeners)
+            self._tell()
+
+    def _tell(self) -> None:
+        """A listener that loses the database is told again at the next catch-up, and so are those after it."""
         while self._untold:
             listener, told = self._untold.popleft()
             try:
                 listener(told)
-            except BaseException as error:
-                if isinstance(error, Unavailable):
-                    self._untold.appendleft((listener, told))
-                for call in self.on_listener_failure:
-                    call()
+            except Unavailable:
+                self._untold.appendleft((listener, told))
                 raise
+
+    @contextmanager
+    def _shared_snapshot(self) -> Iterator[Snapshot]:
+        """Yields the node's snapshot, which stays open for the block even if the node moves on."""
+        with ExitStack() as stack:
+            with self._reader.lock:
+                snapshot = self._snapshot
+                stack.enter_context(snapshot.shared())
+            yield snapshot
 
     def _read(self, statement: LiteralString, *values: object) -> list[Any]:
         return self._snapshot.run(statement, *values)
+
+    def _read_shared(self, statement: LiteralString, *values: object) -> list[Any]:
+        with self._shared_snapshot() as snapshot:
+            return snapshot.run(statement, *values)
 
     def _state_of(self, session: Callable[[], NodeSession]) -> PostgresState:
         state = PostgresState(session)

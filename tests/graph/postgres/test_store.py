@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 from support.processes import wait_until
@@ -9,22 +10,23 @@ from support.sql import rows
 
 from treering.errors import StorageError
 from treering.graph.postgres import database, record_tables
+from treering.service.store import postgres_passage_rows
 from treering.service.store.postgres_store import PostgresStore
 
 
 @pytest.mark.parametrize("stored", [False, True])
 def test_a_write_whose_commit_goes_unanswered_says_so_and_the_node_learns_its_fate(database_url, stored):
-    def lose_the_connection(ops):
+    def lose_the_connection():
         connection = store.database.connection
         if stored:
             connection.execute("COMMIT AND CHAIN")
         rows(database_url, "SELECT pg_terminate_backend(%s, 60000)", connection.info.backend_pid)
+        database.Database.commit(store.database)
 
     with closing(PostgresStore(database_url)) as store:
-        store.before_commit.append(lose_the_connection)
-        with pytest.raises(StorageError, match="may or may not be stored"), store.transaction("remember") as tx:
+        lost = patch.object(store.database, "commit", lose_the_connection)
+        with lost, pytest.raises(StorageError, match="may or may not be stored"), store.transaction("remember") as tx:
             tx.memory(None, project="shop", text="In doubt")
-        store.before_commit.clear()
         with store.transaction("remember") as tx:
             tx.memory(None, project="shop", text="Certain")
         assert [memory.text for memory in store.state.memories.values()] == ["In doubt"] * stored + ["Certain"]
@@ -56,9 +58,8 @@ def test_the_project_leads_every_key_of_what_is_not_derived(database_url):
         "SELECT tablename, indexdef FROM pg_tables LEFT JOIN (SELECT * FROM pg_indexes WHERE indexdef LIKE '%UNIQUE%') "
         "AS keys USING (schemaname, tablename) WHERE schemaname = 'treering'",
     )
-    assert [table for table, key in keys if table not in record_tables.NAMES and "(project, " not in (key or "")] == [
-        "head"
-    ]
+    derived = *record_tables.NAMES, *postgres_passage_rows.NAMES, "indexed"
+    assert [table for table, key in keys if table not in derived and "(project, " not in (key or "")] == ["head"]
 
 
 def test_a_node_refuses_to_go_on_when_the_database_was_put_back_in_time(database_url):

@@ -213,7 +213,8 @@ class PostgresState(EscapedState):
         run, shift = session.database.run, session.database.new_block() - numbered.start
         move, within = "UPDATE {} SET n = n + ? WHERE n BETWEEN ? AND ?", (shift, numbered[0], numbered[-1])
         run(move.format("edges"), *within)
-        members, listed = [], []
+        members: list[tuple[object, ...]] = []
+        listed: list[tuple[object, ...]] = []
         for row in run(f"{move.format('nodes')} RETURNING n - ?, kind, id, body, crc", *within, shift):
             node, number = _decoded(session, row, False)
             members += [(group_hash(group), number) for group in groups_of(node)]

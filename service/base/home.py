@@ -26,7 +26,7 @@ class Home:
         self.journal = self.path / "journal.jsonl"
         self.kuzu = self.path / "kuzu"
         self.sqlite = self.path / "sqlite"
-        self.node = self.sqlite / "node"  # the search index of a node whose store is in a database
+        self.node = self.sqlite / "node"  # where nodes once kept their search index, which a start deletes
         self.progress = self.sqlite / "progress"  # how far a starting service has read the journal
         self.lance = self.path / "lance"
         self.config = self.path / "config.toml"
@@ -43,6 +43,10 @@ class Home:
         self.llm_folder = self.path / "treering-llm"  # where an agent runs, which lists it as a project by this name
         self.aside = self.path / "aside"
         self.staging = self.path / ".staging"
+
+    def has_notes(self) -> bool:
+        """Tells whether the folder has been used for Markdown notes or watches."""
+        return self.notes.exists() or self.notes_index.exists()
 
 
 def _default_path() -> Path:

@@ -14,6 +14,7 @@ from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.reader import Reader
 from treering.graph.selection import cohort_of
 from treering.graph.transaction import Transaction
+from treering.graph.write_scope import in_project_of, in_projects
 from treering.service.memories import branches, file_refs, supersession, turn_quotes
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.memories.copies import copies_of
@@ -47,14 +48,14 @@ class Memories:
         self.lifecycle.run_daily_decay()
         # A turn's passage, or one under a heading, is more than its text.
         with nullcontext() if new.thread or new.heading else self.linker.indexer.expecting(new.text):
-            with self.store.transaction("remember", new.author) as tx:
+            with in_projects(new.project), self.store.transaction("remember", new.author) as tx:
                 memory, duplicate = self._add_or_reinforce(tx, new)
             return self._replies([(memory.id, duplicate)])[0]
 
     def remember_all(self, batch: list[NewMemory]) -> MemoryList:
         """Stores memories in order, all or none."""
         self.lifecycle.run_daily_decay()
-        with self.store.transaction("remember") as tx:
+        with in_projects(*(new.project for new in batch)), self.store.transaction("remember") as tx:
             results = []
             for position, new in enumerate(batch):
                 try:
@@ -67,7 +68,8 @@ class Memories:
 
     def supersede(self, name: str, change: Supersession) -> MemoryView:
         """Replaces a memory with a new text or with another memory, and returns the replacement."""
-        with self.store.transaction("supersede", change.author) as tx:
+        scope = nullcontext() if change.by else in_project_of(name, change.project, "memory")
+        with scope, self.store.transaction("supersede", change.author) as tx:
             old = lookup.memory(tx.reader, name, change.project)
             check_editable(old)
             carried = _carried(tx.reader, old, change.carry)
@@ -91,7 +93,7 @@ class Memories:
 
     def edit(self, name: str, change: MemoryEdit) -> MemoryView:
         """Changes a memory's labels. Its text changes only by superseding it."""
-        with self.store.transaction("edit") as tx:
+        with in_project_of(name, change.project, "memory"), self.store.transaction("edit") as tx:
             memory = lookup.memory(tx.reader, name, change.project)
             check_editable(memory)
             if change.priority == "P0" and memory.archived:
@@ -102,14 +104,14 @@ class Memories:
     def use(self, name: str, project: str | None = None) -> MemoryView:
         """Reports that a memory was useful, which raises its confidence."""
         self._flush_pending()
-        with self.store.transaction("use") as tx:
+        with in_project_of(name, project, "memory"), self.store.transaction("use") as tx:
             memory = self.lifecycle.use(tx, lookup.memory(tx.reader, name, project))
         return self.get(memory.id)
 
     def confirm(self, name: str, project: str | None = None) -> MemoryView:
         """Vouches for a memory, with its files as they are now."""
         self._flush_pending()
-        with self.store.transaction("confirm") as tx:
+        with in_project_of(name, project, "memory"), self.store.transaction("confirm") as tx:
             memory = self.lifecycle.confirm(tx, lookup.memory(tx.reader, name, project))
             if not tx.writer.token:
                 tx.memory(
@@ -124,7 +126,7 @@ class Memories:
         One that was superseded itself comes back only if its successors are all forgotten.
         """
         self._flush_pending()
-        with self.store.transaction("restore") as tx:
+        with in_project_of(name, project, "memory"), self.store.transaction("restore") as tx:
             memory = lookup.memory(tx.reader, name, project)
             check_editable(memory)
             edge = tx.reader.supersession(memory.id)

@@ -10,6 +10,7 @@ from treering.graph import lookup, rules
 from treering.graph.model import Event
 from treering.graph.reader import Reader
 from treering.graph.selection import Selection
+from treering.graph.write_scope import in_project_of, in_projects
 from treering.service.memories import views
 from treering.service.memories.pagination import paginate
 from treering.service.planning.duplicates import DuplicateEvents
@@ -31,7 +32,7 @@ class Events:
 
     def create(self, new: NewEvent) -> EventView:
         """Creates an event without looking for a duplicate, for a record that has an identity of its own."""
-        with self.store.transaction("add") as tx:
+        with in_projects(new.project), self.store.transaction("add") as tx:
             parent = lookup.event(tx.reader, new.parent, new.project) if new.parent else None
             event = add_event(tx, new, new.project, parent)
         return self.reply_to_write(event.id)
@@ -43,7 +44,7 @@ class Events:
     def propose_all(self, batch: list[Proposal]) -> EventList:
         """Does `propose` for each event in order, all or none. An event may name an earlier one by its title."""
         self.duplicates.prepare((new.project, new.title) for new in batch if not new.force)
-        with self.store.transaction("add") as tx:
+        with in_projects(*(new.project for new in batch)), self.store.transaction("add") as tx:
             results: list[tuple[Event, bool]] = []
             by_project: dict[str, dict[str, str]] = {}
             for new in batch:
@@ -61,7 +62,7 @@ class Events:
 
     def edit(self, name: str, change: EventEdit) -> EventView:
         """Changes the fields and edges that the request names."""
-        with self.store.transaction("edit") as tx:
+        with in_project_of(name, change.project, "event"), self.store.transaction("edit") as tx:
             event = lookup.event(tx.reader, name, change.project)
             sent = change.model_fields_set
             fields = change.model_dump(exclude={"project", "parent", "depends_on"}, exclude_none=True)
@@ -78,21 +79,21 @@ class Events:
 
     def add_dependency(self, name: str, other: str, project: str | None = None) -> EventView:
         """Makes one event wait for another."""
-        with self.store.transaction("depend") as tx:
+        with in_project_of(name, project, "event"), self.store.transaction("depend") as tx:
             event = lookup.event(tx.reader, name, project)
             rules.add_dependency(tx, event, lookup.event(tx.reader, other, event.project))
         return self.get(event.id)
 
     def remove_dependency(self, name: str, other: str, project: str | None = None) -> EventView:
         """Stops one event from waiting for another."""
-        with self.store.transaction("undepend") as tx:
+        with in_project_of(name, project, "event"), self.store.transaction("undepend") as tx:
             event = lookup.event(tx.reader, name, project)
             tx.unlink("depends_on", event.id, lookup.event(tx.reader, other, event.project).id)
         return self.get(event.id)
 
     def split(self, name: str, request: Split) -> EventView:
         """Adds parts to an event. They inherit its dependencies, and it finishes with the last of them."""
-        with self.store.transaction("split") as tx:
+        with in_project_of(name, request.project, "event"), self.store.transaction("split") as tx:
             event = lookup.event(tx.reader, name, request.project)
             if not event.open:
                 raise Conflict(f"{event.id} is {event.status}, so it cannot be split.", "Reopen it first.")

@@ -12,6 +12,7 @@ from treering.graph.model import Event, Memory, Question
 from treering.graph.reader import Reader
 from treering.graph.state import text_key
 from treering.graph.transaction import Transaction
+from treering.graph.write_scope import in_project_of
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.planning import leases, transitions
 from treering.service.planning.duplicates import DuplicateEvents
@@ -48,7 +49,7 @@ class FeedbackHandler:
             with self.store.read() as reader:
                 project = lookup.event(reader, name, report.project).project
             self.duplicates.prepare((project, each.title) for each in planned)
-        with self.store.transaction("feedback", report.agent) as tx:
+        with in_project_of(name, report.project, "event"), self.store.transaction("feedback", report.agent) as tx:
             event = lookup.event(tx.reader, name, report.project)
             _check_entitled(tx.reader, event, report)
             tx.author = report.agent or event.agent or tx.author
@@ -74,7 +75,7 @@ class FeedbackHandler:
         """Says why the feedback would be refused, and changes nothing."""
         feedback, problem = _read(request.feedback)
         if feedback and request.event:
-            with self.store.transaction("check") as tx:
+            with in_project_of(request.event, request.project, "event"), self.store.transaction("check") as tx:
                 event = lookup.event(tx.reader, request.event, request.project)
                 _, problem = _try(self.duplicates, tx, event, feedback, request.max_new_events)
                 tx.roll_back()

@@ -10,6 +10,7 @@ from treering.errors import Conflict, InvalidInput
 from treering.graph import lookup, rules
 from treering.graph.model import Event, Memory, Question
 from treering.graph.transaction import Transaction
+from treering.graph.write_scope import in_project_of
 from treering.service.memories import supersession, views
 from treering.service.planning import transitions
 from treering.service.planning.events import Events
@@ -65,7 +66,7 @@ class Questions:
 
         A held event means its review.
         """
-        with self.store.transaction("answer", request.author) as tx:
+        with in_project_of(name, request.project, "event"), self.store.transaction("answer", request.author) as tx:
             reader = tx.reader
             event = lookup.event(reader, name, request.project)
             if not reader.has_open_question(event):

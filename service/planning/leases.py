@@ -18,6 +18,7 @@ from treering.graph.callers import as_service
 from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
 from treering.graph.side_files import SideFiles
+from treering.graph.write_scope import in_project_of, in_projects
 from treering.service.base.retention import Interval
 from treering.service.memories import views
 from treering.service.schemas.events import EventView
@@ -62,7 +63,7 @@ class Leases:
     def take(self, name: str, request: LeaseRequest) -> Lease:
         """Claims a ready event for as long as the lease is renewed."""
         self.expire()
-        with self._store.transaction("lease", request.agent) as tx:
+        with in_project_of(name, request.project, "event"), self._store.transaction("lease", request.agent) as tx:
             event = lookup.event(tx.reader, name, request.project)
             _check_ready(tx.reader, event)
             token = secrets.token_hex(8)
@@ -74,7 +75,7 @@ class Leases:
     def renew(self, name: str, request: Renewal) -> Lease:
         """Extends a lease by one period. It writes nothing to the journal, so it waits for no disk."""
         self.expire()
-        with self._store.transaction("renew") as tx:
+        with in_project_of(name, request.project, "event"), self._store.transaction("renew") as tx:
             event = lookup.event(tx.reader, name, request.project)
             tx.writer.check_write(event.project)
             check_held(event, request.lease)
@@ -88,7 +89,7 @@ class Leases:
     def release(self, name: str, request: Release) -> EventView:
         """Gives an event back, without counting a failed attempt."""
         self.expire()
-        with self._store.transaction("release") as tx:
+        with in_project_of(name, request.project, "event"), self._store.transaction("release") as tx:
             event = lookup.event(tx.reader, name, request.project)
             check_held(event, request.lease)
             return views.event_view(tx.reader, tx.event(event.id, status="todo", agent=None))
@@ -112,12 +113,13 @@ class Leases:
                 self._allow_for_downtime()
                 leased, known = reader.leased(), self._known_ends
                 self._known_ends = {event.lease: known[event.lease] for event in leased if event.lease in known}
-                if not any(map(self._has_run_out, leased)):
+                if not (due := {event.project for event in leased if self._has_run_out(event)}):
                     return
-            with self._store.transaction("expire", "treering", wait=False) as tx:
+            with in_projects(*due), self._store.transaction("expire", "treering", wait=False) as tx:
                 self._allow_for_downtime()
-                for event in filter(self._has_run_out, tx.reader.leased()):
-                    tx.event(event.id, status="todo", agent=None)
+                for event in tx.reader.leased():
+                    if event.project in due and self._has_run_out(event):
+                        tx.event(event.id, status="todo", agent=None)
 
     def maintain(self) -> None:
         """On the leading node, ends the leases that have run out and deletes their terms."""

@@ -12,6 +12,7 @@ from treering.graph import lookup, rules
 from treering.graph.chain import abandonment_reason
 from treering.graph.model import Event
 from treering.graph.transaction import Transaction
+from treering.graph.write_scope import in_projects
 from treering.service.planning import outline_parser, transitions
 from treering.service.planning.duplicates import DuplicateEvents
 from treering.service.planning.event_writes import add_event, enrich
@@ -36,7 +37,7 @@ def import_outline(store: Store, indexer: Indexer, duplicates: DuplicateEvents, 
     lead = request.text.removesuffix(request.text.lstrip())
     parts = {step: _part(step) for step in outline_parser.parse_outline(lead + clean(request.text))}
     duplicates.prepare(((request.project, part.title) for part in parts.values()), done=True)
-    with store.transaction("plan") as tx:
+    with in_projects(request.project), store.transaction("plan") as tx:
         plan = _Plan(tx, request, parts)
         plan.place(duplicates)
         plan.order()

@@ -10,6 +10,7 @@ from treering.errors import Conflict
 from treering.graph import lookup, rules
 from treering.graph.model import Event, Kind, Memory, Role
 from treering.graph.transaction import Transaction
+from treering.graph.write_scope import in_project_of
 from treering.service.planning.events import Events
 from treering.service.planning.leases import Leases
 from treering.service.schemas.events import Abandonment, Claim, Completion, EventView, Rejection, Reopening
@@ -41,7 +42,7 @@ class Transitions:
     def claim(self, name: str, request: Claim) -> EventView:
         """Gives an event to an agent. Of several agents one wins, and claiming what one holds changes nothing."""
         self.leases.expire()
-        with self.store.transaction("claim", request.agent) as tx:
+        with in_project_of(name, request.project, "event"), self.store.transaction("claim", request.agent) as tx:
             event = lookup.event(tx.reader, name, request.project)
             check_reportable(event, request.agent)
             blockers = rules.blockers(tx.reader, event)
@@ -57,7 +58,7 @@ class Transitions:
 
     def complete(self, name: str, report: Completion) -> EventView:
         """Finishes an event with its outcome, its constraints and the options that were rejected."""
-        with self.store.transaction("done", report.agent) as tx:
+        with in_project_of(name, report.project, "event"), self.store.transaction("done", report.agent) as tx:
             event = lookup.event(tx.reader, name, report.project)
             if _source(tx, event) != FROM_PARTS:
                 check_reportable(event, report.agent)
@@ -66,7 +67,7 @@ class Transitions:
 
     def abandon(self, name: str, report: Abandonment) -> EventView:
         """Gives an event up, with the reason."""
-        with self.store.transaction("abandon", report.agent) as tx:
+        with in_project_of(name, report.project, "event"), self.store.transaction("abandon", report.agent) as tx:
             event = lookup.event(tx.reader, name, report.project)
             check_reportable(event, report.agent)
             record_abandonment(tx, event, report.reason)
@@ -74,7 +75,7 @@ class Transitions:
 
     def reopen(self, name: str, request: Reopening) -> EventView:
         """Makes an event to do again. What it produced stops being current, and stays in its history."""
-        with self.store.transaction("reopen", request.agent) as tx:
+        with in_project_of(name, request.project, "event"), self.store.transaction("reopen", request.agent) as tx:
             reader = tx.reader
             event = lookup.event(reader, name, request.project)
             parts = [reader.event(part) for part in reader.descendants(event.id)] if event.status == "abandoned" else []

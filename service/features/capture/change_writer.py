@@ -12,6 +12,7 @@ from treering.graph.model import GLOBAL, Memory
 from treering.graph.reach import session_of
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
+from treering.graph.write_scope import in_projects
 from treering.service.features.capture import change_wording
 from treering.service.features.capture.change_detector import Change, exchange_of, find_changes
 from treering.service.features.capture.change_features import Exchange, join
@@ -54,7 +55,8 @@ class ChangeWriter:
                 known = []
         if not (changes := find_changes(exchange, known)):
             return []
-        with self.store.transaction("capture", origin.agent or None) as tx:
+        projects = origin.project, *(change.old.project for change in changes)
+        with in_projects(*projects), self.store.transaction("capture", origin.agent or None) as tx:
             changes = _without_companions(tx.reader, changes)
             new = _successor(tx, origin, turn, exchange, changes[0], stated, done)
             for change in changes if new else ():

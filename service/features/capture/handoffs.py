@@ -150,6 +150,8 @@ class Handoffs:
             return [memory.id if (memory := current_version(reader, key)) else None for key in ids]
 
     def _write_pages(self, project: str, notes: list[HandoffNote], stale: list[HandoffNote]) -> None:
+        if self._store.shared and not self._home.has_notes():
+            return
         folder, names = self._home.notes / file_name(project), {note.name for note in notes}
         page_inputs = self._page_inputs.get(project, {})
         for note in stale:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treering.graph.model import Memory
+from treering.graph.write_scope import in_projects
 from treering.service.features.capture import llm_context, llm_prompt, proposals
 from treering.service.features.capture.llm_consolidation_checks import may_propose
 from treering.service.features.capture.llm_queue import PendingTurn
@@ -57,7 +58,7 @@ class LlmExtractor:
                 self._complete(memory, finding, pending)
 
     def _complete(self, memory: Memory, finding: Finding, pending: PendingTurn) -> None:
-        with self.store.transaction("distil") as tx:
+        with in_projects(memory.project), self.store.transaction("distil") as tx:
             if not tx.reader.is_current(memory.id):
                 return
             if memory.source == pending.origin.source(pending.turn) and finding.origin == memory.author == "user":

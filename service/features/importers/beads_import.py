@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from treering.graph.write_scope import in_projects
 from treering.service.features.importers import beads
 from treering.service.features.importers.task_merge import ORIGIN, TaskMerge
 from treering.service.schemas.imports import ImportFile, ImportProblem, ImportReport
@@ -20,7 +21,7 @@ def recognises(file: ImportFile) -> bool:
 def load(store: Store, files: Sequence[ImportFile], report: ImportReport) -> list[str]:
     """Merges beads files into the report's project in one transaction, and returns the ids that it wrote."""
     parsed = [(file, beads.read(file.text)) for file in files]
-    with store.transaction("import") as tx:
+    with in_projects(report.project), store.transaction("import") as tx:
         for file, tasks in parsed:
             mark = len(tx.ops)
             merge = TaskMerge(tx, report.project, tasks)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from treering.graph.model import new_id
+from treering.graph.write_scope import in_projects
 from treering.service.base import limits
 from treering.service.base.import_sources import CONFIDENCE_FILE, is_markdown
 from treering.service.features.importers import adr, memory_files, rules_files
@@ -64,7 +65,7 @@ def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root
     paths = SourcePaths(root)
     texts = {_source_path(paths, file): file.text for file in files}
     ahead, entries = _store_ahead(store, list(_read(texts, report)), report, paths)
-    with store.transaction("import") as tx:
+    with in_projects(report.project), store.transaction("import") as tx:
         reconciler = Reconciler(tx, report, paths)
         reconciler.run(entries)
         if complete:
@@ -90,7 +91,7 @@ def _store_ahead(store: Store, files: _Files, report: ImportReport, paths: Sourc
     def is_plain(entry: ImportEntry) -> bool:
         return adr.TAG not in (entry.initial | entry.stated).get("tags", ()) and not names_a_successor(entry.text)
 
-    with store.transaction("import") as tx:
+    with in_projects(report.project), store.transaction("import") as tx:
         if any(names_a_successor(memory.text) for memory in tx.reader.memories_in(report.project)):
             return [], files
         reconciler = Reconciler(tx, report, paths)
@@ -98,7 +99,7 @@ def _store_ahead(store: Store, files: _Files, report: ImportReport, paths: Sourc
     listed = list({(each, e.heading, e.text): (each, e) for each, found in new.items() for e in found}.values())
     for start in range(0, len(listed), limits.PIECE_RECORDS):
         piece = groupby(listed[start : start + limits.PIECE_RECORDS], key=lambda pair: pair[0])
-        with store.transaction("import") as tx:
+        with in_projects(report.project), store.transaction("import") as tx:
             reconciler.go_on_in(tx)
             reconciler.run([(source, [entry for _, entry in pairs]) for source, pairs in piece])
     return reconciler.added, [file for file in files if file[0] not in new]

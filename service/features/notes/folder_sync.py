@@ -59,6 +59,7 @@ class FolderSync:
         self._dirty: dict[NotePage, None] = {}
         self._failing: set[NotePage] = set()
         self._placed = 0  # records, since their pages were last written
+        self.is_on = True  # until it is, no write is queued, since `open` will compare every record
         self.changed_at = 0.0
         self.needs_scan = True
         self.roots = {home.notes.resolve()}
@@ -112,7 +113,7 @@ class FolderSync:
 
     def _on_write(self, ops: list[Op]) -> None:
         """Queues the records whose pages a write to the store may have changed."""
-        for op in ops:
+        for op in ops if self.is_on else ():
             if op["op"] != "put":
                 if op["relation"] not in _SHOWN_RELATIONS:
                     continue

@@ -49,7 +49,10 @@ _POSITION_SECONDS = 60.0
 
 
 class Notes:
-    """Shows each project as a folder of Markdown pages, and takes in edits of those and of watched paths."""
+    """Shows each project as a folder of Markdown pages, and takes in edits of those and of watched paths.
+
+    A node of a shared store copies nothing to its disk until it is first asked for a folder or to watch a path.
+    """
 
     def __init__(
         self,
@@ -70,6 +73,7 @@ class Notes:
             store, home, linker, index, renderer, partial(EventEdits, store, home, events, transitions, index)
         )
         self._folders = FolderSync(store, home, index, layout, renderer, page_reader)
+        self._folders.is_on = not store.shared or home.has_notes()
         self._watches = WatchedPaths(store, linker, home, index)
         self._scan, self._idle_round = Interval(_SETTLE_SECONDS), Interval(_QUIET_SECONDS)
         self._refreshed_at, self._written_at, self._unfinished = 0.0, time.monotonic(), False
@@ -115,13 +119,16 @@ class Notes:
 
     def watched(self, project: str | None) -> WatchList:
         """Returns the watched paths of one project, or of all."""
+        if not self._folders.is_on:
+            return WatchList(watches=[])
         with self._locked():
             return WatchList(watches=[watch.view() for watch in self._watches.all if project in (None, watch.project)])
 
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
         """Removes the text of forgotten nodes from the pages."""
-        with self._locked():
-            self._folders.forget(nodes)
+        if self._folders.is_on:
+            with self._locked():
+                self._folders.forget(nodes)
 
     def stop(self) -> None:
         """Stops the thread and waits for it."""
@@ -151,7 +158,7 @@ class Notes:
             token = author.set(SOURCE)
             try:
                 if not self._opened or self._index.is_lost:
-                    self._opened = False
+                    self._opened, self._folders.is_on = False, True
                     self._index.load()
                     self._folders.open()
                     self._opened = True
@@ -174,7 +181,7 @@ class Notes:
         for paths in monitor.ticks():
             changed |= paths
             busy = changed or self._unfinished or self._folders.needs_scan or self._watches.needs_scan
-            if not (self._ready.is_set() and (self._idle_round.is_due() or busy)):
+            if not (self._folders.is_on and self._ready.is_set() and (self._idle_round.is_due() or busy)):
                 continue
             try:
                 with self._locked():

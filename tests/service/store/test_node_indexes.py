@@ -13,7 +13,7 @@ from support.api import running
 from support.fake_encoder import FakeEncoder
 from support.processes import wait_until
 from support.sql import rows
-from support.transcripts import files_with
+from support.transcripts import agent, say, user
 
 from treering.embeddings.bm25 import term_hash
 from treering.embeddings.terms import terms
@@ -118,7 +118,6 @@ def test_a_new_node_indexes_nothing_keeps_no_text_and_gives_a_data_folders_packs
                 tx.memory(f"m{n:06}000000", project="shop", text=text, created_at=START + timedelta(hours=n))
         api.app.backend.indexer.index_now(tx.written_ids())
 
-    monkeypatch.setenv("TREERING_NOTES", "false")
     with running(tmp_path / "first", database_url) as api:
         fill(api)
     with patch.object(postgres_store, "describe") as describe, running(tmp_path / "new", database_url) as new:
@@ -127,7 +126,12 @@ def test_a_new_node_indexes_nothing_keeps_no_text_and_gives_a_data_folders_packs
             for most in 25_000, 10:  # ranked whole, and from a shortlist
                 monkeypatch.setattr(search_index, "WHOLE_PASSAGES", most)
                 assert packs(new) == packs(folder) and "zanzibarite" in packs(new)[0]
-        assert (describe.call_count, files_with(new, "zanzibarite"), new.app.home.sqlite.exists()) == (0, [], False)
+        assert describe.call_count == 0
+    with running(tmp_path / "new", database_url) as new:
+        say(new, user("Never deploy the zanzibarite on a Friday."), agent("I will not."))
+        new.ok("DELETE", f"/memories/{new.remember('The alarm code is with Noor')}")
+        assert new.get("/watches") == {"watches": []}
+    assert [path.name for path in (tmp_path / "new").rglob("*") if path.is_file()] == []
 
 
 def test_forget_leaves_no_row_of_a_memory_in_the_index(database_url):

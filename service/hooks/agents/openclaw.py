@@ -1,0 +1,92 @@
+"""OpenClaw."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from treering.service.hooks.agents.adapter import Adapter, Edit, Entry, Payload, Script
+from treering.service.hooks.agents.javascript import SOURCES, client_scripts
+
+if TYPE_CHECKING:
+    from treering.service.hooks.invocation import Invocation
+
+_ID = "treering"
+# The manifests are last, so that a running Gateway finds the plugin only when it is whole.
+_FILES = ("openclaw.js", "openclaw_tools.js", "openclaw_workspace.js", "package.json", "openclaw.plugin.json")
+# What OpenClaw may put into a prompt: facts about the chat, quoted messages, and text from outside.
+_ADDED = (
+    r"(?ms)^[^\n]*⟦openclaw:ctx⟧\n```json\n.*?\n```"
+    r"|<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*?(?:<<<END_OPENCLAW_INTERNAL_CONTEXT>>>|\Z)"
+    r"|<<<EXTERNAL_UNTRUSTED_CONTENT.*?(?:<<<END_EXTERNAL_UNTRUSTED_CONTENT[^>]*>>>|\Z)"
+)
+
+
+class OpenClaw(Adapter):
+    """Our plugin takes its memory slot, and sends Claude Code's JSON for the owner's turns."""
+
+    title = "OpenClaw"
+    programs = ("openclaw",)
+    edit_tools = ""
+    next_step = "Run `openclaw gateway restart`. In chat apps, only who is in `commands.ownerAllowFrom` has the memory."
+    shows_notices = False
+
+    def folder(self) -> Path:
+        home = Path(os.environ.get("OPENCLAW_HOME") or Path.home())
+        profile = os.environ.get("OPENCLAW_PROFILE", "").strip()
+        name = ".openclaw" if profile.lower() in ("", "default") else f".openclaw-{profile}"
+        return Path(os.environ.get("OPENCLAW_STATE_DIR") or home / name).expanduser().absolute()
+
+    def entries(self) -> list[Entry]:
+        plugin = self.folder() / "extensions" / _ID
+        settings = Path(os.environ.get("OPENCLAW_CONFIG_PATH") or self.folder() / "openclaw.json")
+        return [
+            *client_scripts(plugin),
+            *(Script(plugin / name, SOURCES / name) for name in _FILES),
+            Edit(settings.expanduser().absolute(), _set_plugin),
+        ]
+
+    def translate(self, payload: Payload) -> Payload:
+        prompt = payload.get("prompt")
+        return payload | {"prompt": re.sub(_ADDED, "", prompt).strip()} if isinstance(prompt, str) else payload
+
+
+def _set_plugin(settings: MutableMapping[str, Any], invocation: Invocation | None) -> None:
+    """Gives Treering the memory slot, or gives that back to the plugin which had it."""
+    plugins = _table(settings, "plugins")
+    slots, entries, allowed = _table(plugins, "slots"), _table(plugins, "entries"), plugins.get("allow") or []
+    if not isinstance(allowed, list):
+        raise ValueError("`plugins.allow` is not a list")
+    if invocation:
+        entry = _table(entries, _ID)
+        entry["enabled"] = True
+        # Without this, a plugin that is not OpenClaw's own is never told of a turn.
+        _table(entry, "hooks")["allowConversationAccess"] = True
+        if slots.get("memory", _ID) != _ID:
+            _table(entry, "config")["replaced"] = slots["memory"]
+        slots["memory"] = _ID
+        if allowed and _ID not in allowed:  # an empty list allows all
+            allowed.append(_ID)
+        return
+    replaced = _table(_table(entries, _ID), "config").get("replaced")
+    del entries[_ID]
+    if slots.get("memory") == _ID:
+        del slots["memory"]
+        slots.update({"memory": replaced} if replaced else {})
+    if _ID in allowed and len(allowed) > 1:  # emptying the list would allow every plugin
+        allowed.remove(_ID)
+    for parent, key in ((plugins, "slots"), (plugins, "entries"), (settings, "plugins")):
+        if not parent[key]:
+            del parent[key]
+
+
+def _table(parent: MutableMapping[str, Any], key: str) -> MutableMapping[str, Any]:
+    if not isinstance(table := parent.setdefault(key, {}), MutableMapping):
+        raise ValueError(f"`{key}` is not a table of settings")
+    return table
+
+
+ADAPTER = OpenClaw()

@@ -8,10 +8,10 @@ POSTGRES := .venv/postgres/bin/postgres
 CONDA := $(firstword $(shell for p in micromamba mamba conda; do command -v $$p || true; done))
 
 .DEFAULT_GOAL := help
-.PHONY: help install postgres check test lint demo eval bench stress agents lock clean
+.PHONY: help install postgres check test lint demo eval bench stress agents typescript lock clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
 install: $(STAMP) ## Create .venv with the locked versions; the command is .venv/bin/treering
 
@@ -57,6 +57,11 @@ stress: install ## Kill, starve and damage a scratch service, and count what sur
 
 agents: install ## Run each agent on the PATH as the distiller, in a scratch home against a mock model (ARGS names some)
 	$(BIN)/python -m treering.eval.agents $(ARGS)
+
+typescript: install ## Regenerate the TypeScript client's types, pack it, and test the tarball against a service (needs Node)
+	cd typescript && npm ci --silent --no-audit
+	$(BIN)/python typescript/generate.py
+	cd typescript && npm run --silent check && PATH="$(CURDIR)/$(BIN):$$PATH" npm test --silent
 
 lock: install ## Write the versions in .venv to constraints.txt
 	$(BIN)/python .ci/lock.py > $(LOCK).new && mv $(LOCK).new $(LOCK)

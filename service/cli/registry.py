@@ -72,6 +72,7 @@ GROUPS = {
         "init": ("projects:init", "name this project and set its goal"),
         "projects": ("projects:projects", "list the projects"),
         "status": ("status:status", "say whether the service runs, and where"),
+        "address": ("address:address", "print the service's URL for another program, and start it if need be"),
         "serve": ("serve:serve", "run the service in the foreground"),
         "stop": ("serve:stop", "stop the service"),
     },

@@ -1,4 +1,7 @@
-"""Edits JSON text, with or without comments, and leaves all that did not change as it was written."""
+"""Edits JSON text, and leaves all that did not change as it was written.
+
+It takes comments, and JSON5's bare keys and single quotes, in which OpenClaw's settings are often written.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 _BLANK = re.compile(r"(?:[ \t\r\n]+|//[^\n]*|/\*.*?\*/)*+", re.DOTALL)
-_INDENT = re.compile(r'^([ \t]+)"', re.MULTILINE)
+_INDENT = re.compile(r"^([ \t]+)[\"'\w]", re.MULTILINE)
+_BARE_KEY = re.compile(r"(?!\d)[\w$]+")
+_SINGLE_QUOTED = re.compile(r"'((?:[^'\\\n]|\\.)*+)'")
 _SCALARS = json.JSONDecoder()
 # Parsing, copying and writing all recurse.
 _DEEPEST = 100
@@ -89,6 +94,9 @@ class Document:
         tail = self._join(comments, node.tail)
         for key, item in wanted:
             head = "" if key is None else f"{json.dumps(key, ensure_ascii=False)}: "
+            if parts and "\n" not in node.source:  # so that removing it again restores the line
+                parts.append(f" {head}{self._dump(item, indent)}")
+                continue
             parts.append(f"{tail.rstrip()}{self._newline}{inner}{head}{self._dump(item, inner)}")
             tail = self._newline + indent
         inside = ",".join(parts) + ("," if node.dangling and parts else "") + tail
@@ -106,7 +114,7 @@ class Document:
 def _parse(text: str, start: int, depth: int = 0) -> tuple[_Node, int]:
     closer = {"{": "}", "[": "]"}.get(text[start : start + 1])
     if closer is None:
-        value, end = _SCALARS.raw_decode(text, start)
+        value, end = _scalar(text, start)
         return _Node(value, text[start:end]), end
     if depth == _DEEPEST:
         _refuse(f"Nested more than {_DEEPEST} deep", text, start)
@@ -125,10 +133,17 @@ def _parse(text: str, start: int, depth: int = 0) -> tuple[_Node, int]:
     return _Node(value, text[start : begin + 1], children, text[at:begin], comma), begin + 1
 
 
+def _scalar(text: str, start: int) -> tuple[Any, int]:
+    if quoted := _SINGLE_QUOTED.match(text, start):
+        inside = re.sub(r'\\.|"', lambda found: {"\\'": "'", '"': '\\"'}.get(found[0], found[0]), quoted[1])
+        return json.loads(f'"{inside}"'), quoted.end()
+    return _SCALARS.raw_decode(text, start)
+
+
 def _key(text: str, start: int) -> tuple[str, int]:
-    if not text.startswith('"', start):
-        _refuse("Expecting a key in double quotes", text, start)
-    key, end = _SCALARS.raw_decode(text, start)
+    if not ((bare := _BARE_KEY.match(text, start)) or text.startswith(('"', "'"), start)):
+        _refuse("Expecting a key", text, start)
+    key, end = (bare[0], bare.end()) if bare else _scalar(text, start)
     if not text.startswith(":", colon := _skip(text, end)):
         _refuse("Expecting ':'", text, colon)
     return key, _skip(text, colon + 1)

@@ -43,6 +43,8 @@ _SHRINK = 0.8
 _DELIVERY_SECONDS = 0.05
 _SWEEP_SECONDS = 600
 _SHOWN_FOLDER = "hooks/shown"
+# These agents drop what a hook added once the turn is over, so each turn must be told the rules again.
+_TOLD_EACH_TURN = ("openclaw",)
 
 # Worded as facts, because an agent distrusts context that reads like orders.
 _INTRODUCTION = "Treering's notes on this project."
@@ -98,7 +100,8 @@ class Injector:
                 now = self.store.clock()
                 seen = seen if request.opening == "resume" else ShownItems()
                 seen.opened_at = now
-                if request.opening == "compact":
+                # OpenClaw also keeps a session's id when the user starts afresh.
+                if request.opening == "compact" or (request.opening == "start" and request.agent in _TOLD_EACH_TURN):
                     seen.compacted_at = now
             scale = 1.0
             while True:
@@ -110,10 +113,13 @@ class Injector:
             if deadline is not None and time.time() > deadline - _DELIVERY_SECONDS:
                 self._log(request, why_nothing="the answer came too late for the hook")
                 return Injection(text="", items=[], late=True)
-            if found.text or request.opening:
-                seen.ids.update(found.items, builder.files)
+            # A session's start comes just before its first prompt, and so belongs to that turn.
+            is_dropped = request.agent in _TOLD_EACH_TURN and bool(request.prompt or not request.opening)
+            shown = set() if is_dropped else {*seen.ids, *found.items, *builder.files}
+            if shown != seen.ids or request.opening:
+                seen.ids = shown
                 self._save(request.session, seen, request.project)
-        self.lifecycle.hit(found.items[:LEADING_HITS])
+        self.lifecycle.hit(found.items[builder.repeated :][:LEADING_HITS])
         self.lifecycle.visit(request.project)
         self._log(request, text=found.text, packs=builder.packs, also=builder.also, why_nothing=builder.why_nothing)
         found.notice = self.notices.take(request.project) if request.notices else ""
@@ -155,6 +161,8 @@ class _InjectionBuilder:
     seen: ShownItems
     scale: float
     files: list[str] = field(default_factory=list, init=False)
+    # How many of the first items come with every turn, which is no sign of their use.
+    repeated: int = field(default=0, init=False)
     # For the activity log: the packs that were added, what came beside them, and why there may be nothing.
     packs: list[Pack] = field(default_factory=list, init=False)
     also: list[str] = field(default_factory=list, init=False)
@@ -165,7 +173,11 @@ class _InjectionBuilder:
     def build(self) -> Injection:
         """Gathers the opening, if one is asked for, and what the prompt recalls, unless it is small talk."""
         if self.request.opening:
-            self._add_opening()
+            self._add_rules_and_task()
+            self._add_handoff()
+        elif self.request.agent in _TOLD_EACH_TURN and not self.seen.ids:
+            self._add_rules_and_task()
+            self.repeated = len(self._items)
         prompt = injection_marks.strip(self.request.prompt)
         if not is_chatter(prompt):
             self.why_nothing = "no clear match that the session does not have already"
@@ -182,7 +194,7 @@ class _InjectionBuilder:
             self.also.append("a note on when to remember and supersede")
         return Injection(text=injection_marks.mark("\n\n".join([*introduction, *blocks])), items=self._items)
 
-    def _add_opening(self) -> None:
+    def _add_rules_and_task(self) -> None:
         request = self.request
         if event := _current_event(self.store, request.project):
             query = self._query(event.id, OPENING_TOKENS)
@@ -190,7 +202,9 @@ class _InjectionBuilder:
         else:
             query = self._query(request.project, OPENING_TOKENS, without=["graph", "vector"])
             self._add(self.retriever.recall(query, skip=lambda node: True, skip_rule=self._loaded.holds, quiet=True))
-        budget = self._budget(HANDOFF_TOKENS)
+
+    def _add_handoff(self) -> None:
+        request, budget = self.request, self._budget(HANDOFF_TOKENS)
         self._blocks.append(
             self.handoffs.text(request.project, line=request.line, session=request.session, budget=budget)
         )

@@ -18,12 +18,15 @@ _IN_REPOSITORY = {
     "codex": r"AGENTS(?:\.override)?\.md",
     "cursor": r"(?:.*/)?(?:AGENTS\.md|\.cursor/rules/.*)|\.cursorrules",
     "gemini": r"(?:.*/)?GEMINI\.md",
+    "openclaw": r"(?:AGENTS|BOOTSTRAP|IDENTITY|MEMORY|SOUL|USER)\.md",
+    "opencode": r"(?:.*/)?AGENTS\.md",
     "pi": r"AGENTS\.md",
 }
 _IN_HOME = {
     "claude": r".*/\.claude/(?:CLAUDE\.md|rules/.*|projects/[^/]+/memory/MEMORY\.md)",
     "codex": r".*/\.codex/AGENTS(?:\.override)?\.md",
     "gemini": r".*/\.gemini/GEMINI\.md",
+    "opencode": r".*/opencode/AGENTS\.md",
     "pi": r".*/\.pi/agent/AGENTS\.md",
 }
 _FOLLOW_IMPORTS = ("claude", "gemini")

@@ -31,7 +31,8 @@ export function runCommand([program = "", ...words], { cwd, env, input, signal }
     child.stdout.setEncoding("utf8").on("data", (text) => (output += text));
     child.stderr.setEncoding("utf8").on("data", (text) => (errors += text));
     child.on("close", (status) => {
-      if (status !== 0) return fail(errors.trim() || output.trim() || `${program} failed, and gave no reason.`);
+      const reason = errors.replace(/^error: /m, "").trim();
+      if (status !== 0) return fail(reason || `${program} failed, and gave no reason.`);
       try {
         resolve(JSON.parse(output || "{}"));
       } catch (error) {

@@ -1,4 +1,6 @@
 // Finds the service and the project as the Python client does, by asking the command that is built on it.
+import { resolve } from "node:path";
+
 import { runCommand } from "./command.js";
 import { TreeringError } from "./error.js";
 import { normalUrl } from "./transport.js";
@@ -18,7 +20,7 @@ export class Connection {
 
   /** @param {import("./types.js").ClientOptions} options */
   constructor(options) {
-    this.#options = { ...options, cwd: options.cwd ?? process.cwd() };
+    this.#options = { ...options, cwd: resolve(options.cwd ?? ".") };
     const team = variable("TREERING_URL");
     const url = options.url ?? (options.home === undefined ? team : undefined);
     this.#url = url === undefined ? undefined : normalUrl(url);
@@ -58,7 +60,7 @@ export class Connection {
    * Runs the command for this service and project.
    * @param {string[]} words
    * @param {AbortSignal} signal
-   * @param {unknown} [input]
+   * @param {object} [input] For stdin, where the folder is added to it.
    */
   run(words, signal, input) {
     const { command = ["treering"], cwd, home, project } = this.#options;
@@ -69,7 +71,7 @@ export class Connection {
       ...(home && { TREERING_HOME: home }),
       ...(project && { TREERING_PROJECT: project }),
     };
-    return runCommand([...command, ...words], { cwd, env, input, signal });
+    return runCommand([...command, ...words], { cwd, env, input: input && { ...input, cwd }, signal });
   }
 
   /** @returns {Promise<Address>} */

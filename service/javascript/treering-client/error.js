@@ -1,3 +1,5 @@
+// The one error class of the `treering` package.
+
 /** @typedef {"refused" | "unreachable" | "no-reply"} ErrorKind */
 
 /** Any failure of a call. Its message says what happened and what to do next. */

@@ -1,4 +1,4 @@
-// One JSON request. It uses `node:http` and not `fetch`, so that no redirect or host's dispatcher gets the token.
+// One JSON request to `treering serve`. It avoids `fetch`, which a plugin's host may send through its own proxy.
 import http from "node:http";
 import https from "node:https";
 import { text as readText } from "node:stream/consumers";

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from treering.graph.backend import Walk
+from treering.graph.backend import FileHistory, Walk
 from treering.graph.callers import Caller, caller
 from treering.graph.model import Edge, Event, Memory, Project, Relation
 from treering.graph.reach import Place, Reach, place, reach_of
@@ -193,6 +193,11 @@ class FilteredReader(Reader):
 
     def open_edges(self, relation: Relation) -> list[tuple[str, str]]:
         return [pair for pair in self._whole.walks.open_edges(relation) if all(map(self.find_node, pair))]
+
+    def file_history(self, project: str, path: str, since: int, until: int) -> FileHistory:
+        if not self._reads(project):
+            return FileHistory([], [], {})
+        return self._whole.walks.file_history(project, path, since, until)
 
     def _narrowed(self, wanted: Selection) -> Selection:
         hides = any(reach.only_for not in (None, self._who.person) for reach in self._whole.reaches())

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from treering.graph.model import Relation
 from treering.graph.records import HistoryEntry, Op, Record
 
 # Ids with their distance in edges, nearest first and then by id.
 Walk = dict[str, int]
+
+
+class FileHistory(NamedTuple):
+    """What a project's commits say about one file. Commits are given by id, the latest first."""
+
+    commits: list[str]  # the latest that touched it
+    reverted: list[str]  # the latest that touched it and were reverted
+    changed_with: dict[str, float]  # the files that changed most with it, itself included; a commit of n files adds 1/n
 
 
 class Journal(Protocol):
@@ -67,6 +75,9 @@ class Walks(Protocol):
 
     def open_edges(self, relation: Relation) -> list[tuple[str, str]]:
         """Returns the dependency or part-of edges whose ends are both unfinished."""
+
+    def file_history(self, project: str, path: str, since: int, until: int) -> FileHistory:
+        """Walks from a file to the commits that touched it between two moments, and on to their reverts and files."""
 
 
 class Graph(Walks, Protocol):

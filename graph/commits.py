@@ -7,15 +7,18 @@ names is also kept in tags, from which the edges are made once both ends are sto
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 from treering.errors import Conflict
 from treering.graph.model import Event, Memory, new_id
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection
 
 SOURCE = "treering:git"
 RENAME_ARROW = " => "
 SHORT_HASH_CHARS = 7
+_HASH = re.compile(r"[0-9a-f]+")
 
 # `pr` is a commit's own pull request. `cites` and `reverts` hold the start of a hash or `#123`, and `reverts` may
 # also hold a subject. `renames` holds "old => new".
@@ -32,9 +35,30 @@ def commit_id(reader: Reader, project: str, commit_hash: str) -> str:
     return reader.derived_id(project, lambda seed: new_id("m", SOURCE, seed, commit_hash))
 
 
+def count_live(reader: Reader, project: str) -> int:
+    """Returns how many of a project's commits HEAD reaches."""
+    withdrawn = Selection("commits", project, groups=(("withdrawn", project),))
+    return reader.count(Selection("commits", project)) - reader.count(withdrawn)
+
+
 def tagged(commit: Memory, kind: TagKind) -> list[str]:
     """Returns the values of a commit's tags of one kind."""
     return [tag[len(kind) + 1 :] for tag in commit.tags if tag.startswith(f"{kind}:")]
+
+
+def renames_of(commit: Memory) -> list[tuple[str, str]]:
+    """Returns the old and the new path of each file that a commit renames."""
+    return [(old, new) for old, _, new in (rename.partition(RENAME_ARROW) for rename in tagged(commit, "renames"))]
+
+
+def own_names(commit: Memory) -> list[str]:
+    """Returns what other commits may call a commit, apart from its hash."""
+    return [subject_of(commit), *(f"#{number}" for number in tagged(commit, "pr"))]
+
+
+def name_key(name: str) -> str:
+    """Returns a key for a commit's name, which is the same for a hash however far it is shortened."""
+    return name[:SHORT_HASH_CHARS] if _HASH.fullmatch(name) else name
 
 
 def subject_of(commit: Memory) -> str:

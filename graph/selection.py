@@ -15,9 +15,9 @@ Group = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Selection:
-    """What a node must be to be listed. None allows any value. Commits and forgotten nodes are never listed."""
+    """What a node must be to be listed. None allows any value. Forgotten nodes are never listed."""
 
-    type: Literal["events", "memories"]
+    type: Literal["events", "memories", "commits"]
     project: str | None
     groups: tuple[Group, ...] = ()  # it is in each of them
     since: datetime | None = None  # an event is also within the period if it was finished then

@@ -9,7 +9,7 @@ from treering.graph.commits import is_commit
 from treering.graph.model import Event, Memory
 from treering.graph.selection import MEMORY_LABELS, Group, Selection, cohort_of, moment_of
 
-# `grp` is the group of a project's events or memories, and `n` the node's number. What a user names is hashed.
+# `grp` is the group of a project's events, memories or commits, and `n` the node's number. What a user names is hashed.
 TABLE = (
     "CREATE TABLE listed (grp BIGINT, at BIGINT, n BIGINT, status TEXT, finished BIGINT, kind TEXT, certainty TEXT, "
     "priority TEXT, author BIGINT, thread BIGINT, personal INTEGER, owner BIGINT, is_current INTEGER, cohort BIGINT, "
@@ -27,9 +27,10 @@ def group_hash(group: Group) -> int:
 
 def row_of(node: object, number: int, *, replaced: bool) -> tuple[object, ...] | None:
     """Returns a node's row, whose first three values are its key, or None if it is in no list."""
-    if not isinstance(node, Event | Memory) or node.forgotten or is_commit(node):
+    if not isinstance(node, Event | Memory) or node.forgotten:
         return None
-    key = group_hash(("events" if isinstance(node, Event) else "memories", node.project)), moment_of(node.created_at)
+    kind = "events" if isinstance(node, Event) else "commits" if is_commit(node) else "memories"
+    key = group_hash((kind, node.project)), moment_of(node.created_at)
     if isinstance(node, Event):
         return *key, number, node.status, node.finished_at and moment_of(node.finished_at), *[None] * 9
     labels = (_stored(name, getattr(node, name)) for name in MEMORY_LABELS)

@@ -7,12 +7,15 @@ import threading
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from datetime import datetime
+from itertools import chain
 from typing import Any, Protocol, TypeVar
 
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
-from treering.graph import sql_lists
+from treering.graph import file_history, sql_lists
+from treering.graph.backend import FileHistory
+from treering.graph.file_history import Touch, touches_of
 from treering.graph.model import Event, Memory, Project, Relation
 from treering.graph.reach import Reach
 from treering.graph.selection import Group, Selection, moment_of
@@ -22,7 +25,7 @@ from treering.graph.state import NODE_TYPES, IndexedState, InMemoryWalks, Link, 
 T = TypeVar("T")
 
 # Raise it with any change to these tables, to `groups_of` or to a node's fields. Stored states are then rebuilt.
-VERSION = 5
+VERSION = 6
 # `n` is a row's place in the order of creation. `grp` is a hash, so text is only in `body` and `reason`.
 TABLES = (
     "CREATE TABLE nodes (n INTEGER PRIMARY KEY, id TEXT NOT NULL, kind TEXT NOT NULL, body BLOB, crc BIGINT)",
@@ -36,6 +39,9 @@ TABLES = (
     "CREATE TABLE reaches (reach TEXT PRIMARY KEY, total BIGINT NOT NULL)",
     "CREATE TABLE days (project TEXT, day INTEGER, PRIMARY KEY (project, day))",
     sql_lists.TABLE,
+    "CREATE TABLE touches (id TEXT, file BIGINT, history BIGINT, at BIGINT, size BIGINT, PRIMARY KEY (id, file)) "
+    "WITHOUT ROWID",
+    "CREATE INDEX touches_by_file ON touches (file, history, at)",
 )
 # The sizes of these groups are kept. The others are small enough to count.
 _COUNTED = frozenset({"events", "memories", "commits"})
@@ -43,7 +49,7 @@ _ADAPTERS = {kind: TypeAdapter(node_type) for kind, node_type in NODE_TYPES.item
 _CACHE_BYTES = 24 * 2**20
 # Roughly what Python needs for an entry of the cache, a node beside its text, and an id in a list.
 _ENTRY_BYTES, _NODE_BYTES, _ID_BYTES = 200, 700, 120
-_FIRST_ROWS, _ROWS_AT_ONCE = 16, 2_000
+_FIRST_ROWS, _ROWS_AT_ONCE, _TOUCHES_AT_ONCE = 16, 2_000, 50
 _NODE = "nodes.n, nodes.kind, id, body, crc"
 _ABSENT: Any = object()
 
@@ -208,6 +214,25 @@ class SqlState(IndexedState):
         query = "SELECT n, source, target FROM edges WHERE relation = ?"
         return (row[1:] for row in self._in_batches(query, [relation], ("n",)))
 
+    def touches(self) -> Iterator[Touch]:
+        return map(Touch._make, self._in_batches("SELECT * FROM touches WHERE true", [], ("id", "file")))
+
+    def file_history(self, project: str, path: str, since: int, until: int) -> FileHistory:
+        where = "WHERE own.file = ? AND own.history = ? AND own.at BETWEEN ? AND ?"
+        values = file_history.file_key(path), file_history.history_key(project), since, until
+        latest = f"SELECT id FROM touches AS own {where} {{}} ORDER BY at DESC, id DESC LIMIT ?"
+        is_reverted = "AND EXISTS (SELECT 1 FROM edges WHERE target = own.id AND relation = 'supersedes')"
+        commits = self._run(latest.format(""), *values, file_history.MOST_COMMITS)
+        reverted = self._run(latest.format(is_reverted), *values, file_history.MOST_REVERTED)
+        files = self._run(
+            "SELECT other.file, round(sum(1.0 / other.size), 6) AS weight, max(own.id) "
+            f"FROM touches AS own CROSS JOIN touches AS other {where} AND other.id = own.id "
+            "GROUP BY other.file ORDER BY weight DESC, other.file LIMIT ?",
+            *values,
+            file_history.MOST_FILES,
+        )
+        return file_history.from_rows(self, commits, reverted, files)
+
     def _projects_of(self, wanted: Selection) -> list[str]:
         names = self.project_names() if wanted.project is None else [wanted.project]
         return [name for name in names if wanted.readable is None or name in wanted.readable]
@@ -295,6 +320,7 @@ class SqlState(IndexedState):
             session.put((kind, node_id), (new, number), _NODE_BYTES + len(body))
         replaced = kind == "memory" and bool(self.sources("supersedes", node_id))
         self._relist(*(sql_lists.row_of(node, number, replaced=replaced) for node in (old, new)))
+        self._retouch(node_id, touches_of(old), touches_of(new))
         before, after = groups_of(old), groups_of(new)
         for group in before - after:
             run("DELETE FROM members WHERE grp = ? AND n = ?", group_hash(group), number)
@@ -304,6 +330,13 @@ class SqlState(IndexedState):
             session.outdate(("members", group))
             if group[0] in _COUNTED:
                 self._add("sizes", "grp", group_hash(group), 1 if group in after else -1)
+
+    def _retouch(self, node_id: str, old: list[Touch], new: list[Touch]) -> None:
+        if old and old != new:
+            self._run("DELETE FROM touches WHERE id = ?", node_id)
+        for start in range(0, len(new) if old != new else 0, _TOUCHES_AT_ONCE):
+            some = new[start : start + _TOUCHES_AT_ONCE]
+            self._run("INSERT INTO touches VALUES " + ", ".join(["(?, ?, ?, ?, ?)"] * len(some)), *chain(*some))
 
     def _relist(self, old: tuple[object, ...] | None, new: tuple[object, ...] | None) -> None:
         if old and old != new:

@@ -9,12 +9,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any, NamedTuple, get_args
 
-from treering.graph import traverse
-from treering.graph.backend import Walk, Walks
+from treering.graph import commits, traverse
+from treering.graph.backend import FileHistory, Walk, Walks
 from treering.graph.commits import SHORT_HASH_CHARS, is_commit
+from treering.graph.file_history import MOST_COMMITS, MOST_FILES, MOST_REVERTED, Touch, from_rows, touches_of
 from treering.graph.keys import linked_names, names_of
 from treering.graph.keys import text_key as text_key
 from treering.graph.keys import title_key as title_key
@@ -210,6 +211,23 @@ class IndexedState(Reader):
                 return Edge("supersedes", successor, old_id, link.at, link.reason)
         return None
 
+    def touches(self) -> Iterator[Touch]:
+        """Yields every edge from a commit to a file."""
+        return (touch for memory in self.memories.values() for touch in touches_of(memory))
+
+    def file_history(self, project: str, path: str, since: int, until: int) -> FileHistory:
+        """Answers the walk of that name by going through the project's commits."""
+        live = (c for c in self.scan(("commits", project)) if path in c.files and not c.retracted)
+        edges = (touches_of(commit) for commit in live if since <= moment_of(commit.created_at) <= until)
+        found = sorted(edges, key=lambda each: (each[0].at, each[0].commit), reverse=True)
+        files: dict[int, tuple[int, float, str]] = {}
+        for commit, file, _, _, size in chain.from_iterable(found):
+            files[file] = file, files.get(file, (file, 0.0))[1] + 1 / size, commit
+        latest = [each[0] for each in found]
+        reverted = [touch for touch in latest if self.sources("supersedes", touch.commit)]
+        heaviest = sorted(files.values(), key=lambda row: (-round(row[1], 6), row[0]))[:MOST_FILES]
+        return from_rows(self, latest[:MOST_COMMITS], reverted[:MOST_REVERTED], heaviest)
+
     def is_current(self, memory_id: str) -> bool:
         memory = self.memories[memory_id]
         return not (memory.forgotten or memory.retracted or self.sources("supersedes", memory_id))
@@ -230,9 +248,21 @@ def groups_of(node: Node | None, *, by_text: bool = True) -> set[Group]:
         groups |= {("abandoned", node.project)} if node.status == "abandoned" else set()
         return groups | {("events",), ("events", node.project), ("title", title_key(node.title))}
     if is_commit(node):
-        return groups | {("commits", node.project), ("hash", str(node.ref)[:SHORT_HASH_CHARS])}
+        return groups.union(_commit_groups(node))
     groups.update(_memory_groups(node))
     return groups.union(_text_groups(node)) if by_text else groups
+
+
+def _commit_groups(commit: Memory) -> Iterator[Group]:
+    project, reverts = commit.project, commits.tagged(commit, "reverts")
+    yield from (("commits", project), ("hash", str(commit.ref)[:SHORT_HASH_CHARS]))
+    yield from (("commit named", project, name) for name in commits.own_names(commit))
+    yield from (("naming", project, commits.name_key(name)) for name in (*commits.tagged(commit, "cites"), *reverts))
+    yield from (("renaming", project, path) for pair in commits.renames_of(commit) for path in pair)
+    if reverts:
+        yield "reverts", project
+    if commit.retracted:
+        yield "withdrawn", project
 
 
 def _memory_groups(memory: Memory) -> Iterator[Group]:
@@ -413,7 +443,7 @@ class State(IndexedState):
 class InMemoryWalks:
     """Answers the walks from a reader's own edges, for a state that no database holds, such as a past one."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: IndexedState) -> None:
         self._reader = reader
 
     def upstream(self, event_id: str) -> Walk:
@@ -430,6 +460,9 @@ class InMemoryWalks:
 
     def open_edges(self, relation: Relation) -> list[tuple[str, str]]:
         return [pair for pair in self._reader.pairs(relation) if all(self._reader.event(end).open for end in pair)]
+
+    def file_history(self, project: str, path: str, since: int, until: int) -> FileHistory:
+        return self._reader.file_history(project, path, since, until)
 
 
 def _walk(start: str, ends: Callable[[Relation, str], Sequence[str]], *relations: Relation) -> Walk:

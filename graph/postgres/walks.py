@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from treering.graph import traverse
-from treering.graph.backend import Graph, Walk
+from treering.graph.backend import FileHistory, Graph, Walk
 from treering.graph.model import Relation
 from treering.graph.postgres.state import PostgresState
 from treering.graph.records import Op
@@ -69,6 +69,9 @@ class PostgresGraph(Graph):
 
     def open_edges(self, relation: Relation) -> list[tuple[str, str]]:
         return self._state.query(_OPEN_EDGES, group_hash(("open",)), relation)
+
+    def file_history(self, project: str, path: str, since: int, until: int) -> FileHistory:
+        return self._state.file_history(project, path, since, until)
 
     def pairs(self, relation: Relation) -> set[tuple[str, str]]:
         return set(self._state.pairs(relation))

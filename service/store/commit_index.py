@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from treering.embeddings.bm25 import KeywordIndex, RowSelection
 from treering.embeddings.columns import Column
 from treering.embeddings.terms import terms
-from treering.graph.commits import RENAME_ARROW, subject_of, tagged
+from treering.graph.commits import renames_of, subject_of
 from treering.graph.model import Memory
 
 Numbers = NDArray[np.intp]
@@ -91,8 +91,8 @@ class CommitIndex:
         for path in commit.files:
             self._touch_row.append(row)
             self._touch_file.append(self._file_number(path))
-        if renames := [rename.partition(RENAME_ARROW) for rename in tagged(commit, "renames")]:
-            self._renames[row] = [(self._file_number(old), self._file_number(new)) for old, _, new in renames]
+        if renames := renames_of(commit):
+            self._renames[row] = [(self._file_number(old), self._file_number(new)) for old, new in renames]
 
     def remove(self, commit_id: str) -> None:
         """Leaves a commit out of every later table."""
@@ -107,6 +107,11 @@ class CommitIndex:
     def set_tree(self, paths: Iterable[str]) -> None:
         """Sets the files that HEAD has. Until it is called, every touched file counts as present."""
         self._tree, self._table = [self._file_number(path) for path in paths], None
+
+    def number_in_tree(self, path: str) -> int | None:
+        """Returns a file's number, or None if HEAD does not have it."""
+        number = self._file_numbers.get(path)
+        return number if number is not None and self.table().in_tree[number] else None
 
     def files_under(self, path: str) -> list[int]:
         """Returns the numbers of a file, or of the files in a folder. A bare name matches in any folder."""

@@ -12,7 +12,9 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from treering.embeddings.encoder import Vectors
+from treering.graph.backend import FileHistory
 from treering.graph.commits import is_commit
+from treering.graph.file_history import across_renames
 from treering.graph.model import Memory
 from treering.graph.reader import Reader
 from treering.graph.records import Op
@@ -78,9 +80,16 @@ class HistoryIndex:
         best = {own, *(project for project, _ in votes.most_common(_PROJECTS_OF_A_WIDE_SEARCH))}
         return [project for project in found if project in best]
 
+    def walk(self, project: str, path: str | None) -> FileHistory | None:
+        """Asks the graph for a file's history, unless the cache holds all of the project's commits."""
+        is_whole = self._is_past or self.size(project) <= project_history.LATEST_COMMITS
+        return None if path is None or is_whole else across_renames(self._whole, project, path)
+
     @contextmanager
-    def of(self, project: str, clues: Clues, *, wait: bool = True) -> Iterator[ProjectHistory | None]:
-        """Yields a project's latest commits, with the older ones that fit the clues.
+    def of(
+        self, project: str, clues: Clues, walked: FileHistory | None = None, *, wait: bool = True
+    ) -> Iterator[ProjectHistory | None]:
+        """Yields a project's latest commits, with the older ones that were `walked` to, or else that fit the clues.
 
         Without `wait`, a long history that is not indexed yet is left to the background, and None is yielded.
         """
@@ -90,7 +99,11 @@ class HistoryIndex:
                 yield None
                 return
             history = self._keep(project, self._build(self._whole, project, self._latest(project)))
-        with history.including(self._whole, self._find([project], clues) if history.has_older else []):
+        if walked:
+            older = _live(map(self._whole.find_memory, dict.fromkeys([*walked.commits, *walked.reverted])))
+        else:
+            older = self._find([project], clues) if history.has_older else []
+        with history.including(self._whole, older):
             self._refresh_tree(project, history)
             yield history
         if history.is_overgrown:

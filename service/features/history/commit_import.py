@@ -8,12 +8,12 @@ from datetime import date
 from typing import Any
 
 from treering.errors import InvalidInput
-from treering.graph.commits import RENAME_ARROW, SOURCE, commit_id
+from treering.graph.commits import RENAME_ARROW, SOURCE, commit_id, count_live, is_commit
 from treering.graph.model import GLOBAL, Memory
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection
 from treering.service.features.history.edges import link_commits
 from treering.service.schemas.history import CommitBatch, CommitReport, HeadView, NewCommit, NewHead
-from treering.service.store import project_history
 from treering.service.store.history_index import HistoryIndex, ImportedHead
 from treering.service.store.store import Store
 from treering.service.text.commit_messages import parse_commit_message
@@ -39,19 +39,21 @@ class CommitImporter:
         reached = {*new.commits, *new.elsewhere}
         with self.store.transaction("history") as tx:
             tx.project(new.project)
-            before, stored = self.history.imported_head(new.project), tx.reader.commits_in(new.project)
-            same_repository = before.repository == new.repository or any(c.ref in reached for c in stored)
-            withdrawn = 0
-            for commit in stored:
+            before = self.history.imported_head(new.project)
+            back = [c for c in tx.reader.scan(("withdrawn", new.project)) if c.ref in reached]
+            stored, gone = set(), []
+            for commit in tx.reader.select(Selection("commits", new.project, since=new.since)):
                 if commit.ref in reached:
-                    tx.memory(commit.id, retracted=False)
-                elif same_repository and not commit.retracted and not _is_beyond(commit, new):
-                    tx.memory(commit.id, retracted=True)
-                    withdrawn += 1
-            if tx.ops:
-                link_commits(tx, new.project)
+                    stored.add(commit.ref)
+                elif not (commit.retracted or _is_beyond(commit, new)):
+                    gone.append(commit)
+            # The others may be older than the list says, or forgotten.
+            others = {key: tx.reader.find_memory(commit_id(tx.reader, new.project, key)) for key in reached - stored}
+            if not (before.repository == new.repository or stored or any(map(is_commit, others.values()))):
+                gone = []  # they are another repository's
+            link_commits(tx, new.project, [tx.memory(c.id, retracted=not c.retracted) for c in (*back, *gone)])
             skipped = reached.intersection(before.skipped)
-            unknown = (key for key in new.commits if not tx.reader.find_memory(commit_id(tx.reader, new.project, key)))
+            unknown = (key for key in new.commits if key not in stored and others[key] is None)
             head = ImportedHead(
                 repository=new.repository,
                 head=new.head,
@@ -61,35 +63,33 @@ class CommitImporter:
                 skipped=sorted(skipped),
             )
             tx.on_commit.append(lambda: self.history.save_head(new.project, head))
-            return _view(tx.reader, new.project, head).model_copy(update={"withdrawn": withdrawn})
+            return _view(tx.reader, new.project, head).model_copy(update={"withdrawn": len(gone)})
 
     def add(self, batch: CommitBatch) -> CommitReport:
         """Stores the commits that are new, and links them to those that are there."""
         _check_project(batch.project)
         fields = {commit.hash: commit_fields(commit) for commit in batch.commits}
         skipped = [key for key, found in fields.items() if found is None]
-        created = 0
+        created: list[Memory] = []
         with self.store.transaction("history") as tx:
             for key, found in fields.items():
                 if found and not tx.reader.find_memory(memory_id := commit_id(tx.reader, batch.project, key)):
-                    tx.memory(memory_id, project=batch.project, **found)
-                    created += 1
+                    created.append(tx.memory(memory_id, project=batch.project, **found))
+            link_commits(tx, batch.project, created)
             head = self.history.imported_head(batch.project)
             head.wanted = [key for key in head.wanted if key not in fields]
-            # Linking reads every commit, so a long import does it only for its latest ones and at its end.
-            if not head.wanted or self.history.size(batch.project) < project_history.LATEST_COMMITS:
-                link_commits(tx, batch.project)
             head.skipped = sorted({*head.skipped, *skipped})
             tx.on_commit.append(lambda: self.history.save_head(batch.project, head))
         self.history.prepare(self.store, batch.project)
-        return CommitReport(created=created, unchanged=len(fields) - created - len(skipped), skipped=len(skipped))
+        unchanged = len(fields) - len(created) - len(skipped)
+        return CommitReport(created=len(created), unchanged=unchanged, skipped=len(skipped))
 
     def retract_all(self, project: str) -> None:
         """Withdraws every commit and forgets the HEAD, so that the next import restores them."""
         with self.store.transaction("undo") as tx:
-            for commit in tx.reader.commits_in(project):
+            for commit in tx.reader.scan(("commits", project)):
                 tx.memory(commit.id, retracted=True)
-            link_commits(tx, project)
+            link_commits(tx, project, tx.reader.scan(("reverts", project)))
             tx.on_commit.append(lambda: self.history.save_head(project, ImportedHead()))
 
     def maintain(self) -> None:
@@ -115,8 +115,7 @@ def _is_beyond(commit: Memory, new: NewHead) -> bool:
 
 
 def _view(reader: Reader, project: str, head: ImportedHead) -> HeadView:
-    reachable = sum(not commit.retracted for commit in reader.commits_in(project))
-    return HeadView(head=head.head or None, depth=head.depth, commits=reachable, wanted=head.wanted)
+    return HeadView(head=head.head or None, depth=head.depth, commits=count_live(reader, project), wanted=head.wanted)
 
 
 def commit_fields(commit: NewCommit) -> dict[str, Any] | None:

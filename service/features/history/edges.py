@@ -2,62 +2,69 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from treering.graph.commits import body_of, subject_of, tagged
+from treering.graph.commits import SHORT_HASH_CHARS, body_of, name_key, own_names, tagged
 from treering.graph.model import Memory
+from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 from treering.service.text.excerpts import truncate
 
-_SHORT_HASH = 7
 _REASON_SIZE = 600
 
 
-def link_commits(tx: Transaction, project: str) -> None:
-    """Adds the citations whose ends are both stored, and lets each revert that still stands supersede its target."""
-    stored = tx.reader.commits_in(project)
-    live = sorted((commit for commit in stored if not commit.retracted), key=lambda commit: commit.created_at)
-    names = _Names(live)
-    for commit in live:
-        for cited in names.find(tagged(commit, "cites"), commit):
-            tx.link("links_to", commit.id, cited.id)
+def link_commits(tx: Transaction, project: str, changed: Iterable[Memory]) -> None:
+    """Brings the edges up to date after some commits were stored, withdrawn or restored.
 
+    Beside those it reads only the commits that they name or are named by, and if one of these is a revert, all reverts.
+    """
+    concerned = {commit.id: commit for commit in changed}
+    keys = {name_key(name) for commit in concerned.values() for name in (str(commit.ref), *own_names(commit))}
+    concerned |= {commit.id: commit for key in sorted(keys) for commit in tx.reader.members("naming", project, key)}
+    for commit in _live(concerned.values()):
+        for cited in _find(tx.reader, tagged(commit, "cites"), commit):
+            tx.link("links_to", commit.id, cited.id)
+    if any(tagged(commit, "reverts") for commit in concerned.values()):
+        _link_reverts(tx, list(tx.reader.scan(("reverts", project))))
+
+
+def _link_reverts(tx: Transaction, reverts: list[Memory]) -> None:
+    """Lets each revert that still stands supersede its target."""
     # Going from the newest, a revert counts only if it has not been reverted itself.
     reverted_by: dict[str, Memory] = {}
-    for revert in (commit for commit in reversed(live) if commit.id not in reverted_by):
-        for target in names.reverted(revert):
+    for revert in (commit for commit in reversed(_live(reverts)) if commit.id not in reverted_by):
+        for target in _reverted(tx.reader, revert):
             reverted_by.setdefault(target.id, revert)
-    for commit in stored:
-        edge, wanted = tx.reader.supersession(commit.id), reverted_by.get(commit.id)
-        if edge and (tx.reader.memory(edge.source).forgotten or edge.source == (wanted and wanted.id)):
+    linked = [target for revert in reverts for target in tx.reader.targets("supersedes", revert.id)]
+    for commit_id in filter(tx.reader.node, dict.fromkeys([*linked, *reverted_by])):
+        source, wanted = next(iter(tx.reader.sources("supersedes", commit_id)), None), reverted_by.get(commit_id)
+        if source and (tx.reader.memory(source).forgotten or source == (wanted and wanted.id)):
             continue  # forgetting a revert does not bring back what it reverted
-        if edge:
-            tx.unlink("supersedes", edge.source, commit.id)
+        if source:
+            tx.unlink("supersedes", source, commit_id)
         if wanted:
             reason = truncate(body_of(wanted), _REASON_SIZE)
-            tx.link("supersedes", wanted.id, commit.id, at=wanted.created_at, reason=reason)
+            tx.link("supersedes", wanted.id, commit_id, at=wanted.created_at, reason=reason)
 
 
-class _Names:
-    """Finds commits by the start of their hash, by their pull request's number or by their subject."""
+def _live(commits: Iterable[Memory]) -> list[Memory]:
+    return sorted((commit for commit in commits if not commit.retracted), key=lambda commit: commit.created_at)
 
-    def __init__(self, oldest_first: list[Memory]) -> None:
-        self._commits: defaultdict[str, list[Memory]] = defaultdict(list)
-        for commit in oldest_first:
-            numbers = (f"#{number}" for number in tagged(commit, "pr"))
-            for key in str(commit.ref)[:_SHORT_HASH], subject_of(commit), *numbers:
-                self._commits[key].append(commit)
 
-    def find(self, names: list[str], by: Memory) -> Iterator[Memory]:
-        """Yields, for each name, the latest commit before `by` that has it. So these edges never form a cycle."""
-        for name in names:
-            by_hash = (c for c in self._commits.get(name[:_SHORT_HASH], ()) if str(c.ref).startswith(name))
-            fitting = [*by_hash] or self._commits.get(name, [])
-            yield from [commit for commit in fitting if commit.created_at < by.created_at][-1:]
+def _find(reader: Reader, names: list[str], by: Memory) -> Iterator[Memory]:
+    """Yields, for each name, the latest commit before `by` that has it. So these edges never form a cycle.
 
-    def reverted(self, revert: Memory) -> list[Memory]:
-        """Returns what a commit reverts. The subject that it quotes is used only if a rebase changed the hashes."""
-        names = tagged(revert, "reverts")
-        exact = [name for name in names if name.startswith("#") or name.isalnum()]
-        return [*self.find(exact, revert)] or [*self.find(names, revert)]
+    A name is the start of a hash, a pull request's number or a subject.
+    """
+    for name in names:
+        alike = reader.members("hash", name[:SHORT_HASH_CHARS])
+        by_hash = _live(c for c in alike if c.project == by.project and str(c.ref).startswith(name))
+        fitting = by_hash or _live(reader.members("commit named", by.project, name))
+        yield from [commit for commit in fitting if commit.created_at < by.created_at][-1:]
+
+
+def _reverted(reader: Reader, revert: Memory) -> list[Memory]:
+    """Returns what a commit reverts. The subject that it quotes is used only if a rebase changed the hashes."""
+    names = tagged(revert, "reverts")
+    exact = [name for name in names if name.startswith("#") or name.isalnum()]
+    return [*_find(reader, exact, revert)] or [*_find(reader, names, revert)]

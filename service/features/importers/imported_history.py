@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from treering.graph.commits import count_live
 from treering.service.schemas.imports import ImportView, UndoImport, UndoReport
 from treering.service.store.history_index import HistoryIndex
 from treering.service.store.store import Store
@@ -21,14 +22,14 @@ class ImportedHistory:
     def list_in(self, project: str) -> list[ImportView]:
         """Returns one entry if the project has current commits."""
         with self.store.read() as reader:
-            commits = sum(not commit.retracted for commit in reader.commits_in(project))
+            commits = count_live(reader, project)
             origin = self.history.imported_head(project).repository or "git"
         return [ImportView(origin=origin, commits=commits)] if commits else []
 
     def brought(self, project: str, found: ImportView) -> list[str]:
         """Returns the commits, if the import has any."""
-        with self.store.read() as reader:
-            return [commit.id for commit in reader.commits_in(project)] if found.commits else []
+        with self.store.snapshot() as reader:
+            return [commit.id for commit in reader.scan(("commits", project))] if found.commits else []
 
     def undo(self, request: UndoImport, found: ImportView, report: UndoReport) -> None:
         """Retracts the commits."""

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from treering.graph.backend import FileHistory
 from treering.graph.commits import body_of, subject_of, tagged
+from treering.graph.file_history import present_name
 from treering.graph.model import Memory
 from treering.graph.reader import Reader
 from treering.service.recall import weights
@@ -68,17 +70,25 @@ def rank_history(
     clues = Clues(ranking.query.terms, ranking.query.vector, path)
     readable = [name for name in names if snapshot.history.size(name) and snapshot.reader.find_project(name)]
     for name in snapshot.history.to_rank(readable, project, clues):
-        with snapshot.history.of(name, clues, wait=wait) as history:
+        walked = snapshot.history.walk(name, path)
+        with snapshot.history.of(name, clues, walked, wait=wait) as history:
             if history and len(history.index.table().rows):
                 query = HistoryQuery(history.index, text, ranking.query.terms, _similarities(ranking, history))
-                _rank_project(ranking, query, wanted, path, found, with_files=project in (None, name))
+                _rank_project(ranking, query, wanted, path, walked, found, with_files=project in (None, name))
     found.changes.sort(key=lambda change: (not change.relevant, -change.share))
     found.files = sorted(found.files, key=lambda pair: -pair[1])[:_MOST_FILES]
     return found
 
 
 def _rank_project(
-    ranking: Ranking, query: HistoryQuery, wanted: int, path: str | None, found: HistoryHits, *, with_files: bool
+    ranking: Ranking,
+    query: HistoryQuery,
+    wanted: int,
+    path: str | None,
+    walked: FileHistory | None,
+    found: HistoryHits,
+    *,
+    with_files: bool,
 ) -> None:
     index, table, reader = query.index, query.index.table(), ranking.reader
     topic = math.inf
@@ -92,7 +102,7 @@ def _rank_project(
         best = np.argsort(-shares, kind="stable")[:wanted]
         related = scorer("related").probability(query.of_found(features, shares, best))
     else:
-        file_shares, shares = _story_of(reader, index, query, path)
+        file_shares, shares = _story_of(reader, index, query, path, walked)
         best = np.argsort(-shares, kind="stable")[:wanted]
         related = np.ones(len(best))
     on_topic, with_files = topic >= weights.ON_TOPIC_LOGIT, with_files and topic >= weights.LISTED_FILES_LOGIT
@@ -122,7 +132,9 @@ def _similarities(ranking: Ranking, history: ProjectHistory) -> Values:
     return np.where(embedded, calibration.scale(cosines), np.nan)
 
 
-def _story_of(reader: Reader, index: CommitIndex, query: HistoryQuery, path: str) -> tuple[Values, Values]:
+def _story_of(
+    reader: Reader, index: CommitIndex, query: HistoryQuery, path: str, walked: FileHistory | None
+) -> tuple[Values, Values]:
     """Returns the shares of a path's files and those that change with them, and of the commits that touched it."""
     table, asked = index.table(), np.zeros(len(index.files))
     asked[index.files_under(path)] = 1
@@ -136,7 +148,19 @@ def _story_of(reader: Reader, index: CommitIndex, query: HistoryQuery, path: str
         scores[at] += weights.COMMIT_WAS_REVERTED * bool(reader.supersession(commit.id))
     sizes = np.bincount(table.touch_commit, minlength=len(table.rows))
     together = np.bincount(table.touch_file, (touching / np.maximum(sizes, 1))[table.touch_commit], len(asked))
+    if walked and (in_all := _changed_with(reader, index, walked)).any():
+        together = in_all
     return together / together.sum(), softmax(scores)
+
+
+def _changed_with(reader: Reader, index: CommitIndex, walked: FileHistory) -> Values:
+    """Returns how much each of HEAD's files has changed together with the walked one, in commits of any age."""
+    found, project = np.zeros(len(index.files)), index.commits[0].project
+    for path, weight in walked.changed_with.items():
+        name = present_name(reader, project, path, lambda each: index.number_in_tree(each) is not None)
+        if (number := index.number_in_tree(name)) is not None:
+            found[number] += weight
+    return found
 
 
 def _why_commit(index: CommitIndex, query: HistoryQuery, at: int, file_shares: Values) -> str:

@@ -7,7 +7,7 @@ import threading
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from datetime import datetime
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Protocol, TypeVar
 
 from pydantic import TypeAdapter
@@ -49,7 +49,7 @@ _ADAPTERS = {kind: TypeAdapter(node_type) for kind, node_type in NODE_TYPES.item
 _CACHE_BYTES = 24 * 2**20
 # Roughly what Python needs for an entry of the cache, a node beside its text, and an id in a list.
 _ENTRY_BYTES, _NODE_BYTES, _ID_BYTES = 200, 700, 120
-_FIRST_ROWS, _ROWS_AT_ONCE, _TOUCHES_AT_ONCE = 16, 2_000, 50
+_FIRST_ROWS, _ROWS_AT_ONCE, _TOUCHES_AT_ONCE, _IDS_AT_ONCE = 16, 2_000, 50, 400
 _NODE = "nodes.n, nodes.kind, id, body, crc"
 _ABSENT: Any = object()
 
@@ -213,6 +213,19 @@ class SqlState(IndexedState):
     def pairs(self, relation: Relation) -> Iterator[tuple[str, str]]:
         query = "SELECT n, source, target FROM edges WHERE relation = ?"
         return (row[1:] for row in self._in_batches(query, [relation], ("n",)))
+
+    def member_ids(self, *group: str) -> Iterator[str]:
+        """Yields the ids of a group's nodes, without loading those."""
+        query = "SELECT members.n, id FROM members CROSS JOIN nodes WHERE grp = ? AND nodes.n = members.n"
+        return (node_id for _, node_id in self._in_batches(query, [group_hash(group)], ("members.n",)))
+
+    def mentions(self, ids: Iterable[str]) -> set[int]:
+        """Returns the numbers of the journal's records that name these nodes or projects. Its back end notes those."""
+        rest, found = iter(ids), set[int]()
+        while some := list(islice(rest, _IDS_AT_ONCE)):
+            query = f"SELECT DISTINCT seq FROM mentions WHERE id IN ({', '.join('?' * len(some))})"
+            found.update(seq for (seq,) in self._run(query, *some))
+        return found
 
     def touches(self) -> Iterator[Touch]:
         return map(Touch._make, self._in_batches("SELECT * FROM touches WHERE true", [], ("id", "file")))

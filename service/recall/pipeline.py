@@ -138,7 +138,8 @@ class Retriever:
         marks = None if as_of else self.marks()
         file = request.file if isinstance(request, RecallQuery) else None
         where = place.get() or place_of(text, folder=request.folder, branch=request.branch, file=file)
-        with working_at(where), self.snapshots.as_of(as_of) as source:
+        is_wide = request.scope == "all" or (isinstance(request, RecallQuery) and request.other_lessons)
+        with working_at(where), self.snapshots.as_of(as_of, None if is_wide else request.project, text) as source:
             query = parse_query(source, self.indexer, text, request, ids_must_exist=isinstance(request, RecallQuery))
             with source.read() as snapshot:
                 ranking, task = rank(snapshot, query, wanted, marks, self.lifecycle)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import datetime
+from itertools import groupby
 from pathlib import Path
 
 from treering.graph.access_filter import visible, visible_history
@@ -17,7 +18,7 @@ from treering.graph.embedded.record_tables import RecordTables
 from treering.graph.erasure import blank_op
 from treering.graph.model import now
 from treering.graph.reader import Reader
-from treering.graph.records import HistoryEntry, Op, Record
+from treering.graph.records import HistoryEntry, Op, Record, history_entries
 from treering.graph.state import IndexedState
 from treering.graph.transaction import Transaction
 from treering.service.store.locks import Locks
@@ -126,6 +127,13 @@ class Store:
         `until` is the position of a snapshot, whose history is then returned.
         """
         return visible_history(visible(self.state), self._history(node_id, (until or self.position).seq))
+
+    def entries(self, numbers: Iterable[int]) -> Iterator[HistoryEntry]:
+        """Yields the unfiltered history of the records that have these numbers, in order."""
+        for _, run in groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0]):
+            consecutive = [number for _, number in run]
+            for record in self._records(consecutive[0] - 1, consecutive[-1]):
+                yield from history_entries(record)
 
     def records_since(self, position: tuple[str, int]) -> Iterator[Record] | None:
         """Returns the unfiltered records after a position, or None if that is another store's or lies ahead.

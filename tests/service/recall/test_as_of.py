@@ -49,3 +49,29 @@ def test_an_imported_task_graph_has_a_past(api):
     before, after = (api.recall("Send mail", as_of=day)["text"] for day in ("2025-01-15", "2025-02-01"))
     assert "Blocked by: Pick a queue" in before and "Redis" not in before
     assert "Pick a queue → Redis" in after
+
+
+def test_a_projects_past_has_what_it_rests_on_elsewhere_and_reads_nothing_else(api, monkeypatch):
+    other, store = f"{api.project} other", api.app.store
+    queue = api.add("Pick a queue", api.add("Pick a cloud", project=other), project=other)
+    api.done(api.event(queue)["depends_on"][0], "Hetzner, for its price")
+    api.done(queue, "Redis, which runs there")
+    unrelated = api.remember("The logo is green", project=other)
+    mail = api.add("Send mail", queue)
+    old = api.remember("Mail is sent through Postfix")
+    api.ok("DELETE", f"/memories/{(middle := api.supersede(old, 'Mail is sent through Exim', 'Simpler'))}")
+    then = store.clock()
+    with store.transaction("edit") as tx:
+        tx.unlink("depends_on", mail, queue)
+
+    def asked(task, **fields):
+        return api.recall(task, as_of=then.isoformat(), **fields)["text"]
+
+    read, records = [], store._records
+    monkeypatch.setattr(store, "_records", lambda *span: [read.append(each) or each for each in records(*span)])
+    with api.app.retriever.snapshots.as_of(then, api.project) as source:
+        assert source.past.state.find_node(middle) and unrelated not in str(read) and queue in str(read)
+    packs = [asked(task) for task in ("Send mail", "how is mail sent", queue)]
+    assert "Hetzner" in packs[0] and "Postfix" not in packs[1]
+    monkeypatch.setattr(snapshots._Past, "_projects", lambda _, present: present.project_names())
+    assert packs == [asked(task) for task in ("Send mail", "how is mail sent", queue)]

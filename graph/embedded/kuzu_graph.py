@@ -1,4 +1,4 @@
-"""The Kùzu graph, which answers the walks. It holds ids, statuses and edges; text stays in the journal.
+"""The Kùzu graph, which answers the walks. It holds ids, statuses, edges and hashes of paths; no text.
 
 Changes queue up and reach Kùzu before the next walk that needs them, or in the background, so that a write waits for
 one fsync only. Kùzu can accept a damaged log in silence, so a graph is trusted only if it was closed cleanly and its
@@ -20,19 +20,21 @@ import logging
 import shutil
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import kuzu
 
 from treering.errors import StorageError
-from treering.graph.backend import Graph, Walk
+from treering.graph.backend import FileHistory, Graph, Walk
+from treering.graph.embedded import kuzu_files
 from treering.graph.embedded.zeroed_memory import zeroed_memory
+from treering.graph.file_history import file_key, from_rows, history_key
 from treering.graph.model import Relation
 from treering.graph.records import Op
 from treering.graph.state import IndexedState, InMemoryWalks
@@ -44,7 +46,7 @@ T = TypeVar("T")
 Freeze = Callable[[Callable[[], None]], AbstractContextManager[IndexedState]]
 
 ANOTHER_VERSION = "was written by another version"
-_SCHEMA_VERSION = 3
+_SCHEMA_VERSION = 4
 _ENDS: dict[Relation, tuple[str, str]] = {
     "depends_on": ("Event", "Event"),
     "part_of": ("Event", "Event"),
@@ -59,11 +61,12 @@ _CREATE = {"Event": "CREATE (:Event {id: $a, status: $b})", "Memory": "CREATE (:
 _DEPTH = 30_000
 # From this many rows COPY beats single statements.
 _BULK_ROWS = 100
-_MAX_CACHED_WALKS = 4096
+_MAX_CACHED_WALKS, _MAX_CACHED_FILES = 4096, 512
 # A start waits for the graph of a store with up to this many nodes, and a walk for this many queued rows.
 _AWAITED_ROWS = 2_000
 _ENGINE_WAIT_SECONDS = 0.005
 _ROWS_AT_ONCE = 100_000
+_NO_POSITION = "", -1
 
 # SHORTEST visits each node once. A plain `*` would list every path, which is exponential on stacked diamonds.
 _STEPS = f"* SHORTEST 1..{_DEPTH} (r, _ | WHERE r.live)"
@@ -83,9 +86,10 @@ class _Changes:
     statuses: dict[str, str] = field(default_factory=dict)
     memories: list[str] = field(default_factory=list)
     edges: dict[tuple[Relation, str, str], bool] = field(default_factory=dict)  # True to add, False to remove
+    files: kuzu_files.FileChanges = field(default_factory=kuzu_files.FileChanges)
 
     def __len__(self) -> int:
-        return len(self.events) + len(self.statuses) + len(self.memories) + len(self.edges)
+        return len(self.events) + len(self.statuses) + len(self.memories) + len(self.edges) + len(self.files)
 
 
 class _Closing(Exception):
@@ -109,6 +113,7 @@ class KuzuGraph(Graph):
         self._queue_lock = threading.Lock()
         self._queue = _Changes()
         self._walks: dict[tuple[str, str], Walk] = {}
+        self._file_histories: dict[tuple[int, int, int, int], FileHistory] = {}
         self._stale = False  # the queue holds something that a walk could see
         self._in_memory = False
         self._database: kuzu.Database | None = None
@@ -168,13 +173,18 @@ class KuzuGraph(Graph):
                     if op["relation"] in ("depends_on", "part_of", "supersedes"):
                         self._stale = True
                         self._walks.clear()
-                elif op["type"] == "memory" and "project" in op["set"] and "created_at" in op["set"]:
-                    self._queue.memories.append(op["id"])
+                        self._file_histories.clear()
+                elif op["type"] == "memory":
+                    if is_new := "project" in op["set"] and "created_at" in op["set"]:
+                        self._queue.memories.append(op["id"])
+                    self._queue.files.take(op, self._state, is_new=is_new)
                 elif op["type"] == "event" and ("status" in op["set"] or "project" in op["set"]):
                     new = "project" in op["set"] or op["id"] in self._queue.events
                     status = self._state.events[op["id"]].status
                     (self._queue.events if new else self._queue.statuses)[op["id"]] = status
                     self._stale = True
+            if self._queue.files:
+                self._file_histories.clear()
 
     def flush(self) -> None:
         if self._unopened:
@@ -189,6 +199,9 @@ class KuzuGraph(Graph):
                 return
             try:
                 self._write(changes)
+                if changes.files.forgets_a_commit(self._run):
+                    # Only a new file is free of its paths' hashes. The next flush builds that in the background.
+                    self._unopened, self._opener = _NO_POSITION, None
             except (RuntimeError, OSError) as error:
                 log.warning("The graph could not be written (%s); it will be rebuilt from the journal.", error)
                 self._fall_back_to_memory()
@@ -220,6 +233,21 @@ class KuzuGraph(Graph):
         rows = self._read_if_free(f"MATCH (a:Event)-[r:{relation}]->(b:Event) WHERE {unfinished} RETURN a.id, b.id")
         return self._state_walks.open_edges(relation) if rows is None else [(a, b) for a, b in rows]
 
+    def file_history(self, project: str, path: str, since: int, until: int) -> FileHistory:
+        values = file_key(path), history_key(project), since, until
+        if (found := self._file_histories.get(values)) is None:
+            if len(self._file_histories) >= _MAX_CACHED_FILES:
+                self._file_histories.clear()
+            # New commits are left to the background, since each takes Kùzu as long as a walk.
+            answers = (None if self._queue.files else self._read_if_free(query, *values) for query in kuzu_files.WALKS)
+            rows = list(takewhile(lambda each: each is not None, answers))
+            found = self._file_histories[values] = (
+                from_rows(self._state, *cast(list[list[Any]], rows))
+                if len(rows) == len(kuzu_files.WALKS)
+                else self._state.file_history(project, path, since, until)
+            )
+        return found
+
     def pairs(self, relation: Relation) -> set[tuple[str, str]]:
         with self._engine_lock:
             if self._unopened and self._reopen(self._unopened):
@@ -236,7 +264,7 @@ class KuzuGraph(Graph):
             self.flush()
             if self._connection is not None:
                 self._disconnect()
-                if not self._in_memory:
+                if not (self._in_memory or self._unopened):
                     with suppress(OSError):
                         self._clean_stop_file.write_text(json.dumps(self._fingerprint(position)))
 
@@ -252,17 +280,17 @@ class KuzuGraph(Graph):
             self._walks[query, start] = walk
         return walk
 
-    def _read_if_free(self, query: str, *values: str) -> list[list[Any]] | None:
+    def _read_if_free(self, query: str, *values: object) -> list[list[Any]] | None:
         """Returns None rather than wait for a build, or for the rows of a large write."""
         behind = self._unopened or (self._stale and len(self._queue) > _AWAITED_ROWS)
         if behind or not self._engine_lock.acquire(timeout=_ENGINE_WAIT_SECONDS):
             return None
         try:
-            return self._read(query, *values)
+            return None if self._unopened else self._read(query, *values)
         finally:
             self._engine_lock.release()
 
-    def _read(self, query: str, *values: str) -> list[list[Any]]:
+    def _read(self, query: str, *values: object) -> list[list[Any]]:
         with self._engine_lock:
             if self._stale:
                 self.flush()
@@ -274,12 +302,12 @@ class KuzuGraph(Graph):
             self.rebuild()
             return self._run(query, *values)
 
-    def _run(self, query: str, *values: str) -> list[list[Any]]:
+    def _run(self, query: str, *values: object) -> list[list[Any]]:
         assert self._connection is not None
         if values and query not in self._statements:
             self._statements[query] = kuzu.PreparedStatement(self._connection, query)
         statement = self._statements[query] if values else query
-        result = cast(kuzu.QueryResult, self._connection.execute(statement, dict(zip("ab", values, strict=False))))
+        result = cast(kuzu.QueryResult, self._connection.execute(statement, dict(zip("abcde", values, strict=False))))
         try:
             return cast(list[list[Any]], result.get_all())
         finally:
@@ -298,21 +326,25 @@ class KuzuGraph(Graph):
             match = f"MATCH (:{source} {{id: $a}})-[r:{relation}]->(:{target} {{id: $b}})"
             statements.append((f"{match} SET r.live = false", [pair for pair, adding in edges if not adding]))
         for table, rows in added.items():
-            if len(rows) >= _BULK_ROWS and not self._in_memory:
-                self._copy(table, rows)
-            else:
-                self._run_each(_CREATE.get(table) or _create_edge_statement(cast(Relation, table)), rows)
+            self._insert(table, _CREATE.get(table) or _create_edge_statement(cast(Relation, table)), rows)
         for statement, pairs in statements:
             self._run_each(statement, pairs)
+        changes.files.write(self._run, self._insert)
 
-    def _run_each(self, statement: str, rows: Iterable[tuple[str, ...]]) -> None:
+    def _insert(self, table: str, statement: str, rows: Sequence[tuple[object, ...]]) -> None:
+        if len(rows) >= _BULK_ROWS and not self._in_memory:
+            self._copy(table, rows)
+        else:
+            self._run_each(statement, rows)
+
+    def _run_each(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
         if rows:
             self._run("BEGIN TRANSACTION")
             for row in rows:
                 self._run(statement, *row)
             self._run("COMMIT")
 
-    def _copy(self, table: str, rows: list[tuple[str, ...]]) -> None:
+    def _copy(self, table: str, rows: Sequence[tuple[object, ...]]) -> None:
         path = self._folder / "rows.csv"
         with path.open("w", newline="") as file:
             csv.writer(file).writerows(rows)
@@ -356,6 +388,8 @@ class KuzuGraph(Graph):
         self._run("CREATE NODE TABLE Memory(id STRING PRIMARY KEY)")
         for relation, (source, target) in _ENDS.items():
             self._run(f"CREATE REL TABLE {relation}(FROM {source} TO {target}, live BOOLEAN DEFAULT true)")
+        for statement in kuzu_files.TABLES:
+            self._run(statement)
         for events in self._batches(state.events.values()):
             self._write(_Changes(events={event.id: event.status for event in events}))
         for memory_ids in self._batches(state.memories):
@@ -363,6 +397,8 @@ class KuzuGraph(Graph):
         for relation in _ENDS:
             for pairs in self._batches(state.pairs(relation)):
                 self._write(_Changes(edges={(relation, *pair): True for pair in pairs}))
+        for touches in self._batches(state.touches()):
+            self._write(_Changes(files=kuzu_files.FileChanges(touches)))
 
     def _batches(self, rows: Iterable[T]) -> Iterator[list[T]]:
         rest = iter(rows)
@@ -398,6 +434,8 @@ class KuzuGraph(Graph):
 
     def _fault(self, position: tuple[str, int], *, thoroughly: bool = True) -> str | None:
         """Says why the graph on disk cannot be trusted at this journal position, or returns None if it can."""
+        if position == _NO_POSITION:
+            return "held a forgotten commit"
         if not self._file.is_file():
             return "was missing"
         if not self._clean_stop_file.exists():

@@ -9,9 +9,6 @@ from treering.graph.records import HistoryEntry, op_subject
 from treering.graph.sql_state import SqlState
 from treering.service.store.store import Store
 
-# Decision chains and versions are followed through other projects. Of any other edge, only the far end is needed.
-_FOLLOWED = frozenset({"depends_on", "part_of", "about", "supersedes"})
-
 
 def history_of(
     store: Store, state: SqlState, position: JournalPosition, projects: Collection[str]
@@ -33,9 +30,8 @@ def history_of(
                 if op["id"] in new:
                     reached.update(filter(None, map(op["set"].get, ("event", "result_id"))))
             elif not new.isdisjoint(ends := (op["source"], op["target"])):
-                reached.update(ends if op["relation"] in _FOLLOWED or not own.isdisjoint(ends) else ())
-        for event in filter(None, map(state.find_event, new - own)):
-            reached.update(state.member_ids("produced", event.id))
+                # Versions are followed through other projects. Of any other edge, only the far end is needed.
+                reached.update(ends if op["relation"] == "supersedes" or not own.isdisjoint(ends) else ())
         known |= (new := reached - known)
     return (_limited_to(known, entry) for entry in store.entries(numbers))
 

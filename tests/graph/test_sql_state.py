@@ -27,6 +27,7 @@ GROUPS = [("statements", "p"), ("path part", "p", "a.py"), ("tag", "x"), ("open"
 FILTERS = [{}, {"current": True}, {"current": False}, {"priority": "P0", "thread": "t"}, {"personal": False}]
 FILTERS += [{"seen_by": "ann"}, {"readable": {"p"}}, {"groups": (("tag", "x"),)}, {"since": LATER}, {"cohorts": ()}]
 SELECTIONS = [Selection("memories", project, **values) for project in (None, "p") for values in FILTERS]
+SELECTIONS += [Selection("commits", "p", **values) for values in ({}, {"since": LATER})]
 EVENT_SELECTIONS = [Selection("events", None, **values) for values in ({}, {"status": "done"}, {"since": LATER})]
 
 
@@ -100,6 +101,7 @@ def answers(state):
         "with_title": [(text,) for text in TEXTS],
         "with_text": [(name, text) for name in PROJECTS for text in TEXTS],
         "last_in_thread": [(name, "t") for name in PROJECTS],
+        "file_history": [(name, "a.py", 0, moment_of(LATER)) for name in PROJECTS],
         "pairs": [(relation,) for relation in RELATIONS],
         "members": GROUPS,
         "scan": [*((group,) for group in GROUPS), GROUPS[:3], ()],

@@ -91,6 +91,15 @@ def supersede(api):
     assert "[no longer holds]" in api.get(f"/memories/{new_id('m', 'turn')}")["text"]
 
 
+def import_a_revert(api):
+    key, at = "f" * 40, START.isoformat()
+    head = {"repository": "shop", "head": key, "depth": 1, "commits": [key], "since": at, "tree": []}
+    assert api.post("/commits/head", project="shop", **head)["commits"] == EACH
+    revert = {"hash": key, "time": at, "message": f'Revert "Tune"\n\nThis reverts commit {"000000b":a<40}.'}
+    api.post("/commits", project="shop", commits=[revert])
+    assert not api.get("/memories/000000baa", project="shop")["current"]
+
+
 def capture(api):
     said = user("From now on, always use pnpm, never npm.") | {"timestamp": START.isoformat()}
     say(api, said, agent("Understood."), session="new")
@@ -112,6 +121,7 @@ def test_a_start_and_each_request_load_few_records(folder, loaded):
         "recall": lambda api: "g9 reads" in api.recall("What does g9 read?")["text"],
         "opening": lambda api: api.post("/injections", project="shop", session="a", opening="start", agent="claude"),
         "file": lambda api: api.post("/injections", project="shop", session="a", file="g5.py")["items"],
+        "commits": lambda api: not import_a_revert(api),
         "review": lambda api: api.get("/review", project="shop"),
         "supersede": lambda api: not supersede(api),
         "capture": lambda api: not capture(api),

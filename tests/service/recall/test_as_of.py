@@ -51,27 +51,28 @@ def test_an_imported_task_graph_has_a_past(api):
     assert "Pick a queue → Redis" in after
 
 
-def test_a_projects_past_has_what_it_rests_on_elsewhere_and_reads_nothing_else(api, monkeypatch):
+def test_a_projects_past_has_what_it_leads_to_elsewhere_and_reads_nothing_else(api, monkeypatch):
     other, store = f"{api.project} other", api.app.store
-    queue = api.add("Pick a queue", api.add("Pick a cloud", project=other), project=other)
-    api.done(api.event(queue)["depends_on"][0], "Hetzner, for its price")
-    api.done(queue, "Redis, which runs there")
+    api.done(cloud := api.add("Pick a cloud", project=other), "Hetzner, for its price")
     unrelated = api.remember("The logo is green", project=other)
-    mail = api.add("Send mail", queue)
+    api.done(queue := api.add("Pick a queue"), "Redis, which we run already")
+    api.add("Send mail", queue)
     old = api.remember("Mail is sent through Postfix")
-    api.ok("DELETE", f"/memories/{(middle := api.supersede(old, 'Mail is sent through Exim', 'Simpler'))}")
-    then = store.clock()
+    api.ok("DELETE", f"/memories/{(blank := api.supersede(old, 'Mail is sent through Exim', 'Simpler'))}")
     with store.transaction("edit") as tx:
-        tx.unlink("depends_on", mail, queue)
+        newer, newest = (tx.memory(None, project=other, text=f"Mail goes to {name}").id for name in ("SES", "Mailgun"))
+        tx.link("supersedes", newer, blank, at=tx.at)
+        tx.link("supersedes", newest, newer, at=tx.at)
+    then, read, records = store.clock(), [], store._records
 
-    def asked(task, **fields):
-        return api.recall(task, as_of=then.isoformat(), **fields)["text"]
+    def packs():
+        return [api.recall(task, as_of=then.isoformat())["text"] for task in ("Send mail", "how is mail sent", cloud)]
 
-    read, records = [], store._records
     monkeypatch.setattr(store, "_records", lambda *span: [read.append(each) or each for each in records(*span)])
     with api.app.retriever.snapshots.as_of(then, api.project) as source:
-        assert source.past.state.find_node(middle) and unrelated not in str(read) and queue in str(read)
-    packs = [asked(task) for task in ("Send mail", "how is mail sent", queue)]
-    assert "Hetzner" in packs[0] and "Postfix" not in packs[1]
+        assert source.past.state.newest(old).id == newest
+    assert queue in str(read) and "The logo is green" not in str(read) and not source.past.state.find_node(unrelated)
+    scoped = packs()
+    assert "Redis" in scoped[0] and "Hetzner" in scoped[2]
     monkeypatch.setattr(snapshots._Past, "_projects", lambda _, present: present.project_names())
-    assert packs == [asked(task) for task in ("Send mail", "how is mail sent", queue)]
+    assert scoped == packs()

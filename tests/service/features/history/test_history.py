@@ -2,6 +2,7 @@ import pytest
 from support.api import running
 from support.history import History, refs
 
+from treering.graph import file_history
 from treering.service.store import history_index, project_history
 
 POOL = "pool: share database connections between workers\n\nOpening one for each request took 40 ms."
@@ -189,6 +190,25 @@ def test_of_a_long_history_only_the_latest_commits_are_held_and_older_ones_are_s
     assert len(held.table().rows) == 10
     api.ok("DELETE", f"/memories/{memory_of(api, pool)}")
     assert "took 40 ms" not in api.recall(TASK)["text"]
+
+
+@pytest.mark.both_backends
+def test_a_files_story_reaches_past_the_held_commits_and_across_renames(api, history, monkeypatch):
+    monkeypatch.setattr(project_history, "LATEST_COMMITS", 10)
+    monkeypatch.setattr(file_history, "MOST_COMMITS", 2)
+    tried = history.commit("pool: share one connection among all workers", "db/pool.py", "db/limits.py")
+    history.revert(tried, "Transactions got mixed up.")
+    history.commit(POOL, "db/pool.py", "db/limits.py")
+    moves = {"db/pool.py": "src/pool.py", "db/limits.py": "src/limits.py"}
+    for old, new in moves.items():
+        history.commit(f"layout: move {old} beside the rest", new, renames={old: new})
+    for number in range(15):
+        history.commit(f"pool: log wait {number}", "src/pool.py")
+    history.send(batch=7, without=moves)
+    api.app.store.graph.flush()
+    pack = api.recall("src/pool.py", file="src/pool.py", peek=True, budget=4000)
+    assert refs(pack, "rejected") == [tried]
+    assert [file["path"] for file in pack["files"]] == ["src/pool.py", "src/limits.py"]
 
 
 def test_a_prompt_does_not_wait_for_a_history_to_be_indexed_but_a_recall_does(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -68,7 +68,7 @@ def across_renames(reader: Reader, project: str, path: str) -> FileHistory:
     commits: list[str] = []
     reverted: list[str] = []
     renaming: list[str] = []
-    changed_with: dict[str, float] = Counter()
+    changed_with: dict[str, float] = defaultdict(float)
     for name, since, until, renamed_by in islice(_names(reader, project, path, LATEST, None), _MOST_RENAMES):
         found = reader.walks.file_history(project, name, since, until)
         commits += found.commits

@@ -175,7 +175,8 @@ class IndexWriter:
         tables, state = self._tables, self._store.state
         if tables.damaged or tables.sizes:
             tables.clear()
-        nodes = (node for node in chain(state.events.values(), state.memories.values()) if not node.forgotten)
+        every: Iterator[Event | Memory] = chain(state.events.values(), state.memories.values())
+        nodes = (node for node in every if not node.forgotten)
         done, total = 0, len(state.events) + len(state.memories)
         try:
             while batch := list(islice(nodes, _BATCH)):

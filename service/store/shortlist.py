@@ -88,7 +88,8 @@ class Shortlist:
         lasts = np.flatnonzero(np.append(passages[1:] != passages[:-1], True))
         scores = np.diff((packed & 2**_WEIGHT_BITS - 1).cumsum()[lasts], prepend=0)
         best = np.flatnonzero(scores >= np.partition(scores, -count)[-count] if count < len(scores) else scores >= 0)
-        return passages[lasts[best[scores[best].argsort(kind="stable")[: -count - 1 : -1]]]] >> PASSAGE_BITS
+        chosen = lasts[best[scores[best].argsort(kind="stable")[: -count - 1 : -1]]]
+        return np.asarray(passages[chosen] >> PASSAGE_BITS)
 
     def scope(self) -> SearchScope:
         """Returns the candidates with the scope's sample. What is added after the first call changes no statistic."""

@@ -147,9 +147,9 @@ def _story_of(
         scores[at] += weights.COMMIT_GIVES_A_REASON * bool(body_of(commit))
         scores[at] += weights.COMMIT_WAS_REVERTED * bool(reader.supersession(commit.id))
     sizes = np.bincount(table.touch_commit, minlength=len(table.rows))
-    together = np.bincount(table.touch_file, (touching / np.maximum(sizes, 1))[table.touch_commit], len(asked))
-    if walked and (in_all := _changed_with(reader, index, walked)).any():
-        together = in_all
+    if not (walked and (together := _changed_with(reader, index, walked)).any()):
+        shares = (touching / np.maximum(sizes, 1))[table.touch_commit]
+        together = np.asarray(np.bincount(table.touch_file, shares, len(asked)))
     return together / together.sum(), softmax(scores)
 
 

@@ -23,7 +23,8 @@ async def roots_of(ctx: Context) -> ListRootsResult | ListRoots:
     if not ctx.session.can_send_request:  # since 2026 the question goes in the reply, and the client calls again
         return ListRoots()
     with suppress(MCPError, ValidationError):
-        return await ctx.session.send_request(ListRootsRequest(), ListRootsResult, _ROOTS_SECONDS)
+        roots: ListRootsResult = await ctx.session.send_request(ListRootsRequest(), ListRootsResult, _ROOTS_SECONDS)
+        return roots
     return NO_ROOTS
 
 

@@ -99,7 +99,9 @@ class SpeedBenchmark:
                 self._samples.add(Series(TREERING, Measure.AGREEMENT, size), shares)
             if cluster:
                 self._progress(f"Treering, {size:,} memories: copying to PostgreSQL")
-                homes[ON_POSTGRES, size] = stores.copy_to_database(home, cluster, scratch / f"{size}-postgres")
+                homes[ON_POSTGRES, size] = stores.copy_to_database(
+                    home, cluster, scratch / f"{size}-postgres", self._encoder
+                )
             if not embedded and size == max(sizes) > min(sizes):
                 homes[BESIDE, size] = shutil.copytree(synthetic(size, small=min(sizes)), scratch / f"{size}-spread")
         return homes

@@ -45,6 +45,8 @@ def cached_store(cache: Path, size: int, progress: Progress) -> Path:
         _copy_vectors(home)
     with serving(home.path) as service, closing(service.session(PROJECT)) as session:
         wait_until_indexed(session, f"Treering, {size:,} memories: embedding", progress)
+    with closing(Application(home)) as app:
+        app.notes.step()
     return home.path
 
 
@@ -94,11 +96,20 @@ def agreement(home: Path, encoder: Encoder, questions: Sequence[str]) -> list[fl
         ]
 
 
-def copy_to_database(source: Path, cluster: Cluster, home: Path) -> Path:
-    """Copies a store into a new database, and returns the data folder of a node for it."""
+def copy_to_database(source: Path, cluster: Cluster, home: Path, encoder: Encoder) -> Path:
+    """Copies a store into a new database, builds its indexes, and returns the data folder of a node for it."""
+    from treering.embeddings.vectors.pgvector import PgVectors
+    from treering.graph.postgres import schema
     from treering.service.features.admin import store_copy
+    from treering.service.store.postgres_hnsw import HnswBuilder
 
-    store_copy.to_database(Home(source), cluster.adopt(home))
+    store_copy.to_database(Home(source), url := cluster.adopt(home))
+    Application(Home(home)).close()
+    with closing(schema.open_database(url)) as database:
+        vectors, builder = PgVectors(database.run, f"{encoder.signature}/{encoder.dimensions}"), HnswBuilder(database)
+        if builder.is_due(vectors):
+            builder.build(vectors)
+        database.run("ANALYZE")
     return home
 
 

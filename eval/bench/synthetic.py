@@ -60,7 +60,7 @@ def first_ops() -> list[Op]:
 
 
 def build_derived(home: Home, model: Encoder) -> None:
-    """Brings the tables, the graph and the vector index up to date. Passages without a vector get a synthetic one."""
+    """Brings the tables, the graph, the vector index and the notes up to date. Missing vectors are made up."""
     with (
         closing(Application(home)) as app,
         closing(LanceVectors(home.lance, model.signature, model.dimensions)) as table,
@@ -77,6 +77,7 @@ def build_derived(home: Home, model: Encoder) -> None:
             tables.maintain()
         if table.is_index_due():
             table.build_index()
+        app.notes.step()
 
 
 def _ops(number: int, event: GeneratedEvent, project_of: Callable[[int], str]) -> Iterator[Op]:

@@ -26,7 +26,6 @@ class Home:
         self.journal = self.path / "journal.jsonl"
         self.kuzu = self.path / "kuzu"
         self.sqlite = self.path / "sqlite"
-        self.node = self.sqlite / "node"  # where nodes once kept their search index, which a start deletes
         self.progress = self.sqlite / "progress"  # how far a starting service has read the journal
         self.lance = self.path / "lance"
         self.config = self.path / "config.toml"

@@ -83,7 +83,6 @@ class FolderBackend:
         self._home = home
         self.store = Store(home.journal, home.kuzu, clock, config.new_confidence)
         self.files, self.ephemeral_files = FolderFiles(home.path), MemoryFiles()
-        shutil.rmtree(home.node, ignore_errors=True)  # no `forget` would reach it
         self.index_writer = IndexWriter(self.store, home.sqlite / "passages.db", home.progress)
         self.index, self.indexer = self.index_writer.index, Indexer(self.store, self.index_writer)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
@@ -24,7 +23,6 @@ class PostgresBackend:
         home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.store = PostgresStore(config.database_url, clock, config.new_confidence, config.replica_url)
         self.files = self.ephemeral_files = self.store.files
-        shutil.rmtree(home.node, ignore_errors=True)  # no `forget` would reach it
         self.index_writer = SharedIndexWriter(self.store)
         self.index, self.indexer = self.index_writer.index, SharedIndexer(self.store, self.index_writer)
         if home.journal.exists() and ((mark := read_mark(home.journal)) is None or mark.seq):

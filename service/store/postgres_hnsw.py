@@ -36,7 +36,7 @@ class HnswBuilder:
 
     def maintain(self, vectors: PgVectors) -> None:
         """Starts a build if one is due. It needs a thread, since it waits for this node to renew its snapshot."""
-        if self._check.is_due() and not (self._thread and self._thread.is_alive()) and self._is_due(vectors):
+        if self._check.is_due() and not (self._thread and self._thread.is_alive()) and self.is_due(vectors):
             self._thread = threading.Thread(target=self.build, args=(vectors,), name="treering-hnsw", daemon=True)
             self._thread.start()
 
@@ -55,7 +55,8 @@ class HnswBuilder:
         except TreeringError as error:
             log.warning("The index of the vectors could not be built, so they are compared one by one: %s", error.cause)
 
-    def _is_due(self, vectors: PgVectors) -> bool:
+    def is_due(self, vectors: PgVectors) -> bool:
+        """Tells whether the index is missing, and the vectors are so many that it is needed."""
         if vectors.dimensions > _MOST_DIMENSIONS or self._database.run(_IS_VALID, _index_name(vectors)):
             return False
         return bool(self._database.run(_IS_WANTED, vectors.model, WHOLE_PASSAGES))

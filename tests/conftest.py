@@ -74,7 +74,8 @@ def scratch_home(tmp_path_factory):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(cache / "huggingface"))
-        for name in [name for name in os.environ if name.startswith(("TREERING_", "XDG_"))]:
+        agents = ("CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCLAW_", "PI_")  # these can move an agent's settings
+        for name in [name for name in os.environ if name.startswith(("TREERING_", "XDG_", *agents))]:
             patch.delenv(name)
         home = tmp_path_factory.mktemp("home")
         patch.setenv("HOME", str(home))

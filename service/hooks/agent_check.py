@@ -25,6 +25,8 @@ from treering.service.hooks.invocation import Invocation
 Status = Literal["ok", "note", "problem", "skipped"]
 
 _SECONDS = 60
+# A hook gives up after 1.5 s, which a service that has just started on a busy machine may need for its first answer.
+_HOOK_TRIES = 4
 _UNUSED_ID = "m000000000000"
 
 
@@ -66,7 +68,7 @@ def check_agent(agent: str, project: str, start_service: Callable[[], bool]) -> 
     return found("ok", works) if is_current else found("note", f"{works} Its entries are not up to date.", again)
 
 
-def _try_hook(command: str, environment: dict[str, str], folder: str) -> str:
+def _try_hook(command: str, environment: dict[str, str], folder: str, tries: int = _HOOK_TRIES) -> str:
     """Returns what went wrong, or ""."""
     try:
         ran = subprocess.run(
@@ -86,6 +88,8 @@ def _try_hook(command: str, environment: dict[str, str], folder: str) -> str:
         return ""
     if hook_check.REACHED in ran.stdout:
         return f"the hook `{command}` uses another data folder or server than this command."
+    if ran.returncode == 0 and tries > 1:
+        return _try_hook(command, environment, folder, tries - 1)
     return f"the hook `{command}` failed: {_last_line(ran.stderr or ran.stdout) or 'it gave no answer'}."
 
 

@@ -49,7 +49,7 @@ def _plan(agent: str, entries: list[Entry], invocation: Invocation | None) -> Fi
             elif isinstance(entry, Server):
                 set_server(settings, entry, invocation)
             elif isinstance(entry, Edit):
-                entry.apply(settings, invocation)
+                entry.apply(settings, invocation is not None)
 
     if isinstance(first, Server) and first.path.suffix == ".toml":
         return plan_change(first.path, toml_rewrite(first.key, edit))

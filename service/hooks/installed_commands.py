@@ -17,7 +17,7 @@ from treering.service.hooks.jsonc import Document
 from treering.service.hooks.settings_file import read_text
 
 # A script holds the command's words as a JSON list.
-_WORDS = re.compile(rf'\["[^\n]*?{NAME}(?:\.exe)?"\]')
+_WORDS = re.compile(r"(?m)^const COMMAND = (\[.*\]);")
 
 
 class InstalledCommands(NamedTuple):
@@ -37,7 +37,7 @@ def installed_commands(agent: str) -> InstalledCommands:
         if isinstance(entry, Hooks):
             hooks += _our_hooks(read_settings(entry.path, "hooks"))
         elif isinstance(entry, Script) and (words := _WORDS.search(read_text(entry.path))):
-            hooks.append(shlex.join([*json.loads(words[0]), "hook", agent]))
+            hooks.append(shlex.join([*json.loads(words[1]), "hook", agent]))
         elif isinstance(entry, Server) and (command := read_settings(entry.path, entry.key, NAME, "command")):
             arguments = read_settings(entry.path, entry.key, NAME, "args") or []
             variables = read_settings(entry.path, entry.key, NAME, entry.env_key) or {}

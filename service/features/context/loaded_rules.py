@@ -16,6 +16,7 @@ from treering.service.store.store import Store
 _IN_REPOSITORY = {
     "claude": r"(?:.*/)?(?:CLAUDE(?:\.local)?\.md|\.claude/rules/.*)",
     "codex": r"AGENTS(?:\.override)?\.md",
+    "copilot": r"(?:AGENTS|CLAUDE)\.md|\.github/copilot-instructions\.md",
     "cursor": r"(?:.*/)?(?:AGENTS\.md|\.cursor/rules/.*)|\.cursorrules",
     "gemini": r"(?:.*/)?GEMINI\.md",
     "openclaw": r"(?:AGENTS|BOOTSTRAP|IDENTITY|MEMORY|SOUL|USER)\.md",
@@ -25,6 +26,7 @@ _IN_REPOSITORY = {
 _IN_HOME = {
     "claude": r".*/\.claude/(?:CLAUDE\.md|rules/.*|projects/[^/]+/memory/MEMORY\.md)",
     "codex": r".*/\.codex/AGENTS(?:\.override)?\.md",
+    "copilot": r".*/\.copilot/copilot-instructions\.md",
     "gemini": r".*/\.gemini/GEMINI\.md",
     "opencode": r".*/opencode/AGENTS\.md",
     "pi": r".*/\.pi/agent/AGENTS\.md",

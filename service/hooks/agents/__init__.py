@@ -7,7 +7,7 @@ from importlib import import_module
 from treering.service.hooks.agents.adapter import Adapter
 
 # Each is a module here with an `ADAPTER`.
-AGENTS = ("claude", "codex", "cursor", "gemini", "openclaw", "opencode", "pi")
+AGENTS = ("claude", "codex", "copilot", "cursor", "gemini", "openclaw", "opencode", "pi")
 
 
 def adapter_of(agent: str) -> Adapter:

@@ -8,10 +8,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
-
-if TYPE_CHECKING:
-    from treering.service.hooks.invocation import Invocation
+from typing import Any, ClassVar, NamedTuple
 
 Payload = dict[str, Any]
 # From a settings file and some keys to the value under them, or None.
@@ -57,10 +54,10 @@ class Script(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """Any other change to a JSON file. Without an invocation, `apply` takes out what it had put in."""
+    """Any other change to a JSON file. Given False, `apply` takes out what it had put in."""
 
     path: Path
-    apply: Callable[[MutableMapping[str, Any], Invocation | None], None]
+    apply: Callable[[MutableMapping[str, Any], bool], None]
 
 
 Entry = Hooks | Server | Script | Edit

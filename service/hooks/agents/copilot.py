@@ -6,7 +6,7 @@ import json
 import os
 from pathlib import Path
 
-from treering.service.hooks.agents.adapter import CLAUDE_EVENTS, Adapter, Entry, Hooks, Payload, Server
+from treering.service.hooks.agents.adapter import CLAUDE_EVENTS, Adapter, Entry, Hooks, Payload, ReadSettings, Server
 
 # Where VS Code keeps its data below the home folder: on Linux, on macOS, on Windows.
 _APPLICATION_FOLDERS = (".config", "Library/Application Support", "AppData/Roaming")
@@ -37,6 +37,11 @@ class Copilot(Adapter):
             Server(self.folder() / "mcp-config.json", options={"type": "stdio", "tools": ["*"]}, reference="${NAME}"),
             *(Server(user / "mcp.json", "servers", {"type": "stdio"}) for user in users if user.is_dir()),
         ]
+
+    def obstacle(self, read: ReadSettings) -> str:
+        settings = self.folder() / "settings.json"
+        is_off = read(settings, "disableAllHooks")
+        return f"its hooks are off. Remove `disableAllHooks` from {settings}." if is_off else ""
 
     def translate(self, payload: Payload) -> Payload:
         session = payload.get("parent_agent_id") or payload.get("session_id")

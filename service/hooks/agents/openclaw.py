@@ -6,13 +6,10 @@ import os
 import re
 from collections.abc import MutableMapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from treering.service.hooks.agents.adapter import Adapter, Edit, Entry, Payload, Script
+from treering.service.hooks.agents.adapter import Adapter, Edit, Entry, Payload, ReadSettings, Script
 from treering.service.hooks.agents.javascript import SOURCES, client_scripts
-
-if TYPE_CHECKING:
-    from treering.service.hooks.invocation import Invocation
 
 _ID = "treering"
 # The manifests are last, so that a running Gateway finds the plugin only when it is whole.
@@ -42,29 +39,44 @@ class OpenClaw(Adapter):
 
     def entries(self) -> list[Entry]:
         plugin = self.folder() / "extensions" / _ID
-        settings = Path(os.environ.get("OPENCLAW_CONFIG_PATH") or self.folder() / "openclaw.json")
         return [
             *client_scripts(plugin),
             *(Script(plugin / name, SOURCES / name) for name in _FILES),
-            Edit(settings.expanduser().absolute(), _set_plugin),
+            Edit(self._settings(), _set_plugin),
         ]
+
+    def obstacle(self, read: ReadSettings) -> str:
+        settings = self._settings()
+        if read(settings, "plugins", "enabled") is False or _ID in (read(settings, "plugins", "deny") or ()):
+            return f"it loads no plugin of ours. See `plugins.enabled` and `plugins.deny` in {settings}."
+        if read(settings, "plugins", "entries", _ID, "hooks", "allowPromptInjection") is False:
+            return f"our plugin may add nothing to a prompt. Remove `allowPromptInjection` from {settings}."
+        wanted = {"plugins": read(settings, "plugins") or {}}
+        _set_plugin(wanted, True)
+        is_set = wanted["plugins"] == read(settings, "plugins")
+        return "" if is_set else "our plugin is not its memory plugin, or is held back. Run `treering setup openclaw`."
+
+    def _settings(self) -> Path:
+        return Path(os.environ.get("OPENCLAW_CONFIG_PATH") or self.folder() / "openclaw.json").expanduser().absolute()
 
     def translate(self, payload: Payload) -> Payload:
         prompt = payload.get("prompt")
         return payload | {"prompt": re.sub(_ADDED, "", prompt).strip()} if isinstance(prompt, str) else payload
 
 
-def _set_plugin(settings: MutableMapping[str, Any], invocation: Invocation | None) -> None:
+def _set_plugin(settings: MutableMapping[str, Any], is_wanted: bool) -> None:
     """Gives Treering the memory slot, or gives that back to the plugin which had it."""
     plugins = _table(settings, "plugins")
     slots, entries, allowed = _table(plugins, "slots"), _table(plugins, "entries"), plugins.get("allow") or []
     if not isinstance(allowed, list):
         raise ValueError("`plugins.allow` is not a list")
-    if invocation:
+    if is_wanted:
         entry = _table(entries, _ID)
         entry["enabled"] = True
         # Without this, a plugin that is not OpenClaw's own is never told of a turn.
         _table(entry, "hooks")["allowConversationAccess"] = True
+        # While dreaming is on, OpenClaw's own memory plugin stays loaded, and takes the names of our tools.
+        _table(_table(entry, "config"), "dreaming")["enabled"] = False
         if slots.get("memory", _ID) != _ID:
             _table(entry, "config")["replaced"] = slots["memory"]
         slots["memory"] = _ID

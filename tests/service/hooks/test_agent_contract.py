@@ -11,9 +11,11 @@ from support.processes import Cli
 
 from treering.service.base.address import Address
 from treering.service.cli.main import main
-from treering.service.hooks import agent_tools, hook
+from treering.service.hooks import agent_tools, hook, hook_check
 from treering.service.hooks.agents import AGENTS, adapter_of
 from treering.service.hooks.agents.adapter import Server
+from treering.service.hooks.installed_commands import installed_commands
+from treering.service.hooks.invocation import Invocation
 
 RULE = "Never edit a migration that has been merged."
 FACT = "Refund webhooks from the payment provider are retried five times with exponential backoff."
@@ -76,6 +78,10 @@ def test_setup_keeps_the_users_settings_and_can_be_repeated_and_undone(agent, ho
     assert all(after[path].count("mine") == text.count("mine") > 0 for path, text in before.items())
     if any(isinstance(entry, Server) for entry in entries):
         assert agent_tools.tools_of(agent, str(home)) == "mcp"
+    found = installed_commands(agent)  # which `doctor` runs
+    assert found.hooks == [Invocation.current().hook(agent)]
+    servers = [[*Invocation.current().argv, "mcp"] for entry in entries if isinstance(entry, Server)]
+    assert [words for words, _ in found.servers] == servers
     assert main(["setup", agent, "--no-start"]) == 0
     assert files(home) == after
     assert main(["setup", agent, "--remove"]) == 0
@@ -99,6 +105,16 @@ def test_a_session_is_told_each_memory_once_and_its_turn_is_captured_once(agent,
     captured = [memory["text"] for memory in service.get("/memories", project=agent)["memories"] if memory["thread"]]
     assert [sum(said in text for text in captured) for said in (PROMPT, ANSWER)] == [1, 1]
     assert not any(FACT in text or RULE in text for text in captured)
+
+
+def test_doctors_check_comes_back_in_the_agents_format(agent, service, home, send, monkeypatch):
+    asked = []
+    monkeypatch.setattr(hook_check, "find_address", hook.find_address)
+    monkeypatch.setattr(
+        hook_check, "post_local", lambda _, path, fields, __: asked.append(service.post(path, **fields))
+    )
+    assert hook_check.proof(service.app.home) in send(json.loads(hook_check.payload(str(home))))
+    assert [answer["late"] for answer in asked] == [True]  # so nothing is recorded as shown
 
 
 @pytest.mark.slow

@@ -164,6 +164,7 @@ def test_openclaw_gets_its_memory_slot_back(home, slot):
     plugins = json.loads(file.read_text())["plugins"]
     assert (plugins["slots"], plugins["allow"]) == ({"memory": "treering"}, ["mine", "treering"])
     assert plugins["entries"]["treering"]["hooks"] == {"allowConversationAccess": True}
+    assert plugins["entries"]["treering"]["config"]["dreaming"] == {"enabled": False}
     set_up("openclaw", None)
     assert json.loads(file.read_text()) == own
 

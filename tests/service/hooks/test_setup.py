@@ -28,8 +28,6 @@ CODEX = '# Mine\nmodel = "small"  # cheap\n\n[mcp_servers.docs]\ncommand = "docs
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "PI_CODING_AGENT_DIR"):
-        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.setenv("TREERING_HOME", str(tmp_path / "my data"))

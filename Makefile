@@ -5,6 +5,7 @@ BIN := .venv/bin
 LOCK := constraints.txt
 STAMP := .venv/.installed
 POSTGRES := .venv/postgres/bin/postgres
+AGENTS := .venv/agents
 CONDA := $(firstword $(shell for p in micromamba mamba conda; do command -v $$p || true; done))
 
 .DEFAULT_GOAL := help
@@ -55,8 +56,12 @@ bench: install ## Measure speed and memory (ARGS=--help lists the options)
 stress: install ## Kill, starve and damage a scratch service, and count what survives (ARGS=--help lists the options)
 	$(BIN)/python -m treering.eval.stress $(ARGS)
 
-agents: install ## Run each agent on the PATH as the distiller, in a scratch home against a mock model (ARGS names some)
-	$(BIN)/python -m treering.eval.agents $(ARGS)
+$(AGENTS)/node: | $(BIN)/python
+	@test -n "$(CONDA)" || { echo "This needs micromamba, mamba or conda. Or link $@ to an install of Node 24."; exit 1; }
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/$@ --override-channels --channel conda-forge nodejs=24
+
+agents: install | $(AGENTS)/node ## Install the real agents (2.3 GB), and run each against a mock model (ARGS names some)
+	$(BIN)/python -m treering.eval.agents --folder $(AGENTS) $(ARGS)
 
 typescript: install ## Regenerate the TypeScript client's types, pack it, and test the tarball against a service (needs Node)
 	cd typescript && npm ci --silent --no-audit

@@ -9,14 +9,15 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from treering.eval.agents import distiller, session
+from treering.eval.agents import distiller, openclaw, session
 from treering.eval.agents.programs import PROGRAMS
 from treering.eval.agents.scratch import Checks, Scratch, scratch_home
 from treering.service.hooks.agent_logins import DISTILLERS
 
 # Each with the agents that it is for.
 _TRIALS: dict[str, tuple[Callable[[Scratch], Checks], Collection[str]]] = {
-    "setup": (session.try_setup, PROGRAMS),
+    "setup": (session.try_setup, PROGRAMS.keys() - {"openclaw"}),
+    "gateway": (openclaw.try_gateway, ("openclaw",)),
     "plugin": (session.try_plugin, ("claude",)),
     "plugin-beside-setup": (session.try_plugin_beside_setup, ("claude",)),
     "distiller": (distiller.try_distiller, DISTILLERS),

@@ -40,7 +40,7 @@ class MockModel(ThreadingHTTPServer):
 
     def reply_to(self, request: Json) -> _Call | str:
         """Returns the next call if the request declares its tool, and else the answer."""
-        for tool in tools_of(request):
+        for tool in sorted(tools_of(request), key=lambda tool: len(tool.name)):  # `write` before `todowrite`
             if self.calls and tool.name.endswith(self.calls[0][0]):
                 return _Call(f"call_{len(self.requests)}", tool, self.calls.pop(0)[1])
         return self.answer

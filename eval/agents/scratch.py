@@ -72,13 +72,14 @@ def scratch_home(agent: str, path: str) -> Iterator[Scratch]:
     with tempfile.TemporaryDirectory(prefix="treering-agent-") as folder, mock_model() as model:
         home, program = Path(folder).resolve(), PROGRAMS[agent]
         cache = os.environ.get("HF_HOME") or str(Path.home() / ".cache" / "huggingface")
-        environment = {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8"}
+        environment = {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8", "TMPDIR": str(home / "tmp")}
         environment |= {"HF_HOME": cache, "TREERING_HOME": str(home / "data")}
         environment |= {name: value.replace(URL, model.url) for name, value in program.variables.items()}
         scratch = Scratch(agent, home, model, environment)
         for name, settings in program.settings.items():
             scratch.add_settings(name, settings)
         (home / "shop").mkdir()
+        (home / "tmp").mkdir()
         scratch.run("git", "init")
         try:
             yield scratch

@@ -1,15 +1,15 @@
 """The decision chain: the decisions that an event rests on, and what was tried and rejected near it.
 
-The pack and the web page both build on the functions here.
+The pack and the web page both show what `chain_items` yields.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from treering.graph import rules, traverse
 from treering.graph.model import Edge, Event, Memory, Role
@@ -17,7 +17,11 @@ from treering.graph.reader import Reader
 
 # The distance that one step down from an event to one of its parts adds. A step along a dependency adds 1.
 _PART_DISTANCE = 1.5
+# How far upstream an abandoned event or a rejected option still counts as near the task.
+_NEAR = 3
 _WENT_WITH = "it went with "
+# The `source` of the version that a person's answer to a challenge put in a decision's place.
+FROM_REVIEW = "treering:review"
 
 
 class ChainLink(NamedTuple):
@@ -26,6 +30,32 @@ class ChainLink(NamedTuple):
     distance: float  # 0 for a direct dependency
     why: str
     position: int  # in causal order: after every event of the chain that it waited for
+
+
+class ChainItem(NamedTuple):
+    """A decision or a lesson that an event rests on, or an option or an abandoned event that was given up near it."""
+
+    node: Event | Memory
+    section: Literal["decisions", "rejected"]
+    event: str  # the one that it is listed under
+    why: str
+    position: int  # of that event, in causal order
+    is_direct: bool = False  # it is the event's own, a parent's or a dependency's
+    matched: str | None = None  # the version that led to it
+
+
+def chain_items(
+    reader: Reader, event: Event, relevance: Callable[[str], float] = lambda _: 0, *, as_stored: bool = False
+) -> list[ChainItem]:
+    """Returns all that an event's chain holds, each once, the nearest first and then by the `relevance` of its event.
+
+    Archived memories count only while the event is open. With `as_stored`, old versions are not replaced.
+    """
+    found: dict[str, ChainItem] = {}
+    for item in _chain_items(reader, event, relevance, as_stored):
+        if event.open or not (isinstance(item.node, Memory) and item.node.archived):
+            found.setdefault(item.node.id, item)
+    return list(found.values())
 
 
 def decision_chain(reader: Reader, event: Event) -> dict[str, ChainLink]:
@@ -64,8 +94,17 @@ def decisions_of(reader: Reader, event_id: str) -> list[Memory]:
     """Returns every version of what an event decided or a person answered, and of the decisions about it."""
     produced = [m for m in reader.produced_by(event_id) if m.role in ("outcome", "constraint", "answer")]
     about = [reader.memory(memory_id) for memory_id in reader.sources("about", event_id)]
-    reviews = [m for m in about if m.role == "answer" and m.event != event_id]
-    return produced + reviews + [m for m in about if m.event is None and m.kind in ("decision", "constraint")]
+    reviews = [m for m in about if (m.role == "answer" or m.source == FROM_REVIEW) and m.event != event_id]
+    free = [m for m in about if m.event is None and m.kind in ("decision", "constraint") and m not in reviews]
+    return produced + reviews + free
+
+
+def current_answers(reader: Reader, event_id: str) -> list[Memory]:
+    """Returns what a person has answered to an event, including the decisions that they replaced for it."""
+    about = map(reader.memory, reader.sources("about", event_id))
+    replacements = (m for m in about if m.source == FROM_REVIEW and m.event != event_id)
+    answers = (m for m in reader.produced_by(event_id) if m.role == "answer")
+    return _current_versions(reader, sorted((*answers, *replacements), key=lambda memory: memory.created_at))
 
 
 def current_decisions(reader: Reader, event_id: str) -> list[Memory]:
@@ -124,6 +163,41 @@ def abandoned_neighbours(reader: Reader, event: Event) -> list[str]:
     for dependant in reader.sources("depends_on", event.id):
         near += reader.targets("depends_on", dependant)
     return [other for other in dict.fromkeys(near) if reader.event(other).status == "abandoned"]
+
+
+def _chain_items(
+    reader: Reader, event: Event, relevance: Callable[[str], float], as_stored: bool
+) -> Iterator[ChainItem]:
+    chain = decision_chain(reader, event)
+
+    def decision(memory: Memory, source: str, why: str, is_direct: bool, matched: str | None = None) -> ChainItem:
+        home = memory.event if memory.event in chain else source
+        position = chain[home].position if home in chain else len(chain)
+        return ChainItem(memory, "decisions", home, why, position, is_direct, matched)
+
+    def given_up(source: Event, why: str) -> Iterator[ChainItem]:
+        if source.status == "abandoned":
+            yield ChainItem(source, "rejected", source.id, why, 0)
+            if (successor := reader.result(source)) and successor.event not in (None, source.id):
+                yield decision(successor, source.id, f"it replaced {source.id}", False)
+        for option in current_results(reader, source.id, "rejected"):
+            yield ChainItem(option, "rejected", source.id, why, 0)
+
+    # However many decisions compete for the room, what a person said to this task comes first.
+    for answer in reversed(current_answers(reader, event.id)):
+        yield decision(answer, event.id, "a person's answer for this task", True)
+    for source in sorted(chain, key=lambda e: (chain[e].distance, -relevance(e), chain[e].position)):
+        distance, why, _ = chain[source]
+        for memory in decisions_of(reader, source):
+            # What had replaced a withdrawn decision does not stand for it any longer.
+            if shown := memory if as_stored else None if memory.retracted else reader.newest(memory.id):
+                yield decision(shown, source, why, distance <= 1, memory.id)
+        for lesson in current_results(reader, source, "lesson") if distance <= 1 else ():
+            yield decision(lesson, source, why, False)
+        if distance <= _NEAR:
+            yield from given_up(reader.event(source), why)
+    for relative in sorted(abandoned_neighbours(reader, event), key=lambda other: -relevance(other)):
+        yield from given_up(reader.event(relative), "tried next to this task")
 
 
 def _current_versions(reader: Reader, memories: Iterable[Memory]) -> list[Memory]:

@@ -54,9 +54,19 @@ class RunCalls(EventCalls):
         """Lists the questions that wait for a person."""
         return [Asked(**asked) for asked in self._get("/inbox", project)["questions"]]
 
-    def answer(self, event: str, answer: str, *, verdict: Literal["uphold", "supersede"] | None = None) -> Answered:
-        """Answers the question that an event waits on. `verdict` settles the review of a challenged decision."""
-        return Answered(**self._post_event(event, "answer", answer=answer, verdict=verdict))
+    def answer(
+        self,
+        event: str,
+        answer: str,
+        *,
+        verdict: Literal["uphold", "supersede"] | None = None,
+        question_id: str | None = None,
+    ) -> Answered:
+        """Answers the question that an event waits on. `verdict` settles the review of a challenged decision.
+
+        With the `question_id` from `inbox`, raises `Conflict` if that question is no longer the open one.
+        """
+        return Answered(**self._post_event(event, "answer", answer=answer, verdict=verdict, question_id=question_id))
 
     def runs(self, *, project: str | None = None) -> Runs:
         """Returns the attempts that are running, and the feedback that was reported lately."""

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
 
-from treering.graph import traverse
+from treering.graph import chain, traverse
 from treering.graph.access_filter import FilteredReader
 from treering.graph.callers import caller
 from treering.graph.erasure import erase
 from treering.graph.model import GLOBAL, Event, Memory, new_id
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
+from treering.service.memories import upholds
 from treering.service.memories.copies import copies_among, full_statement
 from treering.service.memories.file_sources import source_keys
 from treering.service.memories.forget_index import ProjectTexts
@@ -46,6 +47,7 @@ class ForgetPlan:
         self.cut: dict[str, Entry] = {}
         self.staying: dict[str, Entry] = {}
         self._emptied: list[Entry] = []  # the turns that are erased because a cut would leave nothing of them
+        self._detached: list[Memory] = []  # the answers that outlast their event
         self._projects: dict[str, ProjectTexts] = {}
         self._sentences: dict[str, list[tuple[str, str]]] = {}
 
@@ -56,7 +58,11 @@ class ForgetPlan:
             self.erased[node.id] = Entry(node, "chosen")
         for event in (node for node in nodes if isinstance(node, Event)):
             for memory in self.reader.produced_by(event.id):
-                self._erase(memory, "a result of the event")
+                if _replaces_anothers(self.reader, memory):
+                    self._leave(memory, "a person's answer, which took the place of another decision")
+                    self._detached.append(memory)
+                else:
+                    self._erase(memory, "a result of the event")
         for memory in self._memories():
             self._add_copies(memory, is_one_of_many=len(nodes) > 1)
         for memory in self._memories():
@@ -93,6 +99,10 @@ class ForgetPlan:
     def apply(self, tx: Transaction) -> list[Event | Memory]:
         """Carries the plan out, and returns the nodes that it has erased, as they were."""
         with tx.unrestricted():  # `choose` has checked the rights, and a quotation goes from anybody's turn
+            for memory in self._detached:
+                tx.memory(memory.id, event=None, role=None, ref=None)
+            for memory in self._memories():
+                upholds.retract(tx, memory)
             for node, _, _ in self.erased.values():
                 parent = tx.reader.parent(node.id) if isinstance(node, Event) else None
                 parts = list(tx.reader.sources("part_of", node.id)) if parent else []
@@ -228,6 +238,17 @@ class ForgetPlan:
         if project not in self._projects:
             self._projects[project] = ProjectTexts(self._whole.memories_in(project))
         return self._projects[project]
+
+
+def _replaces_anothers(reader: Reader, memory: Memory) -> bool:
+    """Tells whether a memory is an answer that superseded, perhaps in an earlier wording, what its event never made."""
+
+    def replaced(newer: str) -> list[str]:
+        edges = filter(None, map(reader.supersession, reader.targets("supersedes", newer)))
+        return [edge.target for edge in edges if not chain.is_side_effect(edge)]
+
+    versions = map(reader.memory, traverse.reachable([memory.id], replaced) if memory.role == "answer" else ())
+    return any(version.event != memory.event and not version.forgotten for version in versions)
 
 
 def _distinctive_sentences(text: str) -> list[tuple[str, str]]:

@@ -86,7 +86,7 @@ class Memories:
                         f"{new.id} is in the project {new.project!r}, where {old.project!r} would not see it.",
                         "Supersede it with a memory of its own project or of `global`.",
                     )
-                supersession.take_place(tx, old, new, change.reason, carried)
+                new = supersession.take_place(tx, old, new, change.reason, carried)
         # The old choice's rejection and the marked turns are new texts too.
         self.linker.index_only(tx.written_ids())
         return self.reply_to_write([new.id], deep=True)[0]

@@ -17,7 +17,7 @@ from treering.graph.model import Memory
 from treering.graph.reader import Reader
 from treering.graph.selection import Selection
 from treering.graph.transaction import Transaction
-from treering.service.memories import turn_quotes
+from treering.service.memories import turn_quotes, upholds
 from treering.service.memories.copies import copies_of, rejection_id, same_reach
 from treering.service.memories.file_sources import document_of
 from treering.service.text import claims, stance
@@ -51,6 +51,7 @@ def supersede(tx: Transaction, old: Memory, new: Memory, reason: str, carried: C
     brought = [m for each in (old, *copies) for m in companions(reader, each, new.text)] if changed else []
     rules.supersede(tx, old, new, reason)
     closed = close_with(tx, old, new, (m for m in (*copies, *brought) if m.id not in carried))
+    close_with(tx, old, new, upholds.upholds_of(reader, old) if changed else ())
     for memory in old, *closed:
         if memory.text not in new.text or changed:
             # Teammates' turns may quote what is shared, although the writer cannot read them.
@@ -61,14 +62,39 @@ def supersede(tx: Transaction, old: Memory, new: Memory, reason: str, carried: C
 
 
 def take_place(tx: Transaction, old: Memory, new: Memory, reason: str, carried: Container[str] = ()) -> Memory:
-    """Supersedes a memory with a stored one, which takes over its priority, its heading and what it is about."""
+    """Supersedes a memory with a stored one, which takes over its labels and paths, and returns the successor.
+
+    A global memory must not become a rule of every project, so a project's rule gets a version with its words.
+    """
+    if new.project != old.project and old.priority == "P0" != new.priority:
+        new = tx.memory(None, **place_of(old), text=new.text, certainty=new.certainty, author=tx.author)
     supersede(tx, old, new, reason, carried)
     if new.project == old.project and not new.thread:
-        heading = new.heading or ("" if new.event or document_of(new) or document_of(old) else old.heading)
-        tx.memory(new.id, priority=min(old.priority, new.priority), heading=heading)
-        for event_id in tx.reader.targets("about", old.id):
-            tx.link("about", new.id, event_id)
+        tx.memory(new.id, **_taken_over(old, tx.reader.memory(new.id)))
+        hand_on_edges(tx, old, new)
     return tx.reader.memory(new.id)
+
+
+def hand_on_edges(tx: Transaction, old: Memory, new: Memory) -> None:
+    """Makes a new version concern the events, and link to the memories, that the old one does."""
+    for relation in ("about", "links_to"):
+        for target in [target for target in tx.reader.targets(relation, old.id) if target != new.id]:
+            tx.link(relation, new.id, target)
+
+
+def replace_results(tx: Transaction, earlier: Iterable[Memory], result: Memory, reason: str) -> None:
+    """Makes an event's new result replace the earlier ones, or whatever a person has put in their place."""
+    reader = tx.reader
+    for old in earlier:
+        if reader.supersession(old.id):
+            successor = reader.newest(old.id)
+            if not (successor and _stands_in(successor, old)):
+                continue
+            old = successor
+        rules.supersede(tx, old, result, reason)
+        upholds.retract(tx, old)
+        if result.role == "outcome":
+            tx.memory(result.id, priority=min(old.priority, reader.memory(result.id).priority))
 
 
 def close_with(tx: Transaction, old: Memory, new: Memory, others: Iterable[Memory]) -> list[Memory]:
@@ -170,6 +196,28 @@ def keeps_choice(old: str, new: str) -> bool:
     mended = [(a, b) for a, b in zip(before.words, after.words, strict=True) if a != b]
     # A word that gains a prefix, as "sync" does in "async", is another word.
     return all(a[0] == b[0] and SequenceMatcher(None, a, b).ratio() > _TYPO for a, b in mended)
+
+
+def _taken_over(old: Memory, new: Memory) -> dict[str, Any]:
+    """Returns a stored memory's labels in an older one's place. An event or a file decides some of them for its own."""
+    labels: dict[str, Any] = {"priority": min(old.priority, new.priority)}
+    if not (new.event or document_of(new)):
+        # The title of a decision record, or of a document's passage, may state what no longer holds.
+        titled = document_of(old) and old.kind in ("decision", "note") and old.priority != "P0"
+        labels |= {
+            "heading": new.heading or ("" if titled else old.heading),
+            "kind": old.kind if new.kind == "note" else new.kind,
+            "tags": list(dict.fromkeys([*new.tags, *old.tags])),
+            "files": list(dict.fromkeys([*new.files, *old.files])),
+            "paths": new.paths or old.paths,
+        }
+    return labels
+
+
+def _stands_in(successor: Memory, result: Memory) -> bool:
+    """Tells whether a result's successor is the event's decision, and not another event's, a file's or a global one."""
+    is_free = successor.role in (None, "answer") and not (document_of(successor) or successor.thread)
+    return is_free and successor.project == result.project
 
 
 def _reject(tx: Transaction, old: Memory, event_id: str, reason: str) -> None:

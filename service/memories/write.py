@@ -60,8 +60,7 @@ def revise(tx: Transaction, old: Memory, reason: str, *, carried: Container[str]
         return branches.overrule(tx, old, new, reason)
     new = tx.memory(None, **(kept | {"author": tx.author, "ref": old.ref if old.event else None} | given))
     supersession.supersede(tx, old, new, reason, carried)
-    for event_id in tx.reader.targets("about", old.id):
-        tx.link("about", new.id, event_id)
+    supersession.hand_on_edges(tx, old, new)
     return new
 
 

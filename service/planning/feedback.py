@@ -8,6 +8,7 @@ from functools import partial
 from treering.errors import Conflict, InvalidInput, NotFound, TreeringError
 from treering.graph import lookup, rules
 from treering.graph.chain import abandonment_reason, current_results
+from treering.graph.commits import check_editable
 from treering.graph.model import Event, Memory, Question
 from treering.graph.reader import Reader
 from treering.graph.state import text_key
@@ -25,6 +26,7 @@ from treering.service.schemas.events import Completion
 from treering.service.schemas.executor_feedback import Feedback
 from treering.service.schemas.runs import FeedbackCheck, FeedbackCheckResult, FeedbackReport, Verdict
 from treering.service.store.store import Store
+from treering.service.text import failures
 from treering.service.text.sanitize import clean
 
 _FAILURE_CHARS = 4_000
@@ -61,7 +63,7 @@ class FeedbackHandler:
                 reason = applied.reason or "The executor gave no reason."
             if reason:
                 reason = _count_attempt(tx, event, reason, report.max_attempts)
-            summary = reason or (_summary(applied) if applied else "")
+            summary = failures.summary(reason) or (_summary(applied) if applied else "")
             tx.on_commit.append(partial(self.reports.add, event, applied.result if applied else "refused", summary))
             written = tx.written_ids()
             lessons = [
@@ -177,6 +179,7 @@ def _decision(reader: Reader, event: Event, name: str) -> Memory:
     decision = reader.result(named) if isinstance(named, Event) else named
     if decision is None or named.project != event.project:
         raise InvalidInput(f"{named.id} holds no decision of this project.", "Give the id of one in the pack.")
+    check_editable(decision)
     if not reader.is_current(decision.id):
         newest = reader.newest(decision.id)
         raise InvalidInput(f"{decision.id} no longer holds.", f"Build on {newest.id} instead." if newest else "")

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from treering.errors import Conflict, InvalidInput
-from treering.graph import lookup, rules
-from treering.graph.model import Event, Memory, Question
+from treering.graph import chain, lookup, rules
+from treering.graph.model import Event, Memory, Question, new_id
+from treering.graph.reader import Reader
+from treering.graph.selection import moment_of
 from treering.graph.transaction import Transaction
 from treering.graph.write_scope import in_project_of
-from treering.service.memories import supersession, views
+from treering.service.memories import supersession, upholds, views
+from treering.service.memories.write import revise
 from treering.service.planning import transitions
 from treering.service.planning.events import Events
 from treering.service.schemas.common import Read
@@ -20,6 +23,7 @@ from treering.service.store.store import Store
 from treering.service.text.excerpts import truncate
 
 _QUOTED_SIZE = 2_000
+_SHOWN_SIZE = 300
 _KEEPS = re.compile(
     r"\b(?:keep|uph[eo]ld|still|stands|stay|stick|do not|don['’]t|never|no need)\b"
     r"|维持|保留|保持|继续|仍|不[要用必改换]",
@@ -51,9 +55,11 @@ class Questions:
                 questions.append(
                     Asked(
                         event=views.event_brief(reader, event),
+                        question_id=_question_id(reader, event),
                         project=event.project,
                         kind=event.question.kind,
                         question=str(views.question_text(reader, event)),
+                        failure=event.failure if event.question.kind == "attempts" else "",
                         asked_at=event.question.at,
                         challenge=challenge,
                         held=[views.event_brief(reader, other) for other in held],
@@ -73,7 +79,13 @@ class Questions:
                 event = reader.event(reader.held().get(event.id, event.id))
             asked = event.question
             if not (asked and reader.has_open_question(event)):
-                raise Conflict(f"{event.id} has no open question.", "`treering inbox` lists those that wait.")
+                raise _not_asking(reader, event)
+            if request.question_id not in (None, _question_id(reader, event)):
+                now = truncate(str(views.question_text(reader, event)), _SHOWN_SIZE)
+                raise Conflict(
+                    f"The question that you answered is no longer open, so nothing was stored. It now asks: {now}",
+                    "Read the present question, and answer that.",
+                )
             if request.verdict and not asked.decision:
                 raise InvalidInput(f"{event.id} challenges no decision.", "Answer without upholding or superseding.")
             waiting = dict.fromkeys([*(other.id for other in reader.open_questions()), *reader.held()])
@@ -84,12 +96,26 @@ class Questions:
                 tx.link("about", memory.id, asker.id)
                 tx.event(asker.id, **transitions.UNTRIED)
             released = [key for key in waiting if not rules.waits_for_person(reader, reader.event(key))]
-        view = self.events.reply_to_write(event.id)
+        view = self.events.reply_to_write(event.id, *tx.written_ids())
         if verdict == "uphold" and not (request.verdict or _KEEPS.search(request.answer)):
             view.warnings.append(
                 f"{asked.decision} is upheld. If it should go, run `treering supersede {asked.decision}`."
             )
         return Answered(**dict(view), memory=memory.id, verdict=verdict, released=released)
+
+
+def _question_id(reader: Reader, event: Event) -> str:
+    """Returns a name for an open question as it reads now. It is derived, so every clone gives the same one."""
+    challenge = views.challenge_of(reader, event.question and event.question.decision)
+    asker = reader.event(challenge.event) if challenge else event
+    asked_at = asker.question and moment_of(asker.question.at)
+    return "q" + new_id("e", asker.id, str(asked_at), str(views.question_text(reader, asker)))[1:]
+
+
+def _not_asking(reader: Reader, event: Event) -> Conflict:
+    answers = chain.current_answers(reader, event.id)
+    last = f' The last answer to it was "{truncate(answers[-1].text, _SHOWN_SIZE)}".' if answers else ""
+    return Conflict(f"{event.id} has no open question.{last}", "`treering inbox` lists those that wait.")
 
 
 def _verdict(text: str) -> Literal["uphold", "supersede"]:
@@ -102,13 +128,15 @@ def _record(tx: Transaction, event: Event, asked: Question, text: str, *, supers
     if asked.decision is None:
         return transitions.produce(tx, event, "answer", f"{text}\n\nIn answer to: {quoted}", certainty="confirmed")
     old = tx.reader.memory(asked.decision)
-    if supersedes:
-        memory = transitions.produce(tx, event, "answer", text, certainty="confirmed", priority=old.priority)
-        supersession.supersede(tx, old, memory, quoted)
-    else:
-        text = f"{text}\n\nThis upholds {old.id}, which was challenged: {quoted}"
-        memory = transitions.produce(tx, event, "answer", text, certainty="confirmed")
-    # So all that rests on the decision gets the answer too.
-    for source in tx.reader.targets("about", old.id):
-        tx.link("about", memory.id, source)
+    if not supersedes:
+        memory = transitions.produce(tx, event, "answer", upholds.wording(text, old, quoted), certainty="confirmed")
+        tx.link("links_to", memory.id, old.id)
+        # So all that rests on the decision gets the answer too.
+        for source in tx.reader.targets("about", old.id):
+            tx.link("about", memory.id, source)
+        return memory
+    # What overrules a rejection must not be listed as a rejection itself.
+    own = {"event": event.id, "role": "answer"} if old.role in ("rejected", "abandonment") else {}
+    memory = revise(tx, old, quoted, carried=(), text=text, certainty="confirmed", source=chain.FROM_REVIEW, **own)
+    supersession.close_with(tx, old, memory, upholds.upholds_of(tx.reader, old))
     return memory

@@ -11,6 +11,7 @@ from treering.graph import lookup, rules
 from treering.graph.model import Event, Kind, Memory, Role
 from treering.graph.transaction import Transaction
 from treering.graph.write_scope import in_project_of
+from treering.service.memories import supersession, upholds
 from treering.service.planning.events import Events
 from treering.service.planning.leases import Leases
 from treering.service.schemas.events import Abandonment, Claim, Completion, EventView, Rejection, Reopening
@@ -120,9 +121,7 @@ def finish(
     earlier = [m for m in tx.reader.produced_by(event.id) if m.role in ("outcome", "abandonment")]
     role: Role = "outcome" if status == "done" else "abandonment"
     result = produce(tx, event, role, text, memory_id, created_at=at, **fields)
-    for old in earlier:
-        if not tx.reader.supersession(old.id):
-            rules.supersede(tx, old, result, event.reopened_because or "the event was reported again")
+    supersession.replace_results(tx, earlier, result, event.reopened_because or "the event was reported again")
     tx.event(event.id, status=status, finished_at=at or tx.at, result_id=result.id, reopened_because="")
     tx.event(event.id, failure="", question=None)
     return result
@@ -133,7 +132,7 @@ def unfinish(tx: Transaction, event: Event, reason: str = "") -> None:
     for memory in tx.reader.produced_by(event.id):
         # What a person said, and what was learnt, outlast the attempt.
         if memory.role not in ("answer", "lesson"):
-            tx.memory(memory.id, retracted=True)
+            upholds.retract(tx, tx.memory(memory.id, retracted=True))
     because = reason or event.reopened_because
     tx.event(event.id, status="todo", agent=None, finished_at=None, result_id=None, reopened_because=because, **UNTRIED)
 

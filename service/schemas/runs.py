@@ -91,6 +91,10 @@ class Asked(Reply):
     project: str
     kind: QuestionKind
     question: str
+    question_id: str = ""
+    """Names the question as it reads now. Give it with the answer."""
+    failure: str = ""
+    """Of an event that is out of attempts: all that the last one reported."""
     asked_at: datetime
     challenge: Challenge | None
     held: list[EventBrief]
@@ -139,6 +143,8 @@ class Answer(InProject):
     """A person's answer to an event's question."""
 
     answer: Annotated[Text, Field(max_length=limits.TEXT_CHARS // 2)]
+    question_id: Name | None = None
+    """From the inbox. If that question is no longer open, the answer is refused. Left out, the open one is meant."""
     author: Name | None = None
     verdict: Annotated[Literal["uphold", "supersede"], Lower] | None = None
     """Of a review. Left out, the decision is superseded only if the answer plainly names a replacement."""

@@ -13,7 +13,7 @@ from treering.graph.model import Memory
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 from treering.service.features.activity.taught import gave_way, replaced_by
-from treering.service.memories import supersession, turn_quotes
+from treering.service.memories import supersession, turn_quotes, upholds
 from treering.service.memories.copies import copies_of
 from treering.service.memories.file_sources import document_of
 
@@ -51,6 +51,8 @@ def retract(tx: Transaction, memory: Memory, done: Retraction, *, restore: bool)
         spent = turn_quotes.update(tx, tx.memory(statement.id, retracted=True))
         spent += _turn_that_only_gave(reader, statement)
         gone = [statement, *(tx.memory(turn.id, retracted=True) for turn in spent if reader.is_current(turn.id))]
+        upholding = (answer for answer in upholds.upholds_of(reader, statement) if not answer.retracted)
+        gone += [tx.memory(answer.id, retracted=True) for answer in upholding]
         done.retracted += [each.id for each in gone]
 
 
@@ -63,6 +65,10 @@ def take_back(tx: Transaction, done: Retraction, reasons: Mapping[str, str]) -> 
         if reader.node(old) and reader.node(new):
             with suppress(Conflict):  # something else has replaced it since
                 supersession.supersede(tx, reader.memory(old), reader.memory(new), reasons.get(old, ""))
+    for outcome in (m for m in map(reader.find_memory, done.retracted) if m and m.role == "outcome"):
+        # Its event may have been reopened, or have got another outcome.
+        if reader.is_current(outcome.id) and reader.result(reader.event(str(outcome.event))) != outcome:
+            upholds.retract(tx, tx.memory(outcome.id, retracted=True))
 
 
 def _came_with(copy: Memory, memory: Memory) -> bool:

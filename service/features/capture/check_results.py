@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from treering.service.text.ellipsis import cut_end
+from treering.service.text.failures import error_line
 from treering.service.text.transcripts.model import ToolUse
 
 _SHELLS = re.compile(r"bash|shell|exec|terminal|command|^run|^sh$", re.IGNORECASE)
@@ -20,12 +20,6 @@ _READ_ONLY = re.compile(
     r"|git (?:status|diff|log|show|add|branch|grep|commit))\b"
 )
 _SEPARATOR = re.compile(r"&&|\|\||[;|\n]")
-_ERROR_LINE = re.compile(
-    r"\w(?:Error|Exception)\b[: ]|\berror(?:\[\w+\]| TS\d+)?:|\bERR(?:OR|!)|^(?:fatal|panic|Error):"
-    r"|\.\w{1,4}:\d+:\d+: |command not found|错误[:：]"
-)
-_VERDICT_LINE = re.compile(r"^\s*(?:--- )?FAIL(?:ED)?\b|^\s*[×✖✕] ")
-_VAGUE_ERROR_LINE = re.compile(r"error|fail|denied|refused|not found|no such|cannot|timed out|失败", re.IGNORECASE)
 _REPORTS_FAILURE = re.compile(r"\b[1-9]\d* (?:failed|errors?)\b|\berror TS\d|^(?:--- )?FAIL(?:ED)?\b", re.MULTILINE)
 _DECLINED = re.compile(r"doesn't want to proceed|interrupted by user|Command aborted", re.IGNORECASE)
 
@@ -73,8 +67,4 @@ def failed(use: ToolUse) -> bool:
 
 def error_of(use: ToolUse) -> str:
     """Returns the line of a tool's output that best names its error, or ""."""
-    lines = [line[:500] for line in use.output.split("\n") if not line.lstrip().startswith("raise ")]
-    found = (
-        line for pattern in (_ERROR_LINE, _VERDICT_LINE, _VAGUE_ERROR_LINE) for line in lines if pattern.search(line)
-    )
-    return cut_end(next(found, "").removeprefix("E "), 200)
+    return error_line(use.output)

@@ -39,9 +39,10 @@ def try_gateway(scratch: Scratch) -> Checks:
     (scratch.home / "house/memory").mkdir(parents=True)
     (scratch.home / "house/MEMORY.md").write_text(f"- {_LASTING}.\n")
     (scratch.home / "house/memory/2026-01-05.md").write_text(f"- {_DAILY}.\n")
+    scratch.folder = "house"
     scratch.treering("setup", "openclaw")
-    scratch.treering("remember", _RULE, "--priority", "P0", "--project", "house")
-    scratch.treering("remember", _FACT, "--project", "house")
+    scratch.treering("remember", _RULE, "--priority", "P0")
+    scratch.treering("remember", _FACT)
     yield try_doctor(scratch)
     with _gateway(scratch, port):
         yield from _try_turn(scratch)
@@ -115,7 +116,7 @@ def _last_result(scratch: Scratch) -> str:
 
 
 def _count(scratch: Scratch, text: str) -> int:
-    return sum(text in memory["text"] for memory in memories_once_captured(scratch, "--project", "house"))
+    return sum(text in memory["text"] for memory in memories_once_captured(scratch))
 
 
 def _comes_true(condition: Callable[[], bool], seconds: float = 30) -> bool:

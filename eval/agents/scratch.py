@@ -33,6 +33,8 @@ class Scratch:
     home: Path
     model: MockModel
     environment: dict[str, str]
+    folder: str = "shop"
+    """Where programs run, in the home folder. It names the project."""
 
     @property
     def data(self) -> Path:
@@ -40,11 +42,11 @@ class Scratch:
         return self.home / "data"
 
     def run(self, *words: str) -> subprocess.CompletedProcess[str]:
-        """Runs a program in the repository."""
+        """Runs a program in `folder`."""
         return subprocess.run(
             words,
             env=self.environment,
-            cwd=self.home / "shop",
+            cwd=self.home / self.folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -78,7 +80,7 @@ def scratch_home(agent: str, path: str) -> Iterator[Scratch]:
         scratch = Scratch(agent, home, model, environment)
         for name, settings in program.settings.items():
             scratch.add_settings(name, settings)
-        (home / "shop").mkdir()
+        (home / scratch.folder).mkdir()
         (home / "tmp").mkdir()
         scratch.run("git", "init")
         try:

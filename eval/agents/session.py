@@ -72,7 +72,7 @@ def _try_turn(scratch: Scratch, claudes_prefix: str = "mcp__treering") -> Checks
     yield try_doctor(scratch)
     model.requests.clear()
     model.answer, model.calls = _ANSWER, [("remember", {"text": _TOLD})]
-    arguments, write, file = PROGRAMS[agent].headless, PROGRAMS[agent].write, scratch.home / "shop" / "totals.py"
+    arguments, write, file = PROGRAMS[agent].headless, PROGRAMS[agent].write, scratch.home / scratch.folder / "totals.py"
     if write:
         model.calls.append((write[0], {key: str(file) if value == FILE else value for key, value in write[1].items()}))
     if agent == "claude":  # which gives the model only the names of MCP tools, until it asks for them
@@ -103,9 +103,9 @@ def try_doctor(scratch: Scratch) -> tuple[str, bool]:
     return f"doctor: {found['detail']}", is_expected
 
 
-def memories_once_captured(scratch: Scratch, *options: str) -> list[Json]:
-    """Waits for the queued captures, and returns what `list` shows with these options."""
+def memories_once_captured(scratch: Scratch) -> list[Json]:
+    """Waits for the queued captures, and returns the project's memories."""
     deadline = time.monotonic() + _CAPTURE_SECONDS
     while any(scratch.data.glob("spool/*.json")) and time.monotonic() < deadline:
         time.sleep(0.2)
-    return list(json.loads(scratch.treering("list", "--memories", "--json", *options))["memories"])
+    return list(json.loads(scratch.treering("list", "--memories", "--json"))["memories"])

@@ -49,6 +49,11 @@ test("puts fields in the path, the query and the body, and keeps text as text", 
   assert.deepEqual((await client.search("ovens", { project, without: ["graph", "vector"] })).hits, []);
 });
 
+test("the manual's example runs", () => {
+  const env = { ...process.env, TREERING_HOME: home };
+  assert.match(execFileSync(process.execPath, ["example.js"], { env, encoding: "utf8" }), /a password.*Refused with 409/s);
+});
+
 test("the types refuse what the service refuses", async () => {
   const refused = { name: "TreeringError", kind: "refused" };
   // @ts-expect-error: no such kind

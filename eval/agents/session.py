@@ -72,7 +72,8 @@ def _try_turn(scratch: Scratch, claudes_prefix: str = "mcp__treering") -> Checks
     yield try_doctor(scratch)
     model.requests.clear()
     model.answer, model.calls = _ANSWER, [("remember", {"text": _TOLD})]
-    arguments, write, file = PROGRAMS[agent].headless, PROGRAMS[agent].write, scratch.home / scratch.folder / "totals.py"
+    arguments, write = PROGRAMS[agent].headless, PROGRAMS[agent].write
+    file = scratch.home / scratch.folder / "totals.py"
     if write:
         model.calls.append((write[0], {key: str(file) if value == FILE else value for key, value in write[1].items()}))
     if agent == "claude":  # which gives the model only the names of MCP tools, until it asks for them

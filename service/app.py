@@ -16,6 +16,8 @@ from treering.service.features.activity import ActivityLog, Notices
 from treering.service.features.activity.marks import Marks
 from treering.service.features.activity.report import ActivityReport
 from treering.service.features.admin.local_files import LocalFiles
+from treering.service.features.admin.project_changes import Follower, ProjectChanges
+from treering.service.features.admin.project_files import move_files
 from treering.service.features.admin.quarantine import Quarantine
 from treering.service.features.admin.status import StatusReporter
 from treering.service.features.admin.store_checks import StoreChecks
@@ -53,7 +55,11 @@ from treering.service.features.llm.daily_calls import DailyCalls
 from treering.service.features.llm.event_ranker import EventRanker
 from treering.service.features.notes.watcher import Notes
 from treering.service.features.sharing import export_import, exporter, repo_sync
+from treering.service.features.sharing.checkouts import Checkouts
+from treering.service.features.sharing.namesakes import Namesakes
+from treering.service.features.sharing.pull import Puller
 from treering.service.features.sharing.sync_state import SyncStates
+from treering.service.local.imported_repositories import follow_project
 from treering.service.local.pauses import Pauses
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.memories.branches import Branches
@@ -72,6 +78,7 @@ from treering.service.planning.inbox import Questions
 from treering.service.planning.leases import Leases
 from treering.service.planning.lint import Linter
 from treering.service.planning.outline_import import import_outline
+from treering.service.planning.project_names import ProjectNames
 from treering.service.planning.projects import Projects
 from treering.service.planning.runs import RunReports
 from treering.service.planning.scheduler import Scheduler
@@ -132,7 +139,7 @@ class Application:
         # Planning.
         self.llm = Llm(home, config, stopping)
         duplicates = DuplicateEvents(store, indexer)
-        self.projects = Projects(store)
+        self.projects, self.project_names = Projects(store), ProjectNames(store, home)
         self.events = events = Events(store, indexer, links, duplicates)
         self.leases = leases = Leases(store, ephemeral_files)
         self.transitions = Transitions(store, events, leases)
@@ -155,7 +162,7 @@ class Application:
         self.distiller = BackgroundDistiller(
             store, files, self.llm, DailyCalls(files, clock), llm_queue, *llm_steps, linker, self.ready, stopping
         )
-        self.spool = Spool(store, files, home, sessions, open_turns, linker, self.ready, stopping)
+        self.spool = Spool(store, files, home, sessions, open_turns, linker, self.project_names, self.ready, stopping)
         self.ingest = Ingest(sessions, open_turns, self.spool, linker)
         self.notices = notices = Notices(store, files, activity_log)
         store.commit_watchers.append(notices.on_commit)
@@ -190,6 +197,8 @@ class Application:
         self.exporter = exporter.Exporter(store, lifecycle, linker, home.path)
         self.syncer = repo_sync.Syncer(store, indexer, linker, erasures, sync_states)
         self.export, self.sync = self.exporter.as_text, self.syncer.sync
+        self.puller = puller = Puller(store, home, self.syncer)
+        self.checkouts = Checkouts(puller.pull, puller.take_notices, Namesakes(store, home))
 
         # Administration.
         self.status = StatusReporter(home, config, snapshots, indexer, self.maintenance, self.distiller.status)
@@ -200,9 +209,17 @@ class Application:
 
         self.forgetter = Forgetter(store, erasures, views, self.imports.brought, self.spool.drain, activity_log.drop)
 
+        # Everything that is kept under a project's name outside the journal.
+        flushers = [self.spool.drain, self.notes.read_edits, activity_log.flush, lifecycle.flush]
+        followers: list[Follower] = [sync_states.move, handoffs.move, partial(move_files, (files, ephemeral_files))]
+        followers += [self.notes.move, partial(follow_project, home)]
+        self.project_changes = ProjectChanges(
+            store, self.project_names, erasures, self.tokens.list_all, flushers, followers
+        )
+
         # Everything that keeps users' text outside the journal.
         erasures.holders += [open_turns, HandoffEraser(store, handoffs), self.spool, local_files, self.originals]
-        erasures.holders += [passages, self.notes, sync_states, self.reports, leases, quarantine]
+        erasures.holders += [passages, self.notes, sync_states, self.reports, leases, quarantine, puller]
         erasures.holders += [activity_log, marks, llm_queue, upkeep, backend.index_writer]
         self._purge_remote_forgets = partial(backend.purge_remote_forgets, erasures.purge)
         self.maintenance.tasks += [store.catch_up, self._purge_remote_forgets, lifecycle.maintain]
@@ -212,6 +229,7 @@ class Application:
             self.maintenance.tasks.append(part.maintain)
         self.maintenance.tasks += [self.commits.maintain, local_files.maintain, quarantine.maintain]
         self.maintenance.tasks += [activity_log.maintain, notices.maintain, marks.maintain]
+        self.maintenance.tasks.append(self.project_changes.maintain)
 
     def start(self) -> None:
         """Starts the background threads. `ready` is set once the model has loaded or failed."""
@@ -226,6 +244,7 @@ class Application:
         indexer.stopping.set()
         self.maintenance.join()
         self.distiller.close()
+        self.puller.close()
         # The notes record the journal's position, so they close after everything that may still write.
         writers = self._purge_remote_forgets, self.spool.close, self.linker.close, self.lifecycle.flush
         try:

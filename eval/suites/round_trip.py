@@ -34,7 +34,7 @@ Records = dict[tuple[str, ...], dict[str, Any]]
 _SHARED_RELATIONS: tuple[Relation, ...] = ("depends_on", "part_of", "about", "supersedes", "links_to", "follows")
 # The fields that a sync leaves on each machine. They are listed here again, so that the check does not follow the code.
 _LOCAL_FIELDS = (
-    *("project", "attempts", "failure", "imported"),
+    *("project", "attempts", "failure", "imported", "shared_by"),
     *("confidence", "archived", "stored_at", "used_at", "hit_at"),
 )
 _GROUPS = {"project": "projects", "event": "events", "memory": "memories", "depends_on": "dependencies"}

@@ -179,7 +179,7 @@ class KuzuGraph(Graph):
                         self._queue.memories.append(op["id"])
                     self._queue.files.take(op, self._state, is_new=is_new)
                 elif op["type"] == "event" and ("status" in op["set"] or "project" in op["set"]):
-                    new = "project" in op["set"] or op["id"] in self._queue.events
+                    new = op["set"].keys() >= {"project", "created_at"} or op["id"] in self._queue.events
                     status = self._state.events[op["id"]].status
                     (self._queue.events if new else self._queue.statuses)[op["id"]] = status
                     self._stale = True

@@ -72,6 +72,8 @@ class Config(BaseModel):
     """Seconds that it then waits for requests in flight."""
     import_repositories: bool = False
     """Imports each git repository's documents and history at the first session in it. `treering setup` asks."""
+    pull_shared: bool = True
+    """Reads a repository's `.treering/` before a prompt, recall or search there. Off, only `treering sync` does."""
     activity_days: Annotated[int, Field(ge=0, le=3650)] = 30
     """How long `treering activity` keeps what each session was shown; 0 logs nothing."""
     new_confidence: Share = 0.7

@@ -1,7 +1,8 @@
 """Which project a folder belongs to. Git's files are read directly, since running git would double a command's time.
 
 A derived name is the repository's name and a digest of its remote, or of its path when it has no remote. It is noted
-in git's common folder on first use, so it is shared by worktrees and outlives a move or a new remote.
+in git's common folder on first use, so it is shared by worktrees and outlives a move or a new remote. A folder outside
+git is recognised by `known_folders`.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from treering.atomic import replace_file
 from treering.errors import InvalidInput, StorageError
+from treering.service.base import known_folders
 
 _NAME_FILE = "treering-project"
 # Outside git, `treering init` leaves the name in the folder itself.
@@ -21,6 +23,7 @@ _MARKER = ".treering-project"
 _REMOTE = re.compile(
     r'^\s*\[remote\s+"([^"]*)"\]\s*\n(?:(?!\s*\[).*\n)*?\s*url\s*=\s*(.+)', re.MULTILINE | re.IGNORECASE
 )
+_SUBMODULE = re.compile(r"^\s*path\s*=(.+)", re.MULTILINE)
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/]*@)?([^/:]+)(?::\d*)?/(.*)", re.IGNORECASE)
 _SCP = re.compile(r"(?:[^/]*@)?([^/:]+):(?!//)(.*)")
 
@@ -31,13 +34,31 @@ def current_project(folder: str | os.PathLike[str] | None = None) -> str:
         return named
     root, common = locate_repository(folder)
     if common is None:
-        return _read(root / _MARKER) or _label(root.name, str(root))
+        return name_in_marker(root) or known_folders.plain_project(root, _label(root.name, str(root)))
     if noted := _read(common / _NAME_FILE):
         return noted
-    name = _read(root / _MARKER) or derive_project_name(common)
+    was_cloned = "\tclone: " in _read(common / "logs" / "HEAD").partition("\n")[0]
+    before_git = "" if was_cloned else known_folders.earlier_project(root)
+    name = name_in_marker(root) or before_git or derive_project_name(common)
+    known_folders.note(root, name)
     with suppress(OSError):  # a read-only checkout derives it each time
         _write(common / _NAME_FILE, name)
     return name
+
+
+def name_in_marker(root: Path) -> str:
+    """Returns the project that a file in the folder itself names, or ""."""
+    return _read(root / _MARKER)
+
+
+def superproject(folder: str | os.PathLike[str] | None = None) -> str:
+    """Returns the project of the repository of which the folder's is a submodule, or ""."""
+    root, common = locate_repository(folder)
+    if common is None or os.environ.get("TREERING_PROJECT", "").strip():
+        return ""
+    above, its_common = locate_repository(root.parent)
+    paths = _SUBMODULE.findall(_read(above / ".gitmodules")) if its_common else []
+    return current_project(above) if any(above / path.strip().strip('"') == root for path in paths) else ""
 
 
 def project_root(folder: str | os.PathLike[str] | None = None) -> str:
@@ -51,6 +72,7 @@ def name_project(name: str, folder: str | os.PathLike[str] | None = None) -> Non
     path = common / _NAME_FILE if common else _resolved(folder) / _MARKER
     try:
         _write(path, name)
+        known_folders.note(root if common else path.parent, name)
     except OSError as error:
         raise StorageError(
             f"The project of {root} cannot be noted in {path}: {error.strerror}.", "Set TREERING_PROJECT instead."

@@ -70,7 +70,7 @@ GROUPS = {
     "Projects and the service": {
         "demo": ("demo:demo", "see a pack from a small example, in a scratch folder"),
         "init": ("projects:init", "name this project and set its goal"),
-        "projects": ("projects:projects", "list the projects"),
+        "projects": ("projects:projects", "list, rename, merge or delete projects"),
         "status": ("status:status", "say whether the service runs, and where"),
         "address": ("address:address", "print the service's URL for another program, and start it if need be"),
         "serve": ("serve:serve", "run the service in the foreground"),

@@ -154,6 +154,7 @@ def memory_details(memory: Json) -> Iterator[str]:
     yield from field("Created", memory["created_at"][:10])
     for key in ("heading", "project", "author", "source", "thread", "ref"):
         yield from field(key.capitalize(), memory[key])
+    yield from field("Shared by", memory.get("shared_by"))
     for key in ("tags", "files", "about", "links", "backlinks", "related"):
         yield from field(key.capitalize(), ", ".join(memory[key]))
     yield from field("Unresolved", ", ".join(f"[[{link}]]" for link in memory["unresolved_links"]))

@@ -14,8 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from treering.service.base.git_command import run_git
 from treering.service.base.work_line import USUAL_TRUNKS
-from treering.service.client.git_command import run_git
 
 # Of a branch's changed lines, the share that must be in another. Reviews and conflicts alter a few.
 _SAME_CHANGES = 0.8

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from treering.errors import InvalidInput, NotFound
 from treering.service.base import limits
-from treering.service.client.git_command import run_git
+from treering.service.base.git_command import run_git
 
 # A commit's time depends on its ancestors, so some are read beyond the depth. It is then the same at any depth.
 _EXTRA_COMMITS = 1_000

@@ -6,22 +6,30 @@ import os
 from contextlib import suppress
 
 from treering.errors import InvalidInput, TreeringError
-from treering.service.base.project_name import current_project, project_root
+from treering.service.base.home import Home
+from treering.service.base.project_name import current_project, project_root, superproject
 from treering.service.base.work_line import USUAL_TRUNKS, branch_of, folder_below_root
 from treering.service.client.branch_reports import BranchWatch
 from treering.service.client.session import Session, without_none
 from treering.service.client.transport import Json
+from treering.service.local import renamed_projects
 
 # A longer text says several things, of which one phrase does not limit all.
 _STATEMENT_CHARS = 400
 
 
 def here(session: Session, project: str | None) -> Json:
-    """Returns the `folder` and `branch` for a read of the working folder's project, whose branches it first settles."""
+    """Returns the fields that place a read of the working folder's project, whose branches it first settles."""
     if not _is_own(project):
         return {}
     settle_branches(session, str(project))
-    return without_none(folder=folder_below_root(os.getcwd()) or None, branch=branch_of(os.getcwd()) or None)
+    root = project_root()
+    return without_none(
+        folder=folder_below_root(os.getcwd()) or None,
+        branch=branch_of(os.getcwd()) or None,
+        checkout=root if root.isprintable() and not session.remote_url else None,
+        superproject=superproject() or None,
+    )
 
 
 def settle_branches(session: Session, project: str) -> None:
@@ -77,5 +85,6 @@ def from_root(path: str) -> str:
 
 def _is_own(project: str | None) -> bool:
     with suppress(InvalidInput):  # the working folder is gone
-        return project == current_project()
+        own, renamed = current_project(), renamed_projects.read(Home())
+        return project is not None and renamed.get(project, project) == renamed.get(own, own)
     return False

@@ -22,7 +22,7 @@ from treering.service.base import limits
 from treering.service.base.address import Address, find_address
 from treering.service.base.build import installed_build
 from treering.service.base.home import Home, create_data_folder
-from treering.service.base.project_name import current_project, locate_repository, project_root
+from treering.service.base.project_name import current_project, locate_repository, project_root, superproject
 from treering.service.base.server_url import remote_server, remote_url, without_token
 from treering.service.base.work_line import folder_below_root
 from treering.service.client.branch_reports import BranchWatch
@@ -214,7 +214,10 @@ class Hook:
         notices = adapter_of(call.agent).shows_notices
         newest: dict[str, object] = {"tools": tools, "notices": notices, "log": not self._is_off}
         newest |= {"folder": below} if (below := folder_below_root(call.cwd)) else {}
-        answer = self._ask(post, request, _reader_of(call), newest)
+        root = project_root(call.cwd)
+        place = {"checkout": root} if root.isprintable() and not remote_url() else {}
+        place |= {"superproject": around} if (around := superproject(call.cwd)) else {}
+        answer = self._ask(post, request, _reader_of(call), newest, *filter(None, [place]))
         notice = "\n".join(filter(None, (agent_tools.runnable(answer.get("notice", "")), self._notice)))
         self._set_reply(call, answer["text"], notice)
         if opening and not answer["late"]:

@@ -15,6 +15,7 @@ from treering.atomic import replace_file
 from treering.service.base.home import Home, create_data_folder, file_name
 from treering.service.base.project_name import derive_project_name, is_bare, locate_repository
 from treering.service.base.server_url import remote_url
+from treering.service.local import renamed_projects
 
 
 class ImportedRepository(NamedTuple):
@@ -61,7 +62,7 @@ def register(
     """
     if (common := common_folder(root)) is None:
         return
-    files = RepositoryFiles.of(home, common)
+    files, project = RepositoryFiles.of(home, common), _present_name(home, project)
     origin = derive_project_name(common)
     record = ImportedRepository(os.path.realpath(root), project, documents, history, list(exclude), origin)
     if (before := files.read()) and before.project == project:
@@ -83,7 +84,7 @@ def stop_catch_up(home: Home, project: str, origin: str, files: Sequence[str] | 
     for path in home.path.glob("repositories/*.json"):
         with suppress(OSError, ValueError, TypeError):
             record = ImportedRepository(**json.loads(path.read_bytes()))
-            if (record.project, record.origin) != (project, origin):
+            if (record.project, record.origin) != (_present_name(home, project), origin):
                 continue
             if files is None:
                 unregister(home, Path(record.root))
@@ -92,6 +93,17 @@ def stop_catch_up(home: Home, project: str, origin: str, files: Sequence[str] | 
                 register(
                     home, Path(record.root), project, documents=True, history=False, exclude=record.exclude + exact
                 )
+
+
+def follow_project(home: Home, old: str, new: str | None) -> None:
+    """Has hooks keep a removed project's repositories current in its successor, or with None not at all."""
+    for path in home.path.glob("repositories/*.json"):
+        with suppress(OSError, ValueError, TypeError):
+            record = ImportedRepository(**json.loads(path.read_bytes()))
+            if record.project == old and (common := common_folder(Path(record.root))):
+                changed = record._replace(project=new) if new else record._replace(documents=False, history=False)
+                if (files := RepositoryFiles.of(home, common)).record == path:  # and not a team's server's
+                    _save(files, changed)
 
 
 def find(home: Home, root: Path) -> ImportedRepository | None:
@@ -106,6 +118,10 @@ def common_folder(folder: Path) -> Path | None:
         return folder.resolve()
     top, common = locate_repository(folder)
     return None if Path.home().resolve().is_relative_to(top) else common
+
+
+def _present_name(home: Home, project: str) -> str:
+    return project if remote_url() else renamed_projects.current_name(home, project)
 
 
 def _save(files: RepositoryFiles, record: ImportedRepository) -> None:

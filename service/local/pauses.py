@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from treering.errors import InvalidInput
 from treering.service.base.home import Home, create_data_folder, private_opener
 from treering.service.base.project_name import locate_repository
+from treering.service.local import renamed_projects
 from treering.service.text.private_text import digest
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class Pauses:
 
     def is_paused(self, project: str) -> bool:
         """Tells whether a project's capture is paused now."""
-        return any(pause.project in (None, project) for pause in self.lasting())
+        return any(pause.until is None for pause in self._of(project))
 
     def pause(self, project: str | None) -> None:
         """Pauses one project's capture, or with None all."""
@@ -79,7 +80,7 @@ class Pauses:
         @cache
         def noted() -> tuple[list[Pause], set[str]]:
             """Read only after the transcript, so that nothing in it is newer."""
-            return [pause for pause in self._all() if pause.project in (None, project)], set(_lines(self._skipped))
+            return self._of(project), set(_lines(self._skipped))
 
         def skips(prompt: TextEntry) -> bool:
             (spans, keys), at = noted(), prompt.at.timestamp() if prompt.at else 0
@@ -88,11 +89,16 @@ class Pauses:
 
         return Screen(skips, is_paused=live and (is_off or self.is_paused(project)))
 
+    def _of(self, project: str) -> list[Pause]:
+        return [p for p in self._all() if p.project in (None, renamed_projects.current_name(self._home, project))]
+
     def _all(self) -> list[Pause]:
         found: list[Pause] = []
-        for line in _lines(self._log):
+        renamed = renamed_projects.read(self._home) if (lines := _lines(self._log)) else {}
+        for line in lines:
             with suppress(ValueError, TypeError):  # a full disk may have cut it short
                 action, project, at = json.loads(line)
+                project = renamed.get(project, project)
                 if action == "resume":
                     found = [
                         p._replace(until=p.until or float(at)) if project in (None, p.project) else p for p in found

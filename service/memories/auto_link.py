@@ -107,6 +107,8 @@ class AutoLinker:
                 new = reader.memory(node_id)
                 similar = index.similar_earlier(new, terms(new.text[: chunker.PASSAGE_SIZE]), _QUERY_TERMS, _CANDIDATES)
                 others = [reader.memory(other) for other in similar if _is_linkable(reader, other)]
+            # What came from a repository is linked to nothing that is the user's alone, or outside its project.
+            others = [old for old in others if not (new.shared_by and (old.personal or old.project != new.project))]
             # An event's result is true of that event, whatever it says, so it contradicts nothing.
             found[node_id] = [
                 _Neighbour(

@@ -74,23 +74,22 @@ class Erasures:
             if News(self._store, position).concerns(tx, matters):
                 result = make(plan := ForgetPlan(tx.whole))
             if nodes := plan.apply(tx):
-                self._write_note(nodes, _PLANNED)
+                self.note_pending(nodes, quotations=False)
         if nodes:
-            with _explained(nodes[0]):
-                self.purge(nodes)
-                self._files.delete(nodes[0].project, _path(nodes[0], _PLANNED))
+            self.finish(nodes, quotations=False)
         return result
 
-    def note_pending(self, nodes: Sequence[Event | Memory]) -> None:
-        """Notes the nodes that a sync or an import erases without a plan. Their quotations are taken by `finish`."""
-        self._write_note(nodes, _UNPLANNED)
+    def note_pending(self, nodes: Sequence[Event | Memory], *, quotations: bool = True) -> None:
+        """Notes the nodes that a transaction erases. With `quotations`, `finish` also cuts turns that quote them."""
+        self._write_note(nodes, _UNPLANNED if quotations else _PLANNED)
 
-    def finish(self, nodes: Sequence[Event | Memory]) -> None:
-        """Takes the quotations of the nodes that were given to `note_pending`, purges all, and deletes the note."""
+    def finish(self, nodes: Sequence[Event | Memory], *, quotations: bool = True) -> None:
+        """Does what `note_pending` noted with the same arguments, and deletes the note."""
         with _explained(nodes[0]):
             self.purge(nodes)
-            self._take_quotations(nodes)
-            self._files.delete(nodes[0].project, _path(nodes[0], _UNPLANNED))
+            if quotations:
+                self._take_quotations(nodes)
+            self._files.delete(nodes[0].project, _path(nodes[0], _UNPLANNED if quotations else _PLANNED))
 
     def _write_note(self, nodes: Sequence[Event | Memory], suffix: str) -> None:
         """Saves the nodes as they were. Once the transaction has erased them, nothing else knows what to look for."""

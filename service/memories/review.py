@@ -103,6 +103,7 @@ class Reviews:
     def _shared_lessons(self, reader: Reader) -> list[list[Memory]]:
         encoder = self.indexer.encoder
         local = (lesson for lesson in reader.scan(("lessons",), newest_first=True) if lesson.project != GLOBAL)
+        local = (lesson for lesson in local if not lesson.shared_by)
         lessons = list(islice((lesson for lesson in local if reader.is_current(lesson.id)), _NEWEST_LESSONS))[::-1]
         vectors = self.index.first_vectors(lesson.id for lesson in lessons)
         if vectors is None or encoder is None:

@@ -102,6 +102,7 @@ class MemoryViews:
             branch=memory.branch,
             personal=memory.personal,
             owner=memory.owner,
+            shared_by=memory.shared_by,
             about=list(reader.targets("about", memory.id)),
             stale_files=file_refs.changed_files(memory, file_refs.root_of(reader, memory.project)),
             links=self.links.outgoing(memory.id),

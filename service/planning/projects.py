@@ -39,4 +39,6 @@ class Projects:
 
 def _view(reader: Reader, project: Project) -> ProjectView:
     events, memories = reader.count(Selection("events", project.id)), reader.count(Selection("memories", project.id))
-    return ProjectView(name=project.id, goal=project.goal, events=events, memories=memories)
+    return ProjectView(
+        name=project.id, goal=project.goal, events=events, memories=memories, former_names=[*project.former_names]
+    )

@@ -55,7 +55,7 @@ class Scheduler:
                 Alternative(**views.event_brief(reader, event).model_dump(), unblocks=unblocks[event.id])
                 for event in others[:_ALTERNATIVES]
             ]
-        asked = query.model_dump(include={"budget", "peek", "folder", "branch"})
+        asked = query.model_dump(include={"budget", "peek", "folder", "branch", "superproject"})
         pack = self.retriever.recall(RecallQuery(task=best.id, project=best.project, **asked))
         return Next(event=view, unblocks=unblocks[best.id], pack=pack, alternatives=alternatives, note=note)
 

@@ -18,12 +18,12 @@ _HITS_SEARCHED, _MOST_LESSONS = 200, 2
 def lessons_elsewhere(ranking: Ranking, project: str, private: Sequence[str]) -> list[Memory]:
     """Returns them best first, from the projects that the caller may read.
 
-    A project whose name matches a pattern in `private` neither gives nor gets any.
+    A project whose name, or a former one, matches a pattern in `private` neither gives nor gets any.
     """
     if ranking.query.vector is None:
         return []
     reader = ranking.reader
-    sharing = {name for name in (project, *reader.project_names()) if not any(fnmatchcase(name, p) for p in private)}
+    sharing = {name for name in (project, *reader.project_names()) if not _is_private(reader, name, private)}
     if project not in sharing or not (others := sharing - {project, GLOBAL}):
         return []
     everywhere = Ranking(reader, ranking.source, ranking.query, ranking.source.lessons())
@@ -36,12 +36,17 @@ def lessons_elsewhere(ranking: Ranking, project: str, private: Sequence[str]) ->
     lessons: list[Memory] = []
     for memory in current:
         learnt = memory.kind == "lesson" and memory.project in others and not document_of(memory)
-        learnt = learnt and not (memory.paths or memory.branch)
+        learnt = learnt and not (memory.paths or memory.branch or memory.shared_by)
         learnt = learnt and memory.text not in known and not _is_known(reader, project, memory)
         if learnt and not reader.challengers(memory.id):
             lessons.append(memory)
             known.append(memory.text)
     return lessons[:_MOST_LESSONS]
+
+
+def _is_private(reader: Reader, name: str, patterns: Sequence[str]) -> bool:
+    names = (name, *project.former_names) if (project := reader.find_project(name)) else (name,)
+    return any(fnmatchcase(each, pattern) for each in names for pattern in patterns)
 
 
 def _is_known(reader: Reader, project: str, lesson: Memory) -> bool:

@@ -132,6 +132,8 @@ class ItemRenderer:
             text, whole, fragment = self._memory(node, entry, detail)
             warnings, marks = self._warnings(node, entry, detail, present), self._marks(node, entry)
             text, whole = text + limits_note(node) + warnings, whole and not warnings
+        if node.shared_by:
+            marks.append(f"by {truncate(node.shared_by, 40).replace(']', ')')}")
         if node.project != self._home:
             marks.append(f"@{truncate(node.project, 40).replace(']', ')')}")
         # Both `git show` and `treering show` take a commit's short hash.

@@ -88,7 +88,15 @@ class Sections:
     def _add_rules(self, skip: Callable[[Memory], bool]) -> None:
         """The most relevant get room first, but they print oldest first, so that the start of a pack stays the same."""
         projects = (GLOBAL,) if self._ranking.query.request.scope == "global" else (GLOBAL, self._task.project)
-        binding = (rule for rule in self._reader.rules() if rule.project in projects or None in projects)
+        around = None if self._ranking.query.request.scope == "global" else self._ranking.query.request.superproject
+        binding = (
+            rule
+            for rule in self._reader.rules()
+            # A superproject's paths and branches are not the submodule's.
+            if rule.project in projects
+            or None in projects
+            or (rule.project == around and not (rule.paths or rule.branch))
+        )
         for rule in sorted(binding, key=lambda rule: -self._ranking.score_of(rule.id)):
             if skip(rule):
                 self.taken.add(rule.id)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from treering.service.base import limits
 from treering.service.schemas.common import Reply, Request
-from treering.service.schemas.fields import Budget, Name, ProjectPath, Prose, Title
+from treering.service.schemas.fields import Budget, LocalPath, Name, ProjectPath, Prose, Title
 from treering.service.schemas.sessions import MOST_MESSAGES
 
 
@@ -21,6 +21,10 @@ class InjectionRequest(Request):
     """The line of work whose hand-off is wanted: a worktree's path, `@` and its branch."""
     folder: ProjectPath | None = None
     """The working folder, from the project's root."""
+    checkout: LocalPath | None = None
+    """The top of the working tree, as an absolute path on the service's machine. Its shared memory is read first."""
+    superproject: Name | None = None
+    """In a git submodule, the project of the repository around it, whose rules hold too."""
     opening: Literal["start", "resume", "compact"] | None = None
     """Asks for the rules, the hand-off and the current event. Except on `resume`, nothing counts as shown any more."""
     prompt: Prose = ""

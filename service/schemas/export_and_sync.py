@@ -39,6 +39,19 @@ class SyncOptions(Request):
     project: Name
     dry_run: bool = False
     """Report what would happen, and change nothing."""
+    folder_project: Name | None = None
+    """The repository's own project. No other is written into a folder that has files and was never synced with it."""
+
+
+class FileHistory(Request):
+    """What git knows of a change file."""
+
+    by: Annotated[str, StringConstraints(max_length=limits.NAME_CHARS)] | None = None
+    """The author of the commit that added it."""
+    unmerged: bool = False
+    """The default branch does not have it."""
+    gone: sync_folder.Gone | None = None
+    """How it left the checkout, if it did."""
 
 
 FileName = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS)]
@@ -82,6 +95,8 @@ class SyncReport(Reply):
     created: int = 0
     updated: int = 0
     forgotten: int = 0
+    withdrawn: int = 0
+    """How many of the updated records no longer hold, because git took their files away."""
     write: dict[str, str] = Field(default_factory=dict)
     """The files that the repository lacks."""
     outgoing: list[Outgoing] = Field(default_factory=list)

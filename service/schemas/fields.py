@@ -93,6 +93,8 @@ PublicText = Annotated[Text, AfterValidator(_public)]
 _Line = (AfterValidator(clean), AfterValidator(_one_line), AfterValidator(_filled))
 Title = Annotated[str, StringConstraints(max_length=limits.TITLE_CHARS), *_Line]
 Name = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS), *_Line]
+# It is only looked up, so it is neither cleaned nor redacted.
+LocalPath = Annotated[str, StringConstraints(max_length=4_096, pattern=r"^[^\x00]*$")]
 Question = Annotated[
     str, StringConstraints(max_length=limits.QUERY_CHARS), AfterValidator(strip_controls), AfterValidator(_filled)
 ]

@@ -182,6 +182,8 @@ class MemoryView(Reply):
     """It stays with its author."""
     owner: str | None = None
     """The name of the token whose personal memory, or whose branch, it is."""
+    shared_by: str | None = None
+    """Who committed it, if it came from the repository's `.treering/`."""
     about: list[str]
     links: list[str]
     """What it links to, by `links` or in its text."""

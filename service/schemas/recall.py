@@ -12,7 +12,17 @@ from treering.service.base import limits
 from treering.service.schemas.briefs import EventBrief, Replaced
 from treering.service.schemas.common import Read, Reply, comma_separated
 from treering.service.schemas.events import EventView
-from treering.service.schemas.fields import Budget, Lower, Name, PageSize, ProjectPath, Question, Title, Until
+from treering.service.schemas.fields import (
+    Budget,
+    LocalPath,
+    Lower,
+    Name,
+    PageSize,
+    ProjectPath,
+    Question,
+    Title,
+    Until,
+)
 from treering.service.schemas.memories import MemoryFilter
 
 Scope = Annotated[Literal["project", "global", "all"], Lower]
@@ -26,6 +36,10 @@ class PlacedRead(Read):
     """The working folder, from the project's root."""
     branch: Name | None = None
     """The branch that is checked out."""
+    checkout: LocalPath | None = None
+    """The top of the working tree, as an absolute path on the service's machine. Its shared memory is read first."""
+    superproject: Name | None = None
+    """In a git submodule, the project of the repository around it, whose rules hold too."""
 
 
 class ScopedRead(PlacedRead):

@@ -70,6 +70,8 @@ class ProjectView(Reply):
     goal: str
     events: int
     memories: int
+    former_names: list[str] = []
+    """Each of them still means this project."""
 
 
 class ProjectList(Reply):

@@ -144,6 +144,8 @@ class HistoryIndex:
     def on_write(self, ops: list[Op]) -> None:
         """Brings the indexes up to date with a committed write, which another node may have made."""
         for op in ops if self._changes else ():
+            if op.get("type") == "project" and op["set"].get("removed"):
+                self._cached.pop(op["id"], None)
             memory = self._whole.find_memory(op["id"] if op["op"] == "put" else op["source"])
             if memory is None or memory.project not in self._changes or not (is_commit(memory) or memory.forgotten):
                 continue

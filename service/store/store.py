@@ -27,7 +27,9 @@ from treering.service.store.locks import StoreBusy as StoreBusy
 Listener = Callable[[list[Op]], None]
 
 # A transaction with `wait=False` does not queue behind these.
-LONG_ACTIONS = frozenset({"import", "sync", "forget", "history", "undo", "upgrade", "salvage", "wither", "reindex"})
+LONG_ACTIONS = frozenset(
+    {"import", "sync", "forget", "history", "undo", "upgrade", "salvage", "wither", "move", "reindex"}
+)
 
 
 class Store:

@@ -29,6 +29,7 @@ NEEDS_NO_FORGET = {
     "DailyCalls": "keeps counts, and an error without the prompt",
     "Consolidator": "keeps ids",
     "BackgroundDistiller": "only takes a lock",
+    **dict.fromkeys(("ProjectNames", "Namesakes"), "keeps the names of projects and folders"),
     "Tokens": "keeps hashes and names",
     "StatusReporter": "writes nothing",
     "StoreChecks": "writes nothing of its own",

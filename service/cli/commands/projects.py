@@ -1,16 +1,20 @@
-"""The `init` and `projects` commands, which create and list projects."""
+"""The `init` and `projects` commands, which create, list, rename, merge and delete projects."""
 
 from __future__ import annotations
 
 import os
 from argparse import Namespace
+from collections.abc import Iterator
 
+from treering.errors import Conflict
 from treering.service.base.project_name import name_project
 from treering.service.cli import views
-from treering.service.cli.arguments import argument
-from treering.service.cli.command import CommandContext, command
+from treering.service.cli.arguments import argument, flag
+from treering.service.cli.command import CommandContext, UsageError, command
 from treering.service.cli.output import paint
 from treering.service.client.transport import Json
+
+_USAGE = {"rename": "rename [OLD] NEW", "merge": "merge [FROM] INTO", "delete": "delete NAME"}
 
 
 @command(
@@ -35,16 +39,65 @@ def init(context: CommandContext, args: Namespace) -> None:
         context.terminal.hint('Next: `treering add "TITLE"`, `treering remember "TEXT"` or `treering import PATH`.')
 
 
-@command()
+@command(
+    argument("action", nargs="?", choices=list(_USAGE), help=", ".join(f"`{usage}`" for usage in _USAGE.values())),
+    argument("names", nargs="*", metavar="NAME", help="without the first of two, it is this folder's project"),
+    flag("-n", "--dry-run", help="show what would happen, and change nothing"),
+    flag("-y", "--yes", help="do not ask"),
+)
 def projects(context: CommandContext, args: Namespace) -> None:
-    """List the projects. A star marks the current one."""
+    """List the projects, or rename, merge or delete one. In the list, a star marks the current one.
+
+    After a rename or a merge the old name keeps working everywhere. A merge and a deletion cannot be undone, so they
+    show what they take and ask first. On a team's server, only its owner can do these.
+    """
+    if args.action:
+        _change(context, args)
+        return
     found = context.session.get("/projects")
-    lines = (f"{'*' if project['name'] == context.project else ' '} {_line(project)}" for project in found["projects"])
-    context.reply(found | {"current": context.project}, lines)
+    known = (each["name"] for each in found["projects"] if context.project in each.get("former_names", ()))
+    current = next(known, context.project)
+    lines = (f"{'*' if project['name'] == current else ' '} {_line(project)}" for project in found["projects"])
+    context.reply(found | {"current": current}, lines)
     if not found["projects"]:
         context.terminal.hint('No projects yet. Start one with `treering init --goal "GOAL"`.')
 
 
+def _change(context: CommandContext, args: Namespace) -> None:
+    action, terminal = args.action, context.terminal
+    if len(args.names) not in ((1,) if action == "delete" else (1, 2)):
+        raise UsageError(f"That is not how to {action} a project.", f"Run `treering projects {_USAGE[action]}`.")
+    names = args.names if action == "delete" or len(args.names) == 2 else [context.project, *args.names]
+    request = dict(zip(("name", "to"), names, strict=False))
+    preview = context.session.post(f"/projects/{action}", **request)
+    if args.dry_run or not terminal.as_json:
+        context.reply(preview, _preview(action, preview))
+    if args.dry_run:
+        terminal.hint("Nothing was changed.")
+        return
+    if not (args.yes or action == "rename" or terminal.confirm(f"{action.capitalize()} it for good?")):
+        fix = "Add --yes to go ahead without a question."
+        raise Conflict("Nothing was changed: it was not confirmed.", fix, preview=preview)
+    report = context.session.post(f"/projects/{action}", **request, confirm=True)
+    done = f"Done. The name {report['name']} now means {report['to']}." if report["to"] else "Deleted."
+    context.reply(report if terminal.as_json else {}, [done])
+
+
+def _preview(action: str, report: Json) -> Iterator[str]:
+    what = {"rename": f"renamed to {report['to']}", "merge": f"merged into {report['to']}", "delete": "erased"}[action]
+    yield f"To be {what}: {paint(report['name'], 'bold')}"
+    personal = f" ({report['personal']:,} personal, or turns of sessions)" if report["personal"] else ""
+    memories = views.plural(report["memories"], "memory", "memories")
+    events, commits = views.plural(report["events"], "event"), views.plural(report["commits"], "commit")
+    yield f"  {events}, {memories}{personal}, {commits}"
+    yield "  its hand-offs, notes and activity log"
+    if report["duplicates"]:
+        yield f"  Both have {report['duplicates']:,} of these, which will be shown once."
+    if action == "delete":
+        yield "Exports, backups and a repository's .treering/ stay. What that shares arrives again at a prompt there."
+
+
 def _line(project: Json) -> str:
-    sizes = views.in_brackets([views.sizes(project)])
+    former = project.get("former_names")
+    sizes = views.in_brackets([views.sizes(project), *([f"formerly {', '.join(former)}"] if former else [])])
     return f"{paint(project['name'], 'bold')}  {sizes}  {views.shorten(project['goal'])}".rstrip()

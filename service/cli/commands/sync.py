@@ -25,7 +25,7 @@ _PROBLEMS_SHOWN = 50
 def sync(context: CommandContext, args: Namespace) -> None:
     """Share the project's memory through its repository: read .treering/, and write what is new here into it.
 
-    It runs no git command. Pull, sync, then commit .treering and push.
+    It commits nothing. Pull, sync, then commit .treering and push.
     Personal memories and the turns of sessions never leave, and what is limited to a branch waits for its merge.
     The exit code is 1 if a record could not be read or shared. Conflicts are settled, and do not count.
     """
@@ -34,7 +34,7 @@ def sync(context: CommandContext, args: Namespace) -> None:
         raise InvalidInput(f"{folder} is a link or a file, not a folder.", "Remove it, and sync again.")
     workplace.settle_branches(context.session, context.project)
     try:
-        report = sync_files.send(context.session, context.project, folder, dry_run=args.dry_run)
+        report = sync_files.send(context.session, context.project, folder.parent, dry_run=args.dry_run)
     except LimitExceeded as error:
         raise LimitExceeded(f"{folder} is too large for this server. {error.cause}", "Upgrade the server.") from None
     written = []
@@ -81,8 +81,14 @@ def _is_stray_file(place: str) -> bool:
     return folder == sync_folder.FOLDER and not sync_folder.NAME.fullmatch(name)
 
 
+def _received(report: Json) -> list[str]:
+    counts = {key: report.get(key, 0) for key in ("created", "updated", "withdrawn", "forgotten")}
+    counts["updated"] -= counts["withdrawn"]
+    return [f"{count:,} {key}" for key, count in counts.items() if count]
+
+
 def _summary(report: Json) -> str:
-    received = [f"{report[key]:,} {key}" for key in ("created", "updated", "forgotten") if report[key]]
+    received = _received(report)
     sent = [f"{plural(len(report[key]), 'file')} {key}" for key in ("written", "removed") if report[key]]
     here, there = ", ".join(received) or "no record changed", ", ".join(sent) or "no file changed"
     return f"Synced {report['project']}: {here} here; {there} in {sync_folder.FOLDER}/."
@@ -95,7 +101,7 @@ def _preview(report: Json) -> Iterator[str]:
         yield f"  {each['id']}  {each['what']}{changed}  {shorten(each['text'], 400)}".rstrip()
     if report["removed"]:
         yield f"Would be removed: {plural(len(report['removed']), 'file')} with forgotten text."
-    if received := [f"{report[key]:,} {key}" for key in ("created", "updated", "forgotten") if report[key]]:
+    if received := _received(report):
         yield f"Would arrive: {', '.join(received)}."
     kept = [
         report["personal"] and plural(report["personal"], "personal memory", "personal memories"),

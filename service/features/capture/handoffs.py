@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -114,6 +114,20 @@ class Handoffs:
                     self._files.delete(project, _path(note))
                     del self._cache[project][_path(note)]
             self.drop(project, lambda item: session_of(item.source) in sessions)
+
+    def move(self, old: str, new: str | None) -> None:
+        """Gives a project's hand-offs to the one that it has become, or with None deletes them."""
+        with self.locked(old), self.locked(new) if new else nullcontext(), self._lock:
+            newer = {note.name for note in self._notes_of(new)} if new else ()
+            for note in self._notes_of(old) if new else ():
+                if note.name not in newer:
+                    self._write(note.model_copy(update={"project": new}))
+            for file in self._files.list_files(_folder(old)):
+                self._files.delete(file.project, file.path)
+            self._cache.pop(old, None)
+            self._write_pages(old, [], [])
+            if new:
+                self.update_pages(new)
 
     def update_all_pages(self) -> None:
         """Brings the pages of every project up to date."""

@@ -28,6 +28,7 @@ from treering.service.features.capture.open_turns import OpenTurns
 from treering.service.features.capture.sessions import SessionCapture
 from treering.service.features.capture.turn_writer import SessionRef
 from treering.service.memories.auto_link import AutoLinker
+from treering.service.planning.project_names import ProjectNames
 from treering.service.store.store import Store
 from treering.service.text import quotations
 from treering.service.text.transcripts.messages import map_strings
@@ -57,11 +58,12 @@ class Spool:
         sessions: SessionCapture,
         open_turns: OpenTurns,
         linker: AutoLinker,
+        names: ProjectNames,
         ready: threading.Event,
         stopping: threading.Event,
     ) -> None:
         self._files, self._sessions, self._open_turns, self._linker = files, sessions, open_turns, linker
-        self._ready, self._stopping = ready, stopping
+        self._names, self._ready, self._stopping = names, ready, stopping
         self._queues = [files, FolderFiles(home.path)] if store.shared else [files]
         self._retries: dict[str, tuple[int, float]] = {}  # attempts, and when to try again
         self._worker = threading.Thread(target=self._work, name="treering-capture", daemon=True)
@@ -91,7 +93,7 @@ class Spool:
         for queue, file in waiting:
             with queue.locked(_EDIT_LOCK):
                 if job := _parse_job(queue.read(file.project, file.path)):
-                    texts = [text for project, text in gone if project in (GLOBAL, job.project)]
+                    texts = [text for project, text in gone if project in (GLOBAL, self._names.current(job.project))]
                     redact = partial(quotations.cut, quotes=list(filter(quotations.is_distinctive, texts)))
                     fields = {name: map_strings(getattr(job, name), redact) for name in _TEXT_FIELDS}
                     if (cut := job.model_copy(update=fields)) != job:
@@ -134,8 +136,8 @@ class Spool:
         if time.monotonic() < due:
             return False
         try:
-            with acting_as(job.caller or OWNER, job.author):
-                self._take(job)
+            with acting_as(self._names.widen(job.caller or OWNER), job.author):
+                self._take(job.model_copy(update={"project": self._names.current(job.project)}))
         except Exception as error:  # whatever is wrong with one session, the others go on
             if self._stopping.is_set():
                 return False

@@ -233,7 +233,7 @@ class _InjectionBuilder:
     def _wants_rules(self, pack: Pack, query: RecallQuery) -> bool:
         """Tells whether to show a pack of only rules: one is new since the opening, or the prompt is on topic."""
         with self.store.read() as reader:
-            newest = max(reader.memory(item.id).created_at for item in pack.items)
+            newest = max((rule := reader.memory(item.id)).stored_at or rule.created_at for item in pack.items)
         is_new = self.seen.opened_at is not None and newest > self.seen.opened_at
         return is_new or self.retriever.is_on_topic(query.task, self.request.project, self._is_known)
 
@@ -259,6 +259,7 @@ class _InjectionBuilder:
         self.files += [file.path for file in pack.files[:1] if "## Files\n" in pack.text]
 
     def _query(self, task: str, tokens: int, **options: Any) -> RecallQuery:
+        options["superproject"] = self.request.superproject
         return RecallQuery(task=task, project=self.request.project, budget=self._budget(tokens), peek=True, **options)
 
     def _budget(self, tokens: int) -> int:

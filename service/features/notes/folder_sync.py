@@ -222,6 +222,23 @@ class FolderSync:
         ]
         self._drop_refused(projects, lambda text: any(mark in text for mark in marks))
 
+    def drop_project(self, project: str) -> None:
+        """Deletes the pages of a project that is gone, and queues their records. Files with unread edits stay."""
+        folder = folder_of(self._home, project)
+        for page in [self._index.page(project, name) for name in self._index.signatures(project)]:
+            for node_id in filter(None, (page.event, *page.entries)):
+                self._index.remove(node_id)
+                with self._store.read():
+                    self._changed[node_id] = None
+            if disk.signature(folder / page.name) == page.signature:
+                (folder / page.name).unlink(missing_ok=True)
+            self._index.drop_page(page)
+        self._dirty = {page: None for page in self._dirty if page.project != project}
+        self._index.save()
+        for inner, _, _ in os.walk(folder, topdown=False):
+            with suppress(OSError):
+                os.rmdir(inner)
+
     def _drop_refused(self, projects: Iterable[str], unwanted: Callable[[str], bool]) -> None:
         for project in list(projects):
             for refused in folder_of(self._home, project).rglob(f"*{REFUSED_SUFFIX}"):
@@ -268,8 +285,12 @@ class FolderSync:
 
     def _write(self, page: NotePage) -> None:
         """Writes one page. It stays dirty if it has an edit that has not been read, or cannot be written."""
+        with self._store.read() as reader:
+            is_gone = reader.find_project(page.project) is None
         try:
-            if self._replace(page):
+            if is_gone:
+                self.drop_project(page.project)
+            elif self._replace(page):
                 self._dirty.pop(page, None)
                 self._failing.discard(page)
         except OSError as error:

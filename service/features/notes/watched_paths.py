@@ -85,6 +85,14 @@ class WatchedPaths:
         self._save()
         return watch
 
+    def move(self, old: str, new: str | None) -> None:
+        """Gives a project's watches to another, or with None ends them."""
+        if moved := [watch for watch in self.all if watch.project == old]:
+            taken = {watch.path for watch in self.all if watch.project == new}
+            self.all[:] = [watch for watch in self.all if watch.project != old]
+            self.all.extend(w.model_copy(update={"project": new}) for w in moved if new and w.path not in taken)
+            self._save()
+
     def on_change(self, paths: set[Path]) -> None:
         """Sets `needs_scan` if any of these paths is a watched one, or a document below one."""
         documents = [path for path in paths if import_sources.is_markdown(path.name) or path.suffix == ".json"]

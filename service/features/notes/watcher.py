@@ -124,6 +124,17 @@ class Notes:
         with self._locked():
             return WatchList(watches=[watch.view() for watch in self._watches.all if project in (None, watch.project)])
 
+    def read_edits(self) -> None:
+        """Takes in every edit of a page now."""
+        with self._locked():
+            self._folders.read(at_once=True)
+
+    def move(self, old: str, new: str | None) -> None:
+        """Removes the folder of a project that is gone. Its watches go to the one that it has become, if any."""
+        with self._locked():
+            self._watches.move(old, new)
+            self._folders.drop_project(old)
+
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
         """Removes the text of forgotten nodes from the pages."""
         if self._folders.is_on:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import timedelta
 
 from treering.service.features.sharing import change_files, local_changes
@@ -13,18 +13,25 @@ from treering.service.features.sharing.merge import MergedProject
 _ALIKE_IN = ("text", "heading", "kind", "ref", "files", "paths")
 
 
-def retractions(merged: MergedProject, history: dict[str, list[ChangeFile]]) -> Iterator[ChangeFile]:
+def retractions(
+    merged: MergedProject, history: dict[str, list[ChangeFile]], untouched: Container[str]
+) -> Iterator[ChangeFile]:
     """Yields changes that retract all copies but the first, and give that one the best of their labels.
 
-    Copies are ordered by what never changes, so clones that see different ones cannot retract them all.
+    Copies are ordered by what never changes, so clones that see different ones cannot retract them all. Those that
+    must stay `untouched` come first, and a copy with better labels then stays beside them.
     """
     graph, groups = merged.graph, defaultdict(list)
-    for memory in sorted(graph.memories.values(), key=lambda memory: (memory.created_at, memory.id)):
+    for memory in sorted(graph.memories.values(), key=lambda m: (m.id not in untouched, m.created_at, m.id)):
         values = merged.values[memory.id]
         if graph.is_current(memory.id) and not (values.get("thread") or values.get("event")):
             traits = [values.get(name) or None for name in _ALIKE_IN]
             groups[change_files.digest_of([*traits, sorted(graph.targets("about", memory.id))])].append(memory.id)
     for first, *copies in groups.values():
+        if first in untouched:
+            copies = [
+                c for c in copies if c not in untouched and _labels(merged, [first, c]) == _labels(merged, [first])
+            ]
         if not copies:
             continue
         for copy in copies:

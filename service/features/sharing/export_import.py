@@ -12,7 +12,7 @@ from treering.errors import TreeringError
 from treering.graph.access_filter import visible_history
 from treering.graph.callers import caller
 from treering.graph.erasure import blank_op, erase
-from treering.graph.model import Edge, Event, Memory, Relation, new_id
+from treering.graph.model import DELETED, GLOBAL, Edge, Event, Memory, Relation, new_id
 from treering.graph.records import HistoryEntry, Op, history_entries, op_subject
 from treering.graph.transaction import Transaction
 from treering.service.base.line_files import is_export
@@ -159,11 +159,13 @@ class _ExportMerge:
                 self._tx.past.append({**entry, "ops": ops})
 
     def _project(self, name: str, values: dict[str, Any]) -> None:
-        old = self._reader.find_project(name)
         self.taken.add(("project", name))
-        if old is None:
+        if (old := self._reader.find_project(name := self._tx.whole.current_name(name))) is None:
             self.created.add(("project", name))
             self._tx.project(name, created_at=values["created_at"], goal=values["goal"], root=values["root"])
+            if not self._tx.writer.token:  # who could otherwise claim the names of other projects
+                free = [each for each in values["former_names"] if self._tx.whole.current_name(each) == each != GLOBAL]
+                self._tx.project(name, former_names=free, id_seeds=values["id_seeds"])
         elif values["goal"] and (not old.goal or self._is_newer("project", name, "goal")):
             self._tx.project(name, goal=values["goal"])
         # Memories age by the days on which their project was used.
@@ -177,7 +179,8 @@ class _ExportMerge:
         if old is None and self._tx.whole.find_node(node_id):  # it has become someone's personal memory
             self._problems.append((line, f"The id {node_id} cannot be used here."))
             return
-        if old and old.project != values["project"]:
+        values["project"] = self._tx.whole.current_name(values["project"])
+        if old and old.project not in (values["project"], DELETED):
             self._problems.append((line, f"{node_id} is in the project {old.project!r} here."))
             return
         self.taken.add((kind, node_id))
@@ -232,7 +235,7 @@ class _ExportMerge:
         if held := self._reader.find_node(node_id):
             return held.project == project
         coming = self._contents.nodes.get((kind, node_id))
-        return coming is not None and coming[1]["project"] == project
+        return coming is not None and self._tx.whole.current_name(coming[1]["project"]) == project
 
     def _is_newer(self, *key: str) -> bool:
         key = _grouped(key)

@@ -151,6 +151,8 @@ class _Writer:
     def _is_own(self, node: Event | Memory) -> bool:
         if self._project not in (None, node.project) or is_commit(node):
             return False
+        if node.forgotten and self._whole.find_project(node.project) is None:  # its project was deleted
+            return False
         return self._reader is self._whole or self._reader.find_node(node.id) is not None
 
     def _node(self, node_id: str) -> Event | Memory | None:

@@ -12,12 +12,14 @@ from treering.graph.state import State
 from treering.graph.transaction import Transaction
 from treering.service.features.sharing import edges
 from treering.service.features.sharing.change_files import PROJECT, ChangeFile, Values
-from treering.service.features.sharing.local_changes import heads
+from treering.service.features.sharing.local_changes import default, heads
 from treering.service.schemas.export_and_sync import ConflictKind
 
 # Of reports made apart, finished work outranks a claim, whichever came later.
 _RANKS = {"todo": 0, "doing": 1, "abandoned": 2, "done": 3}
 _QUOTED_CHARS = 200
+# A new version of a memory takes these from the old one.
+_INHERITED = ("kind", "priority", "tags", "files", "paths")
 
 
 class ResolvedConflict(NamedTuple):
@@ -49,6 +51,7 @@ class MergedProject:
         self._merge_edges()
         self._merge_supersessions()
         self._merge_outcomes()
+        self._report_edits_of_old_versions()
 
     def _merge_fields(self, key: str) -> None:
         """Takes each field of a record from its latest change, or for progress from the one that got furthest."""
@@ -143,10 +146,26 @@ class MergedProject:
                     if self.values[last].get("event") == key and self._supersede_once(
                         last, kept, at, "it was reported twice"
                     ):
-                        for lost in self._reported_with(other, key):
-                            self._supersede_once(lost, kept, at, chain.went_with(self.graph.memories[last]))
-                        message = f"{key} was finished twice; the result {kept} supersedes {last}."
+                        for companion in self._reported_with(other, key):
+                            self._supersede_once(companion, kept, at, chain.went_with(self.graph.memories[last]))
+                        holds, lost = (f"{each} {_quote(self.values[each].get('text', ''))}" for each in (kept, last))
+                        message = f"{key} was finished twice; the result {holds} supersedes {lost}."
                         self.resolutions.append(ResolvedConflict("outcome", (key, kept, last), message))
+
+    def _report_edits_of_old_versions(self) -> None:
+        """Reports each edit of a superseded memory whose new version still has the value from before that edit."""
+        for new, old in sorted(self.graph.pairs("supersedes")):
+            if not ((record := f"{new}-{old}") in self._history and self.graph.is_current(new)):
+                continue
+            for name in (name for name in _INHERITED if (old, name) in self._times):
+                edited, kept = (self.values[key].get(name, default(key, name)) for key in (old, new))
+                at = self._times[old, name]
+                before = [c.values.get(name, default(old, name)) for c in self._history[old] if c.at < at]
+                if edited != kept and kept in before and at != self._times[record, "supersedes"]:
+                    message = (
+                        f"{old}: {name} was changed to {_quote(edited)}, but {new} supersedes it with {_quote(kept)}."
+                    )
+                    self.resolutions.append(ResolvedConflict("edit", (old, new), message))
 
     def _reported_with(self, outcome: str, event: str) -> list[str]:
         """Returns the current constraints and rejections that came in one report with an outcome."""

@@ -26,7 +26,7 @@ PROGRESS = ("status", "agent", "finished_at", "result_id", "reopened_because")
 # These fields are shown on one line, so a line break in them could pass for another entry of a pack or a page.
 _ONE_LINE = (
     *("title", "heading", "tags", "ref", "agent", "author", "source", "thread", "root", "files", "file_hashes"),
-    *("paths", "branch", "owner"),
+    *("paths", "branch", "owner", "shared_by", "former_names"),
 )
 
 

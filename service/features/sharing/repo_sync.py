@@ -4,32 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from shlex import quote
 from typing import IO
-
-from pydantic import TypeAdapter, ValidationError
 
 from treering.errors import Conflict, InvalidInput
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.reader import Reader
 from treering.service.base import limits, sync_folder
 from treering.service.base.collector import without_full_collections
-from treering.service.base.line_files import lines_of
-from treering.service.features.sharing import change_files, local_changes, outgoing, records
-from treering.service.features.sharing.change_files import PROJECT, ChangeFile, Values
+from treering.service.features.sharing import arrivals, local_changes, outgoing
+from treering.service.features.sharing.arrivals import NO_HISTORY, Arrival, File
+from treering.service.features.sharing.change_files import PROJECT
 from treering.service.features.sharing.sync_plan import SyncPlan
 from treering.service.features.sharing.sync_state import SyncState, SyncStates
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.memories.erasures import Erasures
-from treering.service.schemas.export_and_sync import FileName, FileText, Settled, Sync, SyncOptions, SyncReport
+from treering.service.schemas.export_and_sync import Settled, Sync, SyncOptions, SyncReport
 from treering.service.schemas.imports import ImportProblem
 from treering.service.store.indexer import Indexer
 from treering.service.store.news import News
 from treering.service.store.store import Store
+from treering.service.text.excerpts import truncate
 from treering.service.text.sanitize import clean
 
-# A file's name, and its text unless an earlier sync has sent that.
-_File = tuple[str, str | None]
-_LINE: TypeAdapter[_File] = TypeAdapter(tuple[FileName, FileText | None])
+# A pull that brings more leaves them to be embedded in the background.
+_INDEXED_AT_ONCE = 20
+_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -47,21 +47,28 @@ class Syncer:
 
     def sync(self, request: Sync) -> SyncReport:
         """Syncs the files of a request."""
-        return self._sync(request.project, sorted(request.files.items()), dry_run=request.dry_run)
+        files = ((name, text, NO_HISTORY) for name, text in sorted(request.files.items()))
+        return self._sync(SyncOptions(project=request.project, dry_run=request.dry_run), files)
 
     def sync_lines(self, options: SyncOptions, file: IO[bytes]) -> SyncReport:
         """Syncs the files of an upload, which has a line for each."""
-        return self._sync(options.project, _files_in(file), dry_run=options.dry_run)
+        return self._sync(options, arrivals.files_in(file))
+
+    def pull(self, project: str, files: Iterable[File]) -> SyncReport:
+        """Takes in a checkout's files and shares nothing. What they erase is not cut from the user's own turns."""
+        return self._sync(SyncOptions(project=project), files, is_pull=True)
 
     @without_full_collections()
-    def _sync(self, project: str, files: Iterable[_File], *, dry_run: bool) -> SyncReport:
+    def _sync(self, options: SyncOptions, files: Iterable[File], *, is_pull: bool = False) -> SyncReport:
+        project, dry_run = options.project, options.dry_run
         if project == GLOBAL:
             raise InvalidInput("What holds for every project is not shared.", "Run `treering sync` for a project.")
         report = SyncReport(project=project)
         with self.states.lock:
             known = self.states.load(project)
-            present, incoming = _read(files, known, report)
+            incoming = arrivals.read(files, known, is_pull=is_pull)
             plan, news = self._plan(project, known, incoming)
+            self._check_project(options, known, incoming, plan)
             if ahead := [] if dry_run else self._store_ahead(plan):
                 plan, news = self._plan(project, known, incoming)
 
@@ -77,29 +84,28 @@ class Syncer:
                 created, erased = plan.apply(tx)
                 after = plan.fields_after(tx)
                 if dry_run:
-                    _report_files(tx.whole, present, plan, report)
+                    _report_files(tx.whole, incoming, plan, report)
                     tx.roll_back()
                     tx.erased.clear()
                 elif erased:
-                    self.erasures.note_pending(erased)
+                    self.erasures.note_pending(erased, quotations=not is_pull)
             if not dry_run:
-                self._save(project, plan, after)
+                self.states.save(project, plan.state_after(after))
+            if not (dry_run or is_pull):
                 with self.store.whole_snapshot() as (whole, _):
-                    _report_files(whole, present, plan, report)
+                    _report_files(whole, incoming, plan, report)
         changed = {key for key, values in plan.here.items() if "-" not in key and after[key] and after[key] != values}
         created, updated = [*ahead, *created], sorted(changed.difference(ahead))
         report.created, report.updated, report.forgotten = len(created), len(updated), len(erased)
-        _report_merge(plan, report)
+        report.withdrawn = len(plan.removed.intersection(updated))
+        _report_merge(incoming, plan, report)
         if not dry_run:
             if erased:
-                self.erasures.finish(erased)
-            warnings = [each for some in _pieces(created) for each in self.linker.index_and_link(some)]
-            nodes = [key for key in updated if key != PROJECT]
-            warnings += [each for some in _pieces(nodes) for each in self.indexer.index_now(some)]
-            report.warnings += dict.fromkeys(warnings)
+                self.erasures.finish(erased, quotations=not is_pull)
+            report.warnings += self._index(created, [key for key in updated if key != PROJECT], is_pull=is_pull)
         return report
 
-    def _plan(self, project: str, known: SyncState, incoming: list[ChangeFile]) -> tuple[SyncPlan, News]:
+    def _plan(self, project: str, known: SyncState, incoming: Arrival) -> tuple[SyncPlan, News]:
         with self.store.whole_snapshot() as (whole, position):
             return SyncPlan(whole, project, known, incoming, self.store.clock()), News(self.store, position)
 
@@ -113,58 +119,66 @@ class Syncer:
                     stored.append(key)
         return stored
 
-    def _save(self, project: str, plan: SyncPlan, after: dict[str, Values]) -> None:
-        state = plan.state
-        earlier = {key: state.base.get(key, {}) for key in plan.withheld}
-        shared = (key for key in after if key in plan.merged.values or "-" in key)
-        state.base = {key: earlier.get(key, {}) | local_changes.field_digests(after[key]) for key in shared}
-        state.reported = {change_files.digest_of(each.message) for each in plan.merged.resolutions}
-        self.states.save(project, state)
+    def _check_project(self, options: SyncOptions, known: SyncState, arrival: Arrival, plan: SyncPlan) -> None:
+        """Refuses to join a project for the first time with a folder that shares another."""
+        if not arrival.changes or not known.changes.keys().isdisjoint(arrival.present):
+            return
+        with self.store.whole_snapshot() as (whole, _):
+            holders = {node.project for change in arrival.changes if (node := whole.node(change.record))}
+            own = options.folder_project and whole.current_name(options.folder_project)
+        names = (name for name in sorted(holders - {options.project}))
+        other = next((n for n in names if not self.states.load(n).changes.keys().isdisjoint(arrival.present)), None)
+        if not other and own != options.project and plan.state.changes.keys() - arrival.present.keys():
+            other = own
+        if other:
+            raise Conflict(
+                f"{sync_folder.FOLDER}/ here shares the project {other}, not {options.project}.",
+                f"If they are one, run `treering projects merge {quote(options.project)} {quote(other)}`.",
+            )
+
+    def _index(self, created: list[str], updated: list[str], *, is_pull: bool) -> list[str]:
+        if is_pull and len(created) + len(updated) > _INDEXED_AT_ONCE:
+            self.linker.link_later(created)
+            return []
+        warnings = [each for some in _pieces(created) for each in self.linker.index_and_link(some)]
+        warnings += [each for some in _pieces(updated) for each in self.indexer.index_now(some)]
+        return list(dict.fromkeys(warnings))
 
 
 def _pieces(ids: list[str]) -> Iterator[list[str]]:
     return (ids[start : start + limits.PIECE_RECORDS] for start in range(0, len(ids), limits.PIECE_RECORDS))
 
 
-def _files_in(file: IO[bytes]) -> Iterator[_File]:
-    for number, line in enumerate(lines_of(file), 1):
-        try:
-            yield from [_LINE.validate_json(line)] if line.strip() else []
-        except ValidationError as error:
-            fault = records.error_message(error)
-            raise InvalidInput(f"Line {number}: {fault}.", "Send a line of [name, text] for each file.") from None
-
-
-def _read(files: Iterable[_File], state: SyncState, report: SyncReport) -> tuple[set[str], list[ChangeFile]]:
-    """Returns the names of all files, and the changes in those that are valid."""
-    present, found = set(), []
-    for name, text in files:
-        present.add(name)
-        if text is None and name not in state.changes:
-            raise Conflict(f"The store does not have the file {clean(name)}.", "Send the text of every file.")
-        try:
-            found.append(state.changes[name] if text is None else change_files.read(name, text, state.changes))
-        except (InvalidInput, ValidationError) as error:
-            _add_problem(report, f"{sync_folder.FOLDER}/{name}", records.error_message(error))
-    return present, found
-
-
-def _report_files(whole: Reader, present: set[str], plan: SyncPlan, report: SyncReport) -> None:
-    state, gone = plan.state, plan.state.forgotten()
+def _report_files(whole: Reader, arrival: Arrival, plan: SyncPlan, report: SyncReport) -> None:
+    state, gone, present = plan.state, plan.state.forgotten(), arrival.present.keys()
     for name in sorted(present - state.changes.keys()):
         # A damaged file may hold the text as well.
         named = sync_folder.NAME.fullmatch(name)
         if named and (name in plan.dropped or gone.intersection(named[1].split("-"))):
             report.remove.append(name)
-    lacking = sorted(state.changes.keys() - present)
-    report.write = {name: text for name in lacking if (text := state.changes[name].text)}
+    lacking = (
+        state.changes[name] for name in sorted(state.changes.keys() - present - state.gone.keys() - state.unmerged)
+    )
+    wanted = (change for change in lacking if plan.removed.isdisjoint(change.record.split("-")))
+    report.write = {change.name: text for change in wanted if (text := change.text)}
     outgoing.describe(whole, state, report)
+    lost = {state.changes[name].record for name in arrival.gone.keys() & state.gone.keys() & state.changes.keys()}
+    own = (whole.node(key) for key in sorted(lost & plan.removed))
+    held = [n for n in own if isinstance(n, Memory) and not n.shared_by and whole.is_current(n.id)]
+    for memory in held[:_NAMED]:
+        report.warnings.append(
+            f'A commit removed {memory.id} "{truncate(memory.text, 80)}", so it is withdrawn from the others. It is '
+            f"yours and still holds here; `treering undo {memory.id}` ends that."
+        )
+    if len(held) > _NAMED:
+        report.warnings.append(f"The same goes for {len(held) - _NAMED:,} more.")
 
 
-def _report_merge(plan: SyncPlan, report: SyncReport) -> None:
-    for place, message in plan.problems:
+def _report_merge(arrival: Arrival, plan: SyncPlan, report: SyncReport) -> None:
+    for place, message in (*arrival.problems, *plan.problems):
         _add_problem(report, place, message)
-    for key in plan.merged.incomplete:
+    removed = {named[1] for name in plan.state.gone if (named := sync_folder.NAME.fullmatch(name))}
+    for key in (key for key in plan.merged.incomplete if key not in removed):
         _add_problem(report, key, "The file that creates it is missing, so its other changes wait.")
     report.conflicts = [Settled(kind=each.kind, ids=list(each.ids), message=each.message) for each in plan.conflicts]
 

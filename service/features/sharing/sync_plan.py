@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from datetime import datetime
 
 from treering.graph.erasure import erase
-from treering.graph.model import Edge, Event, Memory, Relation
+from treering.graph.model import DELETED, Edge, Event, Memory, Relation
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 from treering.service.base import sync_folder
-from treering.service.features.sharing import change_files, duplicates, edges, local_changes
+from treering.service.features.sharing import change_files, duplicates, edges, local_changes, removals
+from treering.service.features.sharing.arrivals import Arrival
 from treering.service.features.sharing.change_files import PROJECT, SHARED, ChangeFile, Values
 from treering.service.features.sharing.merge import MergedProject
 from treering.service.features.sharing.sync_state import SyncState
 
 _RELATIONS: tuple[Relation, ...] = (*local_changes.EDGE_FIELDS, "part_of", "supersedes")
+# Whoever last changed one of these is shown as a record's author.
+_WORDS = frozenset({"text", "heading", "title", "description", "acceptance"})
 
 
 class SyncPlan:
@@ -24,21 +26,21 @@ class SyncPlan:
     `whole` is unfiltered, since what a teammate shared and then made personal must still be recognised.
     """
 
-    def __init__(
-        self, whole: Reader, project: str, known: SyncState, incoming: list[ChangeFile], now: datetime
-    ) -> None:
-        self._project = project
-        self.state = state = replace(known, changes=dict(known.changes))
+    def __init__(self, whole: Reader, project: str, known: SyncState, arrival: Arrival, now: datetime) -> None:
+        self._project, self._is_pull = project, arrival.is_pull
+        self.state = state = known.copy()
         self.problems: list[tuple[str, str]] = []  # each with its place
-        incoming = [change for change in incoming if self._stays_in_project(whole, change)]
+        incoming = [change for change in arrival.changes if self._stays_in_project(whole, change)]
+        arrival.note_in(state, incoming)
         self._published = {change.record for change in (*state.changes.values(), *incoming)}
+        state.drop({key for key in self._published if "-" in key and self._joins_unshared(whole, key)})
         self.here = local_changes.shared_fields(whole, project, self._published)
         self.problems += local_changes.publish(whole, self.here, state, incoming, now)
         self.dropped = state.prune()
+        self.removed = removals.removed_records(state)
         self.merged = merged = self._merge(whole, now)
-        self.conflicts = [
-            each for each in merged.resolutions if change_files.digest_of(each.message) not in state.reported
-        ]
+        shown = state.reported | state.announced if arrival.is_pull else state.reported
+        self.conflicts = [each for each in merged.resolutions if change_files.digest_of(each.message) not in shown]
         self.withheld = {key for key in self._published if local_changes.is_withheld(whole.find_node(key))}
         bare: list[Event | Memory] = [*merged.graph.events.values(), *merged.graph.memories.values()]
         shared = {node.id: node for node in bare if node.id not in self.withheld}
@@ -59,7 +61,7 @@ class SyncPlan:
 
     def create(self, tx: Transaction, key: str) -> None:
         """Stores one of `new_loose_memories`. A later plan takes it for one that came by an export."""
-        tx.memory(key, project=self._project, **self._new_values(key))
+        tx.memory(key, project=self._project, shared_by=self._author_of(key), **self._new_values(key))
 
     def apply(self, tx: Transaction) -> tuple[list[str], list[Event | Memory]]:
         """Writes the merge to the store. Returns the ids of the new nodes, and the erased ones as they were."""
@@ -77,11 +79,43 @@ class SyncPlan:
         kept = {key: values for key, values in self.here.items() if key.rpartition("-")[2] not in touched}
         return kept | local_changes.shared_fields(tx.reader, self._project, self._published, only=touched)
 
+    def state_after(self, after: dict[str, Values]) -> SyncState:
+        """Returns the state to save, given `fields_after`.
+
+        A pull shares nothing, so it keeps no trace of a node that has never left. That may yet be made personal.
+        """
+        state = self.state
+        earlier = {key: state.base.get(key, {}) for key in self.withheld}
+        shared = (key for key in after if key in self.merged.values or "-" in key)
+        state.base = {key: earlier.get(key, {}) | local_changes.field_digests(after[key]) for key in shared}
+        state.announced = {change_files.digest_of(each.message) for each in self.merged.resolutions}
+        if self._is_pull:
+            state.drop({key for key in self.merged.values if "-" not in key} - self._published)
+        else:
+            state.reported = state.announced
+        return state
+
+    def _joins_unshared(self, whole: Reader, supersession: str) -> bool:
+        """Tells whether a pull noted a supersession by a memory that was withheld before any sync could share it."""
+        ends = (key for key in supersession.split("-") if key not in self._published)
+        return any(local_changes.is_withheld(whole.find_node(key)) for key in ends)
+
+    def _author_of(self, key: str) -> str | None:
+        """Returns who made the latest change to a record's words, or None if that was this store."""
+        worded = (change for change in reversed(self._history[key]) if not _WORDS.isdisjoint(change.values))
+        return next((self.state.authors.get(change.name) for change in worded), None)
+
     def _stays_in_project(self, whole: Reader, change: ChangeFile) -> bool:
         """Tells whether a change touches only shareable nodes of the project, and reports it if not."""
-        for key in change.record.split("-"):
+        keys = change.record.split("-")
+        # This store's own events may challenge a memory of `global`.
+        if change.name not in self.state.changes and (
+            challenged := (change.values.get("question") or {}).get("decision")
+        ):
+            keys.append(challenged)
+        for key in keys:
             node = whole.find_node(key)
-            if node and not local_changes.is_shareable(node, self._project):
+            if node and node.project != DELETED and not local_changes.is_shareable(node, self._project):
                 place = f"{sync_folder.FOLDER}/{change.name}"
                 self.problems.append((place, f"{key} is private, or in another project of this store."))
                 return False
@@ -91,11 +125,15 @@ class SyncPlan:
         # An id that was free when its change arrived may have been taken since.
         by_record = self.state.by_record().items()
         history = {key: changes for key, changes in by_record if self._stays_in_project(whole, changes[0])}
+        self._history = history = removals.in_force(whole, self.state, history)
         merged = MergedProject(history, self._project, now)
-        retractions = list(duplicates.retractions(merged, history))
+        # What a pull brings may leave again, so it displaces none of this store's own memories, and not for good.
+        own = {key for key in self.here if (node := whole.node(key)) and not node.shared_by} if self._is_pull else ()
+        retractions = list(duplicates.retractions(merged, history, own))
         for change in retractions:
-            self.state.add(change)
             history[change.record].append(change)
+            if not self._is_pull:
+                self.state.add(change)
         return MergedProject(history, self._project, now) if retractions else merged
 
     def _differs(self, whole: Reader, node: Event | Memory) -> bool:
@@ -137,7 +175,13 @@ class SyncPlan:
                 erase(tx, old)
                 erased.append(old)
                 continue
-            if old is None:
+            if not _WORDS.isdisjoint(values):
+                values["shared_by"] = self._author_of(node.id)
+            if old and old.project == DELETED:
+                values |= {"project": self._project, "forgotten": False}
+                values |= {"stored_at": tx.at, "confidence": tx.new_confidence} if isinstance(old, Memory) else {}
+                created.append(node.id)
+            elif old is None:
                 values["project"] = self._project
                 if not node.forgotten:
                     created.append(node.id)
@@ -150,7 +194,7 @@ class SyncPlan:
 
     def _keep_lost_values(self, tx: Transaction) -> None:
         """The value that gave way is written and overwritten, so that the history here has it too."""
-        for each in self.conflicts:
+        for each in (c for c in self.conflicts if change_files.digest_of(c.message) not in self.state.announced):
             if each.lost and (held := tx.reader.node(each.ids[0])) and each.lost[0] in SHARED[held.id[0]]:
                 (name, lost), put = each.lost, tx.event if isinstance(held, Event) else tx.memory
                 if self.here.get(held.id, {}).get(name) != lost and name != "event" and held.id not in self.withheld:

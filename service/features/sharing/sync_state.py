@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from pydantic import TypeAdapter, ValidationError
@@ -13,12 +13,14 @@ from pydantic_core import to_jsonable_python
 
 from treering.graph.model import Event, Memory
 from treering.graph.side_files import SideFiles
+from treering.service.base import sync_folder
 from treering.service.base.home import file_name
 from treering.service.features.sharing import change_files
 from treering.service.features.sharing.change_files import ChangeFile
 from treering.service.store.store import Store
 
 _FOLDER = "sync"
+_COLLECTIONS = ("changes", "base", "reported", "announced", "authors", "gone", "unmerged")
 
 
 @dataclass
@@ -29,7 +31,20 @@ class SyncState:
     changes: dict[str, ChangeFile] = field(default_factory=dict)  # by file name
     # A digest of each field as the last sync left it. What differs from that is this store's own edit.
     base: dict[str, dict[str, str]] = field(default_factory=dict)
-    reported: set[str] = field(default_factory=set)  # digests of the conflicts that the user has been shown
+    reported: set[str] = field(default_factory=set)  # digests of the conflicts that a sync has shown
+    announced: set[str] = field(default_factory=set)  # and of those that a sync or a pull has
+    authors: dict[str, str] = field(default_factory=dict)  # by file name, of the changes that were made elsewhere
+    gone: dict[str, sync_folder.Gone] = field(default_factory=dict)  # the files that git has taken away
+    unmerged: set[str] = field(default_factory=set)  # the files of others that were seen only on branches
+
+    def copy(self) -> SyncState:
+        """Returns a state that can be changed apart from this one."""
+        return replace(self, **{name: getattr(self, name).copy() for name in _COLLECTIONS})
+
+    def drop(self, records: Container[str]) -> None:
+        """Removes all that is known of some records, as if they had never been shared."""
+        self.changes = {name: change for name, change in self.changes.items() if change.record not in records}
+        self.base = {key: digests for key, digests in self.base.items() if key not in records}
 
     def add(self, change: ChangeFile) -> None:
         """Adds a change. Adding it again makes no difference."""
@@ -69,6 +84,8 @@ class SyncState:
                 self.add(change_files.make(change.record, change.at, change.replaces, without_reason))
         for name in dropped:
             del self.changes[name]
+            self.authors.pop(name, None)
+            self.gone.pop(name, None)
         self.base = {key: digests for key, digests in self.base.items() if key not in gone}
         return dropped
 
@@ -100,6 +117,16 @@ class SyncStates:
         """Stores a project's state."""
         self._files.write(project, _path(project), _STATE_JSON.dump_json(state))
 
+    def move(self, old: str, new: str | None) -> None:
+        """Adds a project's state to that of the project which it has become, or with None deletes it."""
+        with self.lock:
+            if self._files.read(old, _path(old)) is None:
+                return
+            if new:
+                moved, state = self.load(old), self.load(new)
+                self.save(new, replace(state, **{n: getattr(moved, n) | getattr(state, n) for n in _COLLECTIONS}))
+            self._files.delete(old, _path(old))
+
     def forget(self, nodes: Sequence[Event | Memory]) -> None:
         """Replaces the changes of forgotten nodes with tombstones."""
         with self.lock:
@@ -107,7 +134,7 @@ class SyncStates:
             synced = {file.path for file in self._files.list_files(_FOLDER)}
             for project in {node.project for node in nodes if _path(node.project) in synced}:
                 state = self.load(project)
-                shared = state.by_record().keys() - state.forgotten()
+                shared = {key for record in state.by_record() for key in record.split("-")} - state.forgotten()
                 # Forgetting a turn also erases what was distilled from it, which `nodes` does not list.
                 with self._store.snapshot() as reader:
                     held = [reader.find_node(key) for key in shared]

@@ -29,6 +29,7 @@ from treering.service.server.http.routes import (
     notes,
     operations,
     plan,
+    projects,
     recall,
     runs,
     sessions,
@@ -62,6 +63,7 @@ def create_api(
         redoc_url=None,
     )
     api.router.route_class = LenientRoute
+    api.state.project_names = app.project_names
     metrics, readiness = Metrics(app), Readiness(app.store, app.ready, draining or threading.Event())
 
     def add(*groups: ModuleType) -> None:
@@ -70,7 +72,7 @@ def create_api(
 
     def add_the_rest() -> None:
         add(events, sessions, activity, commits, context, upkeep, notes, export_and_sync, runs, plan)
-        add(tokens, doctor, web, mcp)
+        add(projects, tokens, doctor, web, mcp)
 
     add(recall, memories, injections, store)
     operations.add(api, readiness, metrics)

@@ -5,8 +5,8 @@ import pytest
 from support.git_history import SessionOf, commit, git, new_repository
 
 from treering.errors import InvalidInput, LimitExceeded, NotFound, Unreachable
-from treering.service.base import limits
-from treering.service.client import git_command, history
+from treering.service.base import git_command, limits
+from treering.service.client import history
 from treering.service.client.git_repository import GitRepository, NotARepository
 from treering.service.client.history import import_history, preview_history
 

@@ -55,6 +55,7 @@ def add(api: FastAPI, app: Application) -> None:
         """Does what `POST /sync` does, at any size. Each line of the body is `[name, text]` for one change file.
 
         The text may be null if an earlier sync has sent it. If the store lacks such a file, the reply is 409.
+        A third element may say what git knows: `by` whom it was added, that it is `unmerged`, or how it is `gone`.
         """
 
         def check_start(start: bytes) -> None:

@@ -12,6 +12,8 @@ from treering.service.text import tokens
 
 # So long before the hook's deadline, it gets what can be found without the model.
 _RESERVE_SECONDS = 0.6
+# And so long before, what can be found without the end of a pull.
+_PULL_RESERVE_SECONDS = 0.4
 _LONGEST_WAIT_SECONDS = 2.0
 
 
@@ -24,6 +26,10 @@ def add(api: FastAPI, app: Application) -> None:
         if request.within is not None:
             request.deadline, request.within = time.time() + request.within, None
         left = math.inf if request.deadline is None else request.deadline - time.time()
+        notices = app.checkouts.enter(request, left - _PULL_RESERVE_SECONDS, tell=request.notices)
+        left = math.inf if request.deadline is None else request.deadline - time.time()
         app.ready.wait(min(left - _RESERVE_SECONDS, _LONGEST_WAIT_SECONDS))
         with tokens.without_loading() if left < _LONGEST_WAIT_SECONDS else nullcontext():
-            return app.injector.inject(request)
+            found = app.injector.inject(request)
+        found.notice = "\n".join(filter(None, (found.notice, *(f"Treering: {each}" for each in notices))))
+        return found

@@ -15,7 +15,9 @@ def add(api: FastAPI, app: Application) -> None:
     """Adds the routes for recall, search and the next event to the API."""
 
     def answer(query: RecallQuery) -> Response:
+        notices = app.checkouts.enter(query)
         found = app.retriever.recall(query)
+        found.warnings += notices
         if query.format == "markdown":
             return Response(found.text, media_type="text/markdown", headers={"X-Content-Type-Options": "nosniff"})
         return Response(found.model_dump_json(), media_type="application/json")
@@ -33,9 +35,13 @@ def add(api: FastAPI, app: Application) -> None:
     @direct(api, "GET", "/search", tags=["recall"])
     def search_memories(query: Annotated[SearchQuery, Query()]) -> SearchResult:
         """Searches by keywords and by meaning. A finished event is found as its outcome, an open one as itself."""
-        return app.retriever.search(query)
+        notices = app.checkouts.enter(query)
+        found = app.retriever.search(query)
+        found.warnings += notices
+        return found
 
     @api.get("/next", tags=["recall"])
     def next_event(query: Annotated[NextQuery, Query()]) -> Next:
         """Gives the ready event that unblocks the most, with its pack."""
+        app.checkouts.enter(query, tell=False)
         return app.scheduler.next_event(query)

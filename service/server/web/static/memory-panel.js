@@ -130,6 +130,7 @@ export function memoryPanel({ memory, versions, named }, onChange) {
         Tags: memory.tags.map((tag) => h("span.tag", tag)),
         Files: files,
         Author: memory.author,
+        "Shared by": memory.shared_by,
         Source: memory.source,
         Written: relativeTime(memory.created_at),
         Id: h("code", memory.id),

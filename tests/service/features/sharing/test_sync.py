@@ -3,7 +3,7 @@ import random
 import time
 from contextlib import nullcontext
 from datetime import UTC, datetime
-from itertools import count
+from itertools import combinations_with_replacement, count
 from unittest.mock import patch
 
 import pytest
@@ -13,10 +13,10 @@ from support.processes import command_line, git, repository
 
 from treering.errors import StorageError
 from treering.service.base import limits
-from treering.service.client import sync_files
 from treering.service.features.sharing import change_files, local_changes
 from treering.service.features.sharing.repo_sync import Syncer
 from treering.service.features.sharing.sync_plan import SyncPlan
+from treering.service.local import shared_folder
 
 SECRET = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
 NUMBERS = count()
@@ -122,6 +122,42 @@ def test_an_event_that_was_finished_twice_keeps_the_constraints_of_one_report(pa
     for view in a.event(event), b.event(event):
         assert (view["outcome"], view["constraints"]) == ("Use Postgres", ["Version 16"])
         assert view["rejected"] == ["MySQL: no partial indexes"]
+
+
+# Each is a request about an event or a memory, and the field that it leaves changed.
+EVENT_CHANGES = [
+    ("PATCH", "", lambda word: {"title": word}, "title"),
+    ("PATCH", "", lambda word: {"acceptance": [word]}, "acceptance"),
+    ("POST", "/claim", lambda word: {"agent": word}, "status"),
+    ("POST", "/done", lambda word: {"outcome": word}, "outcome"),
+    ("POST", "/abandon", lambda word: {"reason": word}, "status"),
+]
+MEMORY_CHANGES = [
+    ("PATCH", "", lambda word: {"priority": "P0"}, "priority"),
+    ("PATCH", "", lambda word: {"tags": [word]}, "tags"),
+    ("POST", "/supersede", lambda word: {"text": word, "reason": "it changed"}, "text"),
+]
+
+
+def test_of_any_two_changes_made_apart_both_hold_or_a_conflict_is_reported(pair):
+    def newest(clone, path):
+        view = clone.get(path)
+        return newest(clone, f"/memories/{view['superseded_by']}") if view.get("superseded_by") else view
+
+    a, dice, cases = pair[0], random.Random(1), []
+    for kind, changes, make in ("events", EVENT_CHANGES, a.add), ("memories", MEMORY_CHANGES, a.remember):
+        for two in combinations_with_replacement(changes, 2):
+            cases.append((f"/{kind}/{make(f'{dice.getrandbits(64):x}')}", dice.sample(two, 2), []))
+    meet(*pair)
+    for path, two, wanted in cases:
+        for clone, (method, action, body, field) in zip(pair, two, strict=True):
+            clone.ok(method, path + action, body(f"{dice.getrandbits(64):x}"))
+            wanted.append((field, newest(clone, path)[field]))
+    reported = {key for conflict in meet(*pair) for key in conflict["ids"]}
+    for path, two, wanted in cases:
+        both_hold = all(newest(clone, path)[field] == value for clone in pair for field, value in wanted)
+        are_rival_claims = two[0][1] == two[1][1] in ("/claim", "/abandon")
+        assert (path.rpartition("/")[2] in reported) == (are_rival_claims or not both_hold), wanted
 
 
 def test_what_the_merge_breaks_is_resolved_alike_and_reported(pair):
@@ -314,12 +350,12 @@ def test_the_command_reads_only_new_files_and_has_no_limit(pair, tmp_path, monke
     monkeypatch.chdir(repository(tmp_path / "shop"))
     monkeypatch.setenv("TREERING_HOME", str(tmp_path))
     monkeypatch.setattr(limits, "BODY_BYTES", 500)
-    monkeypatch.setattr(sync_files, "_COARSEST_SECONDS", 0)
+    monkeypatch.setattr(shared_folder, "_COARSEST_SECONDS", 0)
 
     def read_by(clone, *, fails=False):
         time.sleep(0.02)  # a file's times come from a coarser clock
         outcome = pytest.raises(SystemExit) if fails else nullcontext()
-        with patch.object(sync_files, "_text", wraps=sync_files._text) as text, outcome:
+        with patch.object(shared_folder, "_text", wraps=shared_folder._text) as text, outcome:
             assert not run(Api(clone.app, clone.http, a.project), "sync").code
         return text.call_count
 

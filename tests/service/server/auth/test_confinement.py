@@ -26,7 +26,7 @@ EVENT, MEMORY = "e999999990001", "m999999990001"
 LESSON = "Always pin the payment SDK, because minor releases break webhooks."
 CHAT = [{"role": "user", "content": "From now on, always keep receipts as PDF files.", "timestamp": NOW.isoformat()}]
 RULES_IMPORT = "i0a4fef57"  # the id of an import of AGENTS.md
-OWNERS = re.compile(r"\w+ /(tokens|notes|watches|doctor|backup|distiller)")
+OWNERS = re.compile(r"\w+ /(projects/|tokens|notes|watches|doctor|backup|distiller)")
 
 
 class Ids:

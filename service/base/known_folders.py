@@ -1,0 +1,104 @@
+"""Notes in the data folder which project each folder had, so that a folder is recognised after a move or `git init`.
+
+A folder keeps its inode when it is moved. A new one may get a deleted one's inode, so its contents must agree too.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from treering.atomic import replace_file
+from treering.service.base.home import Home, create_data_folder
+
+_ENTRIES_NOTED = 20
+
+
+class KnownFolder(NamedTuple):
+    """A folder as it was last seen."""
+
+    path: str
+    project: str
+    signs: list[int]
+    """Digests of the times of the folder and of some of its entries."""
+    is_repository: bool = False
+    first_commits: list[str] = []  # noqa: RUF012
+    told_of: list[str] = []  # noqa: RUF012
+    """The other projects that the user has been told it may belong to."""
+
+
+def plain_project(folder: Path, by_path: str) -> str:
+    """Returns the project of a folder outside git: the one that it had before, or else the name from its path."""
+    known = find(Home(), folder)
+    if (
+        known
+        and known.path == str(folder)
+        and not known.is_repository
+        and known.signs[:1] == list(islice(_signs(folder), 1))
+    ):
+        return known.project
+    note(folder, project := earlier_project(folder) or by_path)
+    return project
+
+
+def earlier_project(folder: Path) -> str:
+    """Returns the project that the folder had here or before a move, or ""."""
+    known = find(Home(), folder)
+    if known and ((known.path == str(folder) and not known.is_repository) or {*known.signs} & {*_signs(folder)}):
+        return known.project
+    return ""
+
+
+def note(folder: Path, project: str) -> None:
+    """Notes a folder's project."""
+    save(Home(), KnownFolder(str(folder), project, list(_signs(folder)), os.path.lexists(folder / ".git")))
+
+
+def find(home: Home, folder: Path) -> KnownFolder | None:
+    """Returns the note of the folder, or of a deleted one that had its inode."""
+    with suppress(OSError):
+        return _read(_note_of(home, folder))
+    return None
+
+
+def every(home: Home) -> list[KnownFolder]:
+    """Returns all the notes."""
+    return list(filter(None, map(_read, sorted(_notes(home).glob("*.json")))))
+
+
+def save(home: Home, known: KnownFolder) -> None:
+    """Writes a note. Without a data folder that can be written, the folder is just not recognised later."""
+    with suppress(OSError):
+        path = _note_of(home, Path(known.path))
+        create_data_folder(home)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, json.dumps(known).encode(), durable=False)
+
+
+def _read(path: Path) -> KnownFolder | None:
+    with suppress(OSError, ValueError, TypeError):
+        return KnownFolder(*json.loads(path.read_bytes()))
+    return None
+
+
+def _notes(home: Home) -> Path:
+    return home.path / "repositories" / "folders"
+
+
+def _note_of(home: Home, folder: Path) -> Path:
+    return _notes(home) / f"{folder.stat().st_ino}.json"
+
+
+def _signs(folder: Path) -> Iterator[int]:
+    with suppress(OSError):
+        yield zlib.crc32(str(folder.stat().st_mtime_ns).encode())
+        with os.scandir(folder) as entries:
+            for entry in islice(entries, _ENTRIES_NOTED):
+                status = entry.stat(follow_symlinks=False)
+                yield zlib.crc32(os.fsencode(f"{entry.name} {status.st_ino} {status.st_mtime_ns}"))

@@ -1,0 +1,64 @@
+"""A folder keeps its project, whatever is done to it."""
+
+import shutil
+
+import pytest
+from support.processes import git, repository
+from support.teammates import Teammate
+
+FACT = "The warehouse closes at noon"
+
+
+@pytest.fixture
+def at(api):
+    return lambda folder: Teammate(api, "Ada", folder)
+
+
+def test_a_plain_folder_keeps_its_project_through_a_move_git_init_and_a_remote(at, tmp_path):
+    (first := tmp_path / "shop").mkdir()
+    (first / "main.py").touch()
+    at(first).remember(FACT)
+    folder = first.rename(tmp_path / "store")
+    assert FACT in at(folder).pack("when does the warehouse close")
+    git(folder, "init")
+    git(folder, "remote", "add", "origin", "https://example.com/team/store.git")
+    assert FACT in at(folder).pack("when does the warehouse close")
+
+
+def test_a_new_folder_is_not_taken_for_a_deleted_one(at, tmp_path):
+    names = set()
+    for name in "abc":  # many file systems give each the same inode
+        (folder := tmp_path / name).mkdir()
+        (folder / name).touch()
+        names.add(at(folder).project)
+        shutil.rmtree(folder)
+    assert len(names) == 3
+
+
+def test_a_fork_is_told_of_its_origins_project_even_if_that_folder_is_gone(at, tmp_path):
+    shop = at(repository(tmp_path / "shop"))
+    shop.git("commit", "--amend", "--allow-empty", "--message", str(tmp_path))
+    shop.remember(FACT)
+    for name in "fork", "moved":
+        git(tmp_path, "clone", shop.folder, name)
+        git(tmp_path / name, "remote", "set-url", "origin", f"https://example.com/{tmp_path.name}/{name}.git")
+    fork = at(tmp_path / "fork")
+    assert f"treering init {shop.project}`" in fork.run("recall", "anything").err
+    fork.remember("The fork ships to Peru")
+    assert "seems to be" not in fork.run("recall", "anything").err
+    shutil.rmtree(shop.folder)
+    moved = at(tmp_path / "moved")
+    moved.remember("The remote has changed")
+    assert f"projects merge {moved.project} {shop.project}`" in moved.run("recall", "anything").err
+    moved.run("projects", "merge", shop.project, "--yes")
+    assert FACT in moved.pack("when does the warehouse close")
+
+
+def test_a_submodule_has_its_superprojects_rules_and_a_nested_repository_does_not(at, tmp_path):
+    shop = at(repository(tmp_path / "shop"))
+    shop.remember("Never log a password", priority="P0")
+    shop.remember("Never use floats", priority="P0", paths=["billing"])
+    shop.git("-c", "protocol.file.allow=always", "submodule", "add", repository(tmp_path / "lib"), "vendor/lib")
+    pack = at(shop.folder / "vendor/lib").pack()
+    assert "Never log a password" in pack and "floats" not in pack
+    assert "Never log" not in at(repository(shop.folder / "scratch")).pack()

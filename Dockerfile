@@ -2,11 +2,11 @@ FROM python:3.11-slim AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 RUN python -m venv /opt/treering
 WORKDIR /source
-# Torch has a layer of its own, which a change of the source does not touch.
-COPY constraints.txt .ci/install_torch.py ./
-RUN /opt/treering/bin/python install_torch.py constraints.txt
+# For a model that needs torch: --build-arg EXTRAS=postgres,torch
+ARG EXTRAS=postgres
 COPY . .
-RUN /opt/treering/bin/pip install --constraint constraints.txt '.[postgres]'
+RUN case "$EXTRAS" in *torch*) /opt/treering/bin/python .ci/install_torch.py constraints.txt ;; esac \
+    && /opt/treering/bin/pip install --constraint constraints.txt ".[$EXTRAS]"
 
 FROM python:3.11-slim
 # A new volume takes its owner and its mode from these folders.

@@ -1,28 +1,35 @@
-# Needs Python 3.11 or later and make. `make` lists the targets.
-PYTHON ?= $(firstword $(shell for p in python3 python3.13 python3.12 python3.11; do \
-	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done))
+# Needs make, and a Python that .ci/usable_python.py accepts. `make` lists the targets.
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python3.14; do \
+	$$p .ci/usable_python.py >/dev/null 2>&1 && echo $$p && break; done)
 BIN := .venv/bin
 LOCK := constraints.txt
-STAMP := .venv/.installed
+DEV := .venv/.installed
+PLAIN := .venv/.installed-plain
 POSTGRES := .venv/postgres/bin/postgres
 AGENTS := .venv/agents
 CONDA := $(firstword $(shell for p in micromamba mamba conda; do command -v $$p || true; done))
 
 .DEFAULT_GOAL := help
-.PHONY: help install postgres check test lint demo eval bench stress agents typescript lock clean
+.PHONY: help install dev postgres check test lint types types-windows demo eval bench stress agents typescript lock clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
-install: $(STAMP) ## Create .venv with the locked versions; the command is .venv/bin/treering
+install: $(if $(wildcard $(DEV)),$(DEV),$(PLAIN)) ## Create .venv with the locked versions; the command is .venv/bin/treering
+
+dev: $(DEV) ## Add to .venv every extra, torch among them, and the tools for checks and measurements
 
 $(BIN)/python:
-	@test -n "$(PYTHON)" || { echo "Treering needs Python 3.11 or later. Name one: make PYTHON=/path/to/python"; exit 1; }
+	@$(or $(PYTHON),python3) .ci/usable_python.py
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
-$(STAMP): pyproject.toml $(LOCK) | $(BIN)/python
+$(PLAIN): pyproject.toml $(LOCK) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable .
+	@touch $@
+
+$(DEV): pyproject.toml $(LOCK) | $(BIN)/python
 	$(BIN)/python .ci/install_torch.py $(LOCK)
-	$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable '.[dev,postgres]'
+	$(BIN)/python -m pip install --quiet --constraint $(LOCK) --editable '.[dev,langgraph,openai-agents,postgres,torch]'
 	@touch $@
 
 $(POSTGRES): | $(BIN)/python
@@ -34,26 +41,33 @@ postgres: $(POSTGRES) ## Put PostgreSQL and pgvector from conda-forge in .venv, 
 check: lint ## Lint, then run the quick tests, which need no model, PostgreSQL or browser (ARGS go to pytest)
 	$(BIN)/python -m pytest --quick --quiet --numprocesses 2 --dist loadfile $(ARGS)
 
-test: install ## Run every test, with the real model (ARGS go to pytest)
+test: dev ## Run every test, with the real model (ARGS go to pytest)
 	@$(MAKE) --no-print-directory --silent postgres || echo "Without a PostgreSQL, the tests that need one are skipped."
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-lint: install ## Check style, formatting, types and the imports between layers
+lint: dev ## Check style, formatting, types and the imports between layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict treering
 	$(BIN)/lint-imports
+	@$(MAKE) --no-print-directory --jobs 2 types
+
+types:
+	$(BIN)/mypy --strict treering
+
+# The measuring tools are for Linux, so only the service and what it imports are checked.
+types-windows:
+	$(BIN)/mypy --strict --platform win32 --cache-dir .mypy_cache/win32 treering/service
 
 demo: install ## Load a small example into a scratch folder and print a pack
 	$(BIN)/treering demo
 
-eval: install ## Measure retrieval quality (ARGS=--help lists the options)
+eval: dev ## Measure retrieval quality (ARGS=--help lists the options)
 	$(BIN)/python -m treering.eval $(ARGS)
 
-bench: install ## Measure speed and memory (ARGS=--help lists the options)
+bench: dev ## Measure speed and memory (ARGS=--help lists the options)
 	$(BIN)/python -m treering.eval.bench $(ARGS)
 
-stress: install ## Kill, starve and damage a scratch service, and count what survives (ARGS=--help lists the options)
+stress: dev ## Kill, starve and damage a scratch service, and count what survives (ARGS=--help lists the options)
 	$(BIN)/python -m treering.eval.stress $(ARGS)
 
 $(AGENTS)/node: | $(BIN)/python
@@ -68,7 +82,7 @@ typescript: install ## Regenerate the TypeScript client's types, pack it, and te
 	$(BIN)/python typescript/generate.py
 	cd typescript && npm run --silent check && PATH="$(CURDIR)/$(BIN):$$PATH" npm test --silent
 
-lock: install ## Write the versions in .venv to constraints.txt
+lock: dev ## Write the versions in .venv to constraints.txt
 	$(BIN)/python .ci/lock.py > $(LOCK).new && mv $(LOCK).new $(LOCK)
 
 clean: ## Remove .venv, build products and the checkers' caches

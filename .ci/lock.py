@@ -18,7 +18,7 @@ def main() -> None:
         line, parent_extra = waiting.pop()
         requirement = Requirement(line)
         if requirement.marker and not requirement.marker.evaluate({"extra": parent_extra}):
-            continue
+            continue  # so what only another system needs is not locked
         name = canonicalize_name(requirement.name)
         versions[name] = metadata.version(name).partition("+")[0]
         for extra in ("", *requirement.extras):

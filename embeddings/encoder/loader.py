@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import subprocess
 import sys
 import tempfile
@@ -14,8 +15,10 @@ from treering.embeddings.encoder import Calibration, Encoder, model_files
 from treering.embeddings.encoder.export_cache import ExportCacheEntry
 from treering.embeddings.encoder.model_files import Progress
 from treering.embeddings.encoder.onnx_encoder import OnnxEncoder, OnnxSettings
-from treering.embeddings.encoder.torch_encoder import TorchEncoder
+from treering.embeddings.encoder.torch_encoder import TorchEncoder, has_torch, require_torch
 from treering.errors import ModelError
+
+log = logging.getLogger("treering")
 
 Runtime = Literal["onnx", "torch"]
 
@@ -30,9 +33,9 @@ def preload(model: str) -> None:
 
 
 def load_encoder(model: str, *, runtime: Runtime = "onnx", progress: Progress = lambda line: None) -> Encoder:
-    """Loads `model`, a hub name or a folder, and tells `progress` about slow steps in short lines.
+    """Loads `model`, a hub name or a folder, and runs it on torch if it cannot be exported to ONNX.
 
-    A model that does not survive the export to ONNX runs on torch instead.
+    `progress` is told in short lines of the slow steps that only a first start has: the download and the export.
     """
     if runtime not in ("onnx", "torch"):
         raise ModelError(
@@ -46,10 +49,10 @@ def load_encoder(model: str, *, runtime: Runtime = "onnx", progress: Progress = 
             exported = model_files.error_summary(error)
         if isinstance(exported, OnnxEncoder):
             return exported
-        progress(f"using sentence-transformers, which is slower, as {model} could not be exported: {exported}")
-    folder = model_files.fetch(model, progress)
-    progress(f"loading {model}")
-    encoder = TorchEncoder(folder)
+        require_torch(f"{model} could not be exported to ONNX: {exported}", "remove that cause")
+        log.warning("Using sentence-transformers, which is slower, as %s could not be exported: %s", model, exported)
+    require_torch('the setting `runtime` is "torch"', "remove that setting")
+    encoder = TorchEncoder(model_files.fetch(model, progress))
     _ = encoder.calibration  # an unfit model is refused here, not during the first search
     return encoder
 
@@ -72,7 +75,7 @@ def _open(entry: ExportCacheEntry) -> OnnxEncoder | str | None:
     if outcome is None:
         return None
     if "fallback" in outcome:
-        return str(outcome["fallback"])
+        return str(outcome["fallback"]) if has_torch() else None  # an earlier release had fewer ways to export
     try:
         fields = outcome["settings"]
         encoder = OnnxEncoder(

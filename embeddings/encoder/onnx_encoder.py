@@ -30,7 +30,7 @@ class OnnxSettings:
     calibration: Calibration
 
 
-def open_session(graph: Path) -> Any:
+def open_session(graph: Path, disabled_optimizers: Sequence[str] = ()) -> Any:
     """Loads an ONNX graph that runs on the calling thread."""
     disable_telemetry()
     import onnxruntime
@@ -40,7 +40,9 @@ def open_session(graph: Path) -> Any:
     options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every length of text
     options.log_severity_level = 4  # errors reach the caller as exceptions
-    return onnxruntime.InferenceSession(str(graph), options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(
+        str(graph), options, ["CPUExecutionProvider"], disabled_optimizers=set(disabled_optimizers)
+    )
 
 
 class OnnxEncoder:
@@ -51,7 +53,8 @@ class OnnxEncoder:
     """
 
     def __init__(self, folder: Path, settings: OnnxSettings) -> None:
-        self._session = open_session(folder / GRAPH_FILE)
+        # That fusion is slower than its parts. It also rounds otherwise, so that two exports of one model would differ.
+        self._session = open_session(folder / GRAPH_FILE, ["SkipLayerNormFusion"])
         self._tokenize = load_tokenizer(folder, settings.max_tokens)
         self._settings = settings
         self.signature = settings.signature

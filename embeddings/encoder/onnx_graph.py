@@ -8,25 +8,21 @@ from typing import Any
 
 import onnx
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
 from torch import Tensor, nn
 
-from treering.embeddings.encoder.onnx_encoder import GRAPH_FILE, WEIGHTS_FILE
-
-# Architectures whose layers are exactly BERT's.
-BERT_FAMILY = {"bert", "roberta", "xlm-roberta", "camembert"}
-OPSET = 17
+from treering.embeddings.encoder.float_graph import BERT_FAMILY, OPSET
+from treering.embeddings.encoder.int8_graph import quantize_products, save_graph
 
 
 def write_graph(model: Any, example_ids: Tensor, folder: Path, *, fuse: bool) -> None:
-    """Writes the graph and its weights, which lie in a file of their own so that they are memory-mapped."""
+    """Writes the graph and its weights into a folder."""
     model = copy.deepcopy(model)
     shrink(
         model[0].auto_model, fuse=fuse, first_token_only=getattr(model[1], "pooling_mode", None) in ("cls", ("cls",))
     )
     traced = folder / "traced.onnx"
     quantize(_Pipeline(model), example_ids, "vector", traced)
-    onnx.save(onnx.load(traced), folder / GRAPH_FILE, save_as_external_data=True, location=WEIGHTS_FILE)
+    save_graph(onnx.load(traced), folder)
     traced.unlink()
 
 
@@ -52,19 +48,7 @@ def quantize(model: nn.Module, example_ids: Tensor, output: str, traced: Path) -
             custom_opsets={"com.microsoft": 1},
             dynamo=False,
         )
-    # ModernBERT's gated activations have outliers, which one int8 range for the whole text cannot hold.
-    in_float = [node.name for node in onnx.load(traced).graph.node if node.name.endswith("/mlp/Wo/MatMul")]
-    # Without per_channel and reduce_range, sums overflow on CPUs that lack VNNI and the vectors are noise.
-    quantize_dynamic(
-        traced,
-        traced,
-        op_types_to_quantize=["MatMul"],
-        nodes_to_exclude=in_float,
-        per_channel=True,
-        reduce_range=True,
-        weight_type=QuantType.QInt8,
-        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-    )
+    quantize_products(traced)
 
 
 def can_fuse(model: Any) -> bool:

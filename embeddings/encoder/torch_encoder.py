@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,25 @@ import numpy as np
 
 from treering.embeddings.encoder import Calibration, Vectors, model_files
 from treering.embeddings.encoder.calibration import calibrate
+from treering.embeddings.encoder.model_layout import MAX_TOKENS, prompts_of
 from treering.embeddings.encoder.tokenizer import clean
 from treering.errors import ModelError
 
 BATCH_TOKENS = 2048
+
+
+def has_torch() -> bool:
+    """Tells whether the `torch` extra is installed, without importing it."""
+    return all(map(find_spec, ("torch", "sentence_transformers")))
+
+
+def require_torch(reason: str, otherwise: str = "remove the setting `model` to use the default") -> None:
+    """Raises an error that names the `torch` extra, unless that is installed."""
+    if not has_torch():
+        raise ModelError(
+            f"The `torch` extra is not installed, and {reason}.",
+            f"Install Treering again with it, as in `pip install '.[torch]'` in its checkout, or {otherwise}.",
+        )
 
 
 class TorchEncoder:
@@ -42,11 +58,8 @@ class TorchEncoder:
                 f"If its files are damaged, delete them and fetch them again. {model_files.CHOOSE_ANOTHER}",
             ) from error
         self.signature = f"fp32-{self.fingerprint}"
-        self.max_tokens = int(min(self.model.max_seq_length or 512, 8192))
-        prompts = self.model.prompts
-        default = prompts.get(self.model.default_prompt_name) or ""
-        self.query_prompt: str = prompts.get("query") or default
-        self.document_prompt: str = next(filter(None, map(prompts.get, ("document", "passage", "corpus"))), default)
+        self.max_tokens = int(min(self.model.max_seq_length or 512, MAX_TOKENS))
+        self.query_prompt, self.document_prompt = prompts_of(self.model.prompts, self.model.default_prompt_name)
         # A call changes the tokenizer's padding and truncation settings.
         self._lock = threading.Lock()
 

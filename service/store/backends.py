@@ -73,7 +73,9 @@ def open_backend(home: Home, config: Config, clock: Callable[[], datetime]) -> B
 def check_postgres_extra() -> None:
     """Raises, with the install command, if the PostgreSQL driver is missing."""
     if not all(map(importlib.util.find_spec, ("psycopg", "psycopg_pool"))):
-        raise InvalidInput("A database needs the `postgres` extra.", "Install Treering as 'treering[postgres]'.")
+        raise InvalidInput(
+            "A database needs the `postgres` extra.", "In Treering's checkout, run `pip install '.[postgres]'`."
+        )
 
 
 class FolderBackend:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from treering.embeddings.encoder import DEFAULT_MODEL, loader, model_files, onnx_export
+from treering.embeddings.encoder import DEFAULT_MODEL, loader, model_files, onnx_export, torch_encoder
 from treering.embeddings.encoder.calibration import calibrate
 from treering.embeddings.encoder.export_cache import ExportCacheEntry, cache_root
 from treering.embeddings.encoder.loader import load_encoder
@@ -46,11 +46,19 @@ def default():
     return load_encoder(DEFAULT_MODEL)
 
 
+def hide_torch(patch, folder):
+    """Makes the processes that this one starts lack the `torch` extra, and what only that brings."""
+    hidden = ("torch", "transformers", "sentence_transformers", "sympy", "scipy", "sklearn")
+    (folder / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({hidden}))")
+    patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    """A first start with the small model: the encoder, the progress lines, the export and the downloaded files."""
+    """A first start without torch: the small model's encoder, the progress lines, the export and the download."""
     cache, lines = tmp_path_factory.mktemp("cache"), []
     with pytest.MonkeyPatch.context() as patch:
+        hide_torch(patch, cache)
         patch.setenv("HF_HUB_CACHE", str(cache / "hub"))
         patch.setenv("HF_ASSETS_CACHE", str(cache / "assets"))
         encoder = load_encoder(SMALL_MODEL, progress=lines.append)
@@ -163,17 +171,45 @@ def test_a_folder_with_prompts_and_a_dense_layer_is_exported_whole(folder, tmp_p
     assert cosines(queries, documents).min() < 0.95
 
 
-def test_an_export_that_disagrees_is_refused(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr(OnnxEncoder, "encode", lambda self, texts, query: np.eye(len(texts), 384, dtype=np.float32))
-    with pytest.raises(onnx_export.ExportFailed, match="vectors differ"):
-        onnx_export._check(object.__new__(OnnxEncoder), TorchEncoder(folder))
+def test_an_export_from_the_weights_has_the_vectors_and_the_signature_of_a_traced_one(folder, small, tmp_path):
+    (traced := tmp_path / "traced").mkdir()
+    encoder = OnnxEncoder(traced, onnx_export._by_tracing(str(folder), traced, print))
+    assert encoder.signature == small[0].signature
+    assert cosines(encoder.encode(TEXTS), small[0].encode(TEXTS)).min() > 0.9999
 
 
-def test_a_model_that_cannot_be_exported_runs_on_torch_and_is_not_tried_again(folder, small, monkeypatch):
+def test_a_published_onnx_graph_is_served_without_torch_under_its_own_signature(small, tmp_path, assets, monkeypatch):
+    hide_torch(monkeypatch, tmp_path)
+    encoder = load_encoder("Xenova/all-MiniLM-L6-v2")
+    assert re.fullmatch(r"int8v1-onnx-\w{16}", encoder.signature)
+    assert cosines(encoder.encode(TEXTS[:4]), small[0].encode(TEXTS[:4])).min() > 0.98
+
+
+def test_a_model_whose_int8_vectors_disagree_is_kept_at_full_precision(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_export, "MIN_COSINE", 0.9999)
+    (exact := tmp_path / "exact").mkdir()
+    encoder, reference = OnnxEncoder(exact, onnx_export.export(str(folder), exact, print)), TorchEncoder(folder)
+    assert encoder.signature == reference.signature
+    assert cosines(encoder.encode(TEXTS), reference.encode(TEXTS)).min() > 0.9999
+
+
+def test_what_needs_torch_names_the_extra_and_an_export_made_earlier_needs_none(folder, exports, monkeypatch):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"model_type": "mpnet"}))
+    signature = load_encoder(str(folder)).signature
+    monkeypatch.setattr(torch_encoder, "find_spec", lambda name: None)
+    assert (load_encoder(str(folder)).signature, len(exports)) == (signature, 1)
+    (empty := folder.with_name("empty")).mkdir()
+    with pytest.raises(ModelError, match=r"`torch` extra.*holds no ONNX graph.*'\.\[torch\]'"):
+        onnx_export.export(str(folder), empty, print)
+    with pytest.raises(ModelError, match=r"`torch` extra.*`runtime`"):
+        load_encoder(DEFAULT_MODEL, runtime="torch")
+
+
+def test_a_model_that_cannot_be_exported_runs_on_torch_and_is_not_tried_again(folder, small, monkeypatch, caplog):
     monkeypatch.setattr(loader, "_run_export", lambda *_: {"fallback": "an unknown operator"})
-    lines = []
-    encoder = load_encoder(str(folder), progress=lines.append)
-    assert "an unknown operator" in lines[0]
+    encoder = load_encoder(str(folder))
+    assert "an unknown operator" in caplog.text
     assert cosines(encoder.encode(TEXTS), small[0].encode(TEXTS)).min() > 0.95
     monkeypatch.setattr(loader, "_run_export", never)
     assert isinstance(load_encoder(str(folder)), TorchEncoder)
@@ -217,7 +253,8 @@ def test_racing_starts_export_once(exports):
 
 
 def test_the_export_process_ends_when_its_parent_does(folder, tmp_path):
-    command = [sys.executable, "-m", "treering.embeddings.encoder.onnx_export", folder, tmp_path]
+    (draft := tmp_path / "draft").mkdir()
+    command = [sys.executable, "-m", "treering.embeddings.encoder.onnx_export", folder, draft]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert "progress" in json.loads(child.stdout.readline())
         child.stdin.close()  # as the kernel does for a killed parent

@@ -33,4 +33,4 @@ for command, *files in (backups.back_up, file), (backups.restore, file), (migrat
 @pytest.mark.slow
 def test_only_a_database_needs_the_postgres_extra(tmp_path):
     done = subprocess.run([sys.executable, "-c", WITHOUT_POSTGRES, tmp_path], capture_output=True, text=True)
-    assert done.stdout.count("treering[postgres]") == 3, done.stderr
+    assert done.stdout.count(".[postgres]") == 3, done.stderr

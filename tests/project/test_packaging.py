@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from itertools import chain
 
 import pytest
 from packaging.requirements import Requirement
@@ -23,7 +24,7 @@ def source_files(root):
 
 def test_every_package_is_listed():
     packages = {".".join(("treering", *path.parent.parts)) for path in source_files(ROOT) if path.name == "__init__.py"}
-    assert set(PYPROJECT["tool"]["setuptools"]["packages"]) == {"treering", *packages}
+    assert set(PYPROJECT["tool"]["setuptools"]["packages"]) == {"treering", "treering.integrations", *packages}
 
 
 @pytest.mark.slow
@@ -41,6 +42,7 @@ def test_a_wheel_built_from_the_sdist_holds_every_module_and_data_file(tmp_path)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
     top = [path.name for path in (source / "treering").iterdir() if path.is_file()]
+    top += [f"integrations/{path.name}" for path in (source / "treering/integrations").glob("*.py")]
     assert packed == {f"treering/{path}" for path in [*top, *source_files(source)]}
 
 
@@ -49,7 +51,9 @@ def test_the_lock_pins_every_dependency_and_names_no_index():
     assert [line for line in lines if not re.fullmatch(r"[a-z0-9-]+==[\w.]+", line)] == []
     pins = dict(line.split("==") for line in lines)
     project = PYPROJECT["project"]
-    for requirement in map(Requirement, project["dependencies"] + project["optional-dependencies"]["dev"]):
+    for requirement in map(Requirement, chain(project["dependencies"], *project["optional-dependencies"].values())):
+        if requirement.marker and not requirement.marker.evaluate():
+            continue
         pin = pins.get(canonicalize_name(requirement.name))
         assert pin, f"{requirement.name} is not locked: run `make lock`"
         assert pin in requirement.specifier

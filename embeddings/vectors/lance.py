@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from treering import portable
 from treering.atomic import remove_drafts, replace_file
 from treering.embeddings.encoder import Vectors
 from treering.embeddings.vectors import lance_table
@@ -146,9 +147,7 @@ class LanceVectors(VectorTable):
             if self._build and self._build.process.poll() is not None:
                 self._finish_build()
             elif not self._build and time.monotonic() >= self._quiet_until and self.is_index_due():
-                builder = self._start_build().process
-                with suppress(OSError):
-                    os.setpriority(os.PRIO_PROCESS, builder.pid, _BUILDERS_NICENESS)
+                portable.lower_priority(self._start_build().process.pid, _BUILDERS_NICENESS)
 
     def is_index_due(self) -> bool:
         """Tells whether the table lacks so many of the file's rows that it should be written again."""
@@ -349,6 +348,7 @@ class LanceVectors(VectorTable):
                 stderr=errors,
                 env=os.environ | {"TMPDIR": str(folder)},
                 start_new_session=True,
+                creationflags=portable.NEW_SESSION,
             )
         self._build = _Build(process, folder)
         return self._build

@@ -15,6 +15,7 @@ import numpy as np
 import simsimd
 from numpy.typing import NDArray
 
+from treering import portable
 from treering.embeddings.encoder import Vectors
 from treering.embeddings.vectors.cache import quantise
 from treering.embeddings.vectors.table import Keys
@@ -253,7 +254,8 @@ class VectorFile:
         self._resident += about_to_read
         # Dropping a mapping gives its pages back, once nobody reads them.
         if self._map is None or len(self._map) < size or min(size, self._resident) > _MOST_RESIDENT_BYTES:
-            self._map, self._resident = mmap.mmap(self._codes_file.fileno(), size, prot=mmap.PROT_READ), about_to_read
+            self._map = mmap.mmap(self._codes_file.fileno(), size, access=mmap.ACCESS_READ)
+            self._resident = about_to_read
         return np.frombuffer(self._map, np.int8).reshape(-1, self.dimensions)
 
 
@@ -283,4 +285,4 @@ def _size(file: FileIO) -> int:
 def _write(file: FileIO, data: bytes, offset: int) -> None:
     done = 0
     while done < len(data):
-        done += os.pwrite(file.fileno(), memoryview(data)[done:], offset + done)
+        done += portable.write_at(file.fileno(), memoryview(data)[done:], offset + done)

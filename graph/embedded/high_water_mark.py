@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from treering import portable
+
 _LINE = re.compile(rb"([0-9a-f]{8}) ((\d{20}) (\S+))\n")
 
 
@@ -40,7 +42,7 @@ def write_mark(journal: Path, mark: JournalPosition) -> None:
     body = b"%020d %s" % (mark.seq, mark.store_id.encode())
     with suppress(OSError):
         # Overwritten in place and at one length, which a full disk still allows.
-        fd = os.open(mark_path(journal), os.O_WRONLY | os.O_CREAT, 0o600)
+        fd = os.open(mark_path(journal), os.O_WRONLY | os.O_CREAT | portable.BINARY, 0o600)
         try:
             os.write(fd, b"%08x %s\n" % (zlib.crc32(body), body))
         finally:

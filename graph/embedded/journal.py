@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import os
 import re
 import secrets
+import shutil
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,6 +23,7 @@ from typing import IO, Any, NamedTuple, cast
 
 from pydantic_core import from_json, to_json
 
+from treering import portable
 from treering.errors import StorageError
 from treering.graph.backend import Journal
 from treering.graph.embedded.high_water_mark import JournalPosition, mark_path, read_mark, write_mark
@@ -36,6 +37,7 @@ _DOCTOR = "Run `treering doctor`, or restore a backup."
 _PREFIX_BYTES = 24
 # Up to this size a start checks every byte of the journal. A longer one is checked in the background.
 CHECKED_BYTES = 32 * 2**20
+_WRITE = os.O_WRONLY | portable.BINARY
 _BLOCK_BYTES = 2**18
 _ROOM_FOR_INDEXES = 2**20
 _FEW_IDS = 8
@@ -76,7 +78,7 @@ class FileJournal(Journal):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._draft.unlink(missing_ok=True)
             if path.exists() and path.stat().st_size:
-                self._fd = os.open(path, os.O_WRONLY)
+                self._fd = os.open(path, _WRITE)
             elif self._mark and self._mark.seq:
                 raise self._shortened("is empty" if path.exists() else "is missing", self._mark.seq)
             else:
@@ -293,11 +295,14 @@ class FileJournal(Journal):
         """Rewrites the header before the first record that an older release would take for damage."""
         if self._format == FORMAT or format_for(chain(ops, *(entry["ops"] for entry in past))) <= self._format:
             return
-        try:
+
+        def blocks() -> Iterator[bytes]:
             with self.path.open("rb") as file:
-                header = (parse_line(file.readline()) or {}) | {"format": FORMAT}
-                blocks = iter(lambda: file.read(min(_BLOCK_BYTES, self._size - file.tell())), b"")
-                self._replace(chain([encode_line(header)], blocks))
+                yield encode_line((parse_line(file.readline()) or {}) | {"format": FORMAT})
+                yield from iter(lambda: file.read(min(_BLOCK_BYTES, self._size - file.tell())), b"")
+
+        try:
+            self._replace(blocks())
         except OSError as error:
             raise _unwritable(error) from error
         self._format = FORMAT
@@ -395,10 +400,10 @@ class FileJournal(Journal):
 
     def _write(self, data: bytes) -> None:
         try:
-            _check_room(self._fd, len(data))
+            _check_room(self._fd, self.path, len(data))
             written = 0
             while written < len(data):
-                written += os.pwrite(self._fd, data[written:], self._size + written)
+                written += portable.write_at(self._fd, data[written:], self._size + written)
             _sync(self._fd)
         except OSError as error:
             with contextlib.suppress(OSError):
@@ -412,17 +417,20 @@ class FileJournal(Journal):
         `treering.atomic` is too weak here. The journal is streamed, flushed fully on macOS, and kept open across the
         rename, and its folder is synced. The draft holds stored text, so it has a fixed name for a start to delete.
         """
-        fd = os.open(self._draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        fd = os.open(self._draft, _WRITE | os.O_CREAT | os.O_TRUNC, 0o600)
         try:
             with open(fd, "wb", closefd=False) as file:
                 file.writelines(lines)
             _sync(fd)
             size = os.fstat(fd).st_size
-            self._draft.replace(self.path)
+            if sys.platform != "win32":
+                self._draft.replace(self.path)
         except BaseException:
             os.close(fd)
             self._draft.unlink(missing_ok=True)
             raise
+        if sys.platform == "win32":
+            fd = self._rename_closed(fd)
         with contextlib.suppress(OSError):
             self.close()
         self._fd, self._size = fd, size
@@ -432,6 +440,18 @@ class FileJournal(Journal):
                 os.fsync(folder)
             finally:
                 os.close(folder)
+
+    def _rename_closed(self, draft: int) -> int:
+        """Puts the draft in place on Windows, which renames no open file, and returns its new descriptor."""
+        os.close(draft)
+        self.close()
+        try:
+            self._draft.replace(self.path)
+        except OSError:
+            self._draft.unlink(missing_ok=True)
+            self._fd = os.open(self.path, _WRITE)
+            raise
+        return os.open(self.path, _WRITE)
 
 
 def encode_line(value: dict[str, Any]) -> bytes:
@@ -457,16 +477,21 @@ def _text_prefixes(op: Op) -> Iterator[bytes]:
     return (to_json(text)[:_PREFIX_BYTES] for text in texts if text)
 
 
-def _check_room(fd: int, size: int) -> None:
+def _check_room(fd: int, path: Path, size: int) -> None:
     """A record may fit in the journal's last block on a full disk, but the search index could not follow it."""
-    disk = os.fstatvfs(fd)
-    free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
-    if disk.f_blocks and free < size + _ROOM_FOR_INDEXES:  # some network file systems report no size at all
+    if sys.platform == "win32":
+        total, _, free = shutil.disk_usage(path.parent)
+    else:
+        disk = os.fstatvfs(fd)
+        total, free = disk.f_blocks, (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+    if total and free < size + _ROOM_FOR_INDEXES:  # some network file systems report no size at all
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def _sync(fd: int) -> None:
     if sys.platform == "darwin":
+        import fcntl
+
         # fsync on macOS stops at the drive's cache. Some file systems lack the full flush.
         with contextlib.suppress(OSError):
             fcntl.fcntl(fd, fcntl.F_FULLFSYNC)

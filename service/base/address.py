@@ -5,12 +5,16 @@ file left by `kill -9` is known to be stale even when its pid or port now belong
 
 The lock is a plain `flock`, because `filelock` has no shared lock: two clients that probed at once would each take the
 other for the service. Importing it would also add over half to a hook's processor time.
+
+Windows has no such lock, and a locked file could not be read there. The file counts while the process that wrote it
+lives, and a later process with the same pid is known by having started after the file was written.
 """
 
 from __future__ import annotations
 
-import fcntl
 import json
+import os
+import sys
 from typing import IO, NamedTuple
 
 from treering.atomic import draft_of
@@ -19,7 +23,11 @@ from treering.service.base.server_url import (
     Server,
 )
 
+if sys.platform != "win32":
+    import fcntl
+
 HOST = "127.0.0.1"
+_CLOCK_SLACK_SECONDS = 2  # some file systems round times by so much
 
 
 class Address(NamedTuple):
@@ -53,9 +61,12 @@ def publish_address(home: Home, address: Address) -> IO[str]:
     """Writes the address, which counts for as long as the returned file stays open."""
     fields = address._asdict() | {"url": address.url}
     with draft_of(home.address, json.dumps(fields).encode(), durable=False) as draft:
-        file = draft.open("r+", encoding="utf-8")
-        fcntl.flock(file, fcntl.LOCK_EX)
-        draft.replace(home.address)
+        if sys.platform == "win32":
+            file = draft.replace(home.address).open(encoding="utf-8")
+        else:
+            file = draft.open("r+", encoding="utf-8")
+            fcntl.flock(file, fcntl.LOCK_EX)
+            draft.replace(home.address)
     return file
 
 
@@ -75,9 +86,20 @@ def find_address(home: Home) -> Address | None:
 
 def is_held(file: IO[str]) -> bool:
     """Whether a service still holds its lock on this open address file."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    fcntl.flock(file, fcntl.LOCK_UN)
-    return False
+    if sys.platform == "win32":
+        import psutil
+
+        try:
+            writer = psutil.Process(json.load(file)["pid"])
+            return bool(writer.create_time() <= os.fstat(file.fileno()).st_mtime + _CLOCK_SLACK_SECONDS)
+        except psutil.Error:
+            return False
+        finally:
+            file.seek(0)
+    else:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        fcntl.flock(file, fcntl.LOCK_UN)
+        return False

@@ -8,6 +8,7 @@ import sys
 import zlib
 from pathlib import Path
 
+from treering import portable
 from treering.errors import StorageError
 
 # What belongs to a store beside its journal. The spool is first, since a capture leaves it once it is in the others.
@@ -67,7 +68,7 @@ def file_name(name: str) -> str:
 def create_data_folder(home: Home) -> None:
     """Makes the data folder, private to the user. A folder that already has other uses keeps its permissions."""
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if home.path.stat().st_uid == os.getuid() and all(entry == home.config for entry in home.path.iterdir()):
+    if portable.is_own(home.path.stat()) and all(entry == home.config for entry in home.path.iterdir()):
         home.path.chmod(home.path.stat().st_mode & 0o700)
 
 

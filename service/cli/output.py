@@ -121,7 +121,8 @@ class Terminal(Observer):
 def _tolerant(stream: TextIO | None) -> TextIO:
     """Makes a stream escape the characters that it cannot encode, and stands in for a closed one."""
     if isinstance(stream, io.TextIOWrapper):
-        stream.reconfigure(errors="backslashreplace")
+        # A pipe on Windows would get the ANSI code page, whereas agents read UTF-8.
+        stream.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors="backslashreplace")
     return stream or io.StringIO()
 
 

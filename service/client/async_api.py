@@ -22,7 +22,7 @@ class AsyncClient:
     A call waits in a worker thread, so the event loop runs meanwhile. Cancelling it does not take back its request.
     """
 
-    @wraps(Client.__init__, assigned=())
+    @wraps(Client.__init__, assigned=())  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self.sync = Client(*arguments, **options)
 

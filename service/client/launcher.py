@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import IO
 
-from treering import __version__
+from treering import __version__, portable
 from treering.errors import NoReply, TreeringError, Unreachable
 from treering.service.base.address import Address, find_address, is_held
 from treering.service.base.build import installed_build
@@ -83,7 +83,7 @@ class Launcher:
                 last_heard = time.monotonic()
                 continue
             health = probe(address, "/health", timeout=1)
-            if health and health["status"] != "starting":
+            if health and is_answering(health):
                 if waited:
                     self._relay_notices(address)
                 return address
@@ -142,6 +142,7 @@ class Launcher:
                     cwd="/",
                     env=_environment(self.home),
                     start_new_session=True,
+                    creationflags=portable.NEW_SESSION,
                 )
             reaper = threading.Thread(target=process.wait, daemon=True)
             reaper.start()
@@ -187,7 +188,7 @@ class Launcher:
     def _terminate(self, address: Address) -> None:
         with suppress(FileNotFoundError, ProcessLookupError), self.home.address.open() as published:
             # Every acknowledged write is in the journal, so a service that will not leave may be killed.
-            for number in (signal.SIGTERM, signal.SIGKILL):
+            for number in (signal.SIGTERM, portable.KILL):
                 if not is_held(published):
                     return
                 os.kill(address.pid, number)
@@ -204,6 +205,11 @@ def probe(address: Address, path: str, timeout: float) -> Json | None:
     ):
         return transport.request("GET", path)
     return None
+
+
+def is_answering(health: Json) -> bool:
+    """Whether the service that gave this reply to `/health` takes requests, as it does while it fetches the model."""
+    return bool(health["status"] != "starting" or health.get("answering"))
 
 
 def is_outdated(address: Address) -> bool:

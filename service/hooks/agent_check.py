@@ -10,7 +10,7 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Callable
-from typing import Literal, TextIO
+from typing import IO, Literal, TextIO, cast
 
 import anyio
 
@@ -97,10 +97,10 @@ def _try_server(words: list[str], environment: dict[str, str], folder: str) -> s
     """Returns what went wrong, or ""."""
     from mcp import Client, StdioServerParameters, stdio_client  # slow to load, and of no use without an agent
 
-    async def look_up(errors: TextIO) -> str:
+    async def look_up(errors: IO[str]) -> str:
         server = StdioServerParameters(command=words[0], args=words[1:], env=environment, cwd=folder)
         with anyio.fail_after(_SECONDS):
-            async with Client(stdio_client(server, errors)) as client:
+            async with Client(stdio_client(server, cast(TextIO, errors))) as client:
                 await client.list_tools()
                 result = await client.call_tool("search", {"query": _UNUSED_ID})
         return " ".join(getattr(block, "text", "") for block in result.content)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import stat
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -124,7 +125,8 @@ def _replace(path: Path, content: bytes, like: os.stat_result | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with draft_of(path, content) as draft:
         if like:
-            with suppress(PermissionError):
-                os.chown(draft, like.st_uid, like.st_gid)
+            if sys.platform != "win32":
+                with suppress(PermissionError):
+                    os.chown(draft, like.st_uid, like.st_gid)
             draft.chmod(stat.S_IMODE(like.st_mode))
         draft.replace(path)

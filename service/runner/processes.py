@@ -6,6 +6,7 @@ import os
 import selectors
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
+from treering import portable
 from treering.errors import InvalidInput
 from treering.service.base.server_url import without_token
 
@@ -67,6 +69,12 @@ class _BoundedOutput:
         return data.decode("utf-8-sig", errors="replace")
 
 
+def require_posix() -> None:
+    """Refuses Windows, which lacks the shell and the process groups by which executors are kept in check."""
+    if sys.platform == "win32":
+        raise CannotStart("Executors cannot be run on Windows.", "Run this command in WSL.")
+
+
 def supervise(
     words: Sequence[str],
     *,
@@ -82,6 +90,7 @@ def supervise(
 
     The descriptors in `keep_open` stay open until that group is gone, even if the caller is killed.
     """
+    require_posix()
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG],
@@ -152,9 +161,8 @@ def _read(selector: selectors.BaseSelector, seconds: float) -> bytes:
 
 
 def _terminate(process: subprocess.Popen[bytes], selector: selectors.BaseSelector) -> None:
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, number)
+    for number in (signal.SIGTERM, portable.KILL):
+        portable.signal_session(process.pid, number)
         deadline = time.monotonic() + _GRACE_SECONDS
         while process.poll() is None and time.monotonic() < deadline:
             _read(selector, _POLL_SECONDS)

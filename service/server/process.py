@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, NoReturn
 
 from filelock import lock_descriptor
 
-from treering import __version__
+from treering import __version__, portable
 from treering.errors import Conflict, InvalidInput, TreeringError
 from treering.service.base.address import HOST, Address, find_address, publish_address
 from treering.service.base.build import installed_build
@@ -35,7 +35,7 @@ log = logging.getLogger("treering")
 
 _LOCK_WAIT_SECONDS = 5
 _WATCH_SECONDS = 2
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, portable.HANG_UP)
 
 
 def serve(
@@ -51,7 +51,7 @@ def serve(
     # The matrices are small, and BLAS threads that spin between them would take the encoder's core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for number in _STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected
+        if number != portable.HANG_UP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected
             signal.signal(number, _interrupt)
     with suppress(KeyboardInterrupt), _masking_errors(), ExitStack() as stack:
         config = _load_settings(home, host, detached)
@@ -217,6 +217,7 @@ class _AddressPublisher:
         """Removes the address, and releases the folder's lock."""
         self._withdrawn.set()
         self._watcher.join()
+        # Windows deletes no open file. There the address is void once this process has ended.
         if _is_at(self._published, self._home.address):
             with suppress(OSError):
                 self._home.address.unlink()

@@ -11,6 +11,7 @@ from types import FrameType
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from treering import portable
 from treering.errors import LimitExceeded
 from treering.service.app import Application
 from treering.service.base import limits
@@ -29,7 +30,6 @@ class WebServer(uvicorn.Server):
         self._draining = threading.Event()
         config = uvicorn.Config(
             create_api(app, owner_key=owner_key, draining=self._draining, hurried=hurried),
-            loop="uvloop",
             http=_BoundedHead,
             ws="none",
             lifespan="off",
@@ -43,8 +43,8 @@ class WebServer(uvicorn.Server):
         )
         super().__init__(config)
         # Uvicorn leaves a hang-up alone, which would then cut requests off.
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            signal.signal(signal.SIGHUP, self._hang_up)
+        if signal.getsignal(portable.HANG_UP) != signal.SIG_IGN:
+            signal.signal(portable.HANG_UP, self._hang_up)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._draining.set()

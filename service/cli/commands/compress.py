@@ -13,6 +13,7 @@ from collections import deque
 from contextlib import suppress
 from typing import IO
 
+from treering import portable
 from treering.errors import InvalidInput, NotFound, StorageError
 from treering.service.base.address import find_address
 from treering.service.base.home import Home
@@ -83,7 +84,7 @@ def _run(context: CommandContext, words: list[str]) -> tuple[bytes, int]:
         if number != signal.SIGINT or not _in_foreground():
             process.send_signal(number)
 
-    before = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    before = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM, portable.HANG_UP)}
     assert process.stdout
     with process:
         output = _read_bounded(context, process.stdout)
@@ -93,6 +94,8 @@ def _run(context: CommandContext, words: list[str]) -> tuple[bytes, int]:
 
 
 def _in_foreground() -> bool:
+    if sys.platform == "win32":
+        return True  # Ctrl-C reaches every process of the console
     with suppress(OSError), open(os.ctermid(), "rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False

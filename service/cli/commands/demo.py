@@ -13,6 +13,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
+from treering import portable
 from treering.errors import InvalidInput
 from treering.service.base.home import Home
 from treering.service.base.text_files import decode
@@ -63,7 +64,7 @@ def _scratch_home(*, keep: bool) -> Iterator[Home]:
     for name in [name for name in os.environ if name.startswith("TREERING_")]:
         if name.removeprefix("TREERING_").lower() not in (*_INHERITED_SETTINGS, "home", "debug"):
             del os.environ[name]
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, portable.HANG_UP):
         signal.signal(number, signal.default_int_handler)
     home = Home(tempfile.mkdtemp(prefix="treering-demo-"))
     kept = False

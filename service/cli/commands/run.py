@@ -15,6 +15,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from treering import portable
 from treering.service.cli import views
 from treering.service.cli.arguments import BUDGET, argument, flag
 from treering.service.cli.command import CommandContext, UsageError, command
@@ -64,7 +65,9 @@ def run(context: CommandContext, args: Namespace) -> None:
     # The loop loads filelock, which --help can do without.
     from treering.service.cli.commands.run_display import RunDisplay
     from treering.service.runner.loop import Runner
+    from treering.service.runner.processes import require_posix
 
+    require_posix()
     settings = _settings(args)
     if args.dry_run:
         _dry_run(context, settings)
@@ -80,8 +83,8 @@ def run(context: CommandContext, args: Namespace) -> None:
             runner.interrupt()
             signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, and the watchdogs clear up
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+        for number in (signal.SIGINT, signal.SIGTERM, portable.HANG_UP):
+            if number != portable.HANG_UP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, interrupt)
         runner.run()
     summary = _summary(context, runner)

@@ -6,9 +6,11 @@ import json
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from treering import portable
 from treering.errors import Conflict, TreeringError
 from treering.graph.side_files import SideFiles
 from treering.service.base.address import find_address
@@ -53,10 +55,12 @@ def check_config(home: Home) -> tuple[Config | None, Diagnosis]:
 
 def check_permissions(home: Home, mode: Mode) -> Diagnosis:
     """Checks that the owner, and only the owner, can use the store. Repairs that unless `mode` is `check`."""
+    if sys.platform == "win32":
+        return ok("permissions", "They are not checked on Windows, where the store has those of its parent folder.")
     wrong, foreign = [], []
     for path, wanted in _wanted_modes(home):
         status = path.stat()
-        if status.st_uid != os.getuid() and not os.access(path, os.R_OK | os.W_OK):
+        if not portable.is_own(status) and not os.access(path, os.R_OK | os.W_OK):
             foreign.append(path)
         elif stat.S_IMODE(status.st_mode) != wanted:
             wrong.append(f"{_name(home, path)} ({stat.S_IMODE(status.st_mode):o}, not {wanted:o})")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -92,6 +93,8 @@ def remove(path: Path) -> None:
 
 def sync_folder(path: Path) -> None:
     """Flushes a folder's entries to the disk, so that a rename in it survives a crash."""
+    if sys.platform == "win32":
+        return  # it cannot open a folder
     descriptor = os.open(path, os.O_RDONLY)
     try:
         with suppress(OSError):  # some file systems cannot sync a folder

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import signal
 import subprocess
 import tempfile
 import threading
@@ -13,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
+from treering import portable
 from treering.service.base.config import Config
 from treering.service.base.llm_errors import MAX_REPLY_BYTES, LlmError, LlmOutputError, LlmUnavailable
 from treering.service.features.llm import presets
@@ -71,6 +70,7 @@ def _run(
             cwd=folder,
             env={**environment, "PWD": str(folder)},
             start_new_session=True,
+            creationflags=portable.NEW_SESSION,
         )
         deadline = time.monotonic() + seconds
         try:
@@ -82,8 +82,7 @@ def _run(
                 if max(_size(answer), _size(errors)) > MAX_REPLY_BYTES:
                     raise LlmOutputError("wrote too much")
         finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+            portable.signal_session(process.pid, portable.KILL)
             process.wait()
         if process.returncode:
             # Claude Code prints its errors as the answer.
@@ -98,4 +97,6 @@ def _size(file: IO[bytes]) -> int:
 
 
 def _tail(file: IO[bytes]) -> str:
-    return os.pread(file.fileno(), _TAIL_BYTES, max(0, _size(file) - _TAIL_BYTES)).decode(errors="replace")
+    """Returns the end of what a command has written. This moves its place in the file, so it is about to be ended."""
+    file.seek(max(0, _size(file) - _TAIL_BYTES))
+    return file.read(_TAIL_BYTES).decode(errors="replace")

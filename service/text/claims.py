@@ -8,7 +8,8 @@ from functools import lru_cache
 from treering.embeddings import chunker
 from treering.embeddings.terms import terms
 from treering.service.text import negation
-from treering.service.text.statements import reorders, statement_features
+from treering.service.text.statements import statement_features
+from treering.service.text.word_order import reorders
 
 _READ_CHARS = 600
 _REASON = re.compile(
@@ -74,6 +75,8 @@ def quotes(sentence: str, statement: str) -> bool:
         return False
     old, new = statement_features(claim_of(statement)), statement_features(sentence)
     if not (old.numbers <= new.numbers and old.names <= set(new.words)) or (old.negated and not new.negated):
+        return False
+    if reorders(claim_of(sentence), claim_of(statement)):
         return False
     return not (_forbids(sentence, statement) or _forbids(statement, sentence) or _swapped(sentence, statement))
 

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from treering.embeddings.terms import terms
 from treering.service.text import negation
-from treering.service.text.statements import reorders, statement_features, substitution_prefix
+from treering.service.text.statements import statement_features, substitution_prefix
+from treering.service.text.word_order import reorders
 
 MAX_STATEMENT_CHARS = 500
 # What follows one of these is the one value that its subject has.
@@ -38,7 +39,7 @@ _NUMBERED_THING = re.compile(
 
 
 def contradicts(one: str, other: str) -> bool:
-    """Tells whether one statement denies the other, gives the same subject another value, or turns an order round."""
+    """Tells whether one statement denies the other, gives the same subject another value, or exchanges two roles."""
     if max(len(one), len(other)) > MAX_STATEMENT_CHARS:
         return False
     if reorders(one, other):

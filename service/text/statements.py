@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from treering.embeddings.terms import CJK, terms
 from treering.service.text import negation
+from treering.service.text.word_order import reorders
 
 _READ_CHARS = 4_000
 _NUMBER = re.compile(
@@ -28,7 +29,6 @@ _SPELLED_NUMBERS |= {
 _DIGITS = dict(zip("零一二三四五六七八九两", (*range(10), 2), strict=True))
 _POWERS = {"十": 10, "百": 100, "千": 1_000, "万": 10_000}
 _NEGATION = re.compile(negation.POLARITY, re.IGNORECASE)
-_ORDER = re.compile(r"\b(?:before|after|then|over|than|instead of|not)\b|之?[前后]|再|而不是|不[要用]|优先于", re.I)
 _LETTERS = rf"[^\W{CJK}]"
 _WORD = re.compile(rf"{_LETTERS}+|[{CJK}]")
 # A capital that does not begin a sentence, or the inner marks of an identifier or a path.
@@ -64,14 +64,6 @@ def adds_nothing(known: str, other: str) -> bool:
     return substitution_prefix(known, other) is None and not reorders(known, other)
 
 
-def reorders(one: str, other: str) -> bool:
-    """Tells whether two sentences have the same words, with the two sides of an order or a preference exchanged."""
-    if sorted(statement_features(one).words) != sorted(statement_features(other).words):
-        return False
-    a, b = ([set(terms(side)) for side in _ORDER.split(text, maxsplit=1)] for text in (one, other))
-    return len(a) == len(b) == 2 and bool((a[0] - a[1]) & (b[1] - b[0]) and (a[1] - a[0]) & (b[0] - b[1]))
-
-
 def substitution_prefix(one: str, other: str) -> tuple[str, ...] | None:
     """Returns the words before the difference if two sentences differ by one substitution, else None.
 
@@ -82,7 +74,8 @@ def substitution_prefix(one: str, other: str) -> tuple[str, ...] | None:
     tail = _common_prefix_length(a[head:][::-1], b[head:][::-1])
     middles = a[head : len(a) - tail], b[head : len(b) - tail]
     mostly_same = 2 * (head + tail) >= max(len(a), len(b))
-    return a[:head] if mostly_same and all(terms(" ".join(middle)) for middle in middles) else None
+    moved = sorted(middles[0]) == sorted(middles[1])
+    return a[:head] if mostly_same and not moved and all(terms(" ".join(middle)) for middle in middles) else None
 
 
 def _common_prefix_length(a: tuple[str, ...], b: tuple[str, ...]) -> int:

@@ -23,6 +23,7 @@ from treering.service.schemas.fields import describe
 from treering.service.schemas.plan import PlannedStep, PlanReport, PlanRequest
 from treering.service.store.indexer import Indexer
 from treering.service.store.store import Store
+from treering.service.text.conflict_markers import refuse_conflict_markers
 from treering.service.text.sanitize import clean
 
 _TICKED = "Done; no outcome was recorded."
@@ -33,6 +34,7 @@ _NOTHING = ("none", "nothing", "n/a", "-", "无")
 
 def import_outline(store: Store, indexer: Indexer, duplicates: DuplicateEvents, request: PlanRequest) -> PlanReport:
     """Creates, updates and finishes the events that a Markdown outline describes."""
+    refuse_conflict_markers(request.text, "The outline")
     # Cleaning strips the start of a text, which line numbers and indentation depend on.
     lead = request.text.removesuffix(request.text.lstrip())
     parts = {step: _part(step) for step in outline_parser.parse_outline(lead + clean(request.text))}

@@ -42,3 +42,15 @@ def refuse_conflict_markers(text: str, name: str) -> None:
             f"{name} has merge conflict markers, from line {lines[0]}, so it was not read.",
             "Resolve the conflict and save it. To quote a conflict, put it in a fenced code block.",
         )
+
+
+def quote_conflicts(text: str) -> str:
+    """Puts all from a text's first marker to its last into a code block, where nothing is taken for a statement."""
+    if not (found := marker_lines(text)):
+        return text
+    lines = text.split("\n")
+    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
+    # A conflict that was pasted in part runs to that end of the text.
+    start = found[0] - 1 if "<" in lines[found[0] - 1][:2] else 0
+    end = found[-1] if lines[found[-1] - 1].startswith(">") else len(lines)
+    return "\n".join([*lines[:start], fence, *lines[start:end], fence, *lines[end:]])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ from treering.graph.model import Event
 from treering.graph.reader import Reader
 from treering.service.base.home import Home
 from treering.service.features.notes.layout import path_of
-from treering.service.features.notes.markup import PageDocument, PageSection, front_matter
+from treering.service.features.notes.markup import PageBlock, PageDocument, PageSection, front_matter
 from treering.service.features.notes.page_index import NotePage, PageIndex
 from treering.service.features.notes.page_renderer import EVENT_FIELDS, digest, event_fields, label_of
 from treering.service.planning.events import Events
@@ -67,22 +68,46 @@ class EventEdits:
             event = reader.node(self._page.event)
             stored = event_fields(reader, event) if isinstance(event, Event) else {}
         written = dict(zip(EVENT_FIELDS, (self._document.stamp or [])[1:], strict=False))
+        typed = self._page.typed_values if stored else {}
+        # What an earlier save of this file set is this editor's to change again, even back to what was written.
+        own = {name for name, value in stored.items() if typed.get(name) == digest(value)}
+        if self._sections.keys() & _RESULTS:
+            own.discard("status")
         changes = {
             name: value
             for name, value in fields.items()
-            if not stored or (value != stored[name] and digest(value) != written.get(name))
+            if not stored or (value != stored[name] and (digest(value) != written.get(name) or name in own))
         }
+        # Fields that someone else has changed too.
+        contested = [
+            n for n in changes if n in written and n in stored and n not in own and digest(stored[n]) != written[n]
+        ]
         status = changes.pop("status", None)
-        if stored and "description" in changes and digest(stored["description"]) != written.get("description"):
-            # Both sides changed it. The other fields hold one value, and the history has the one that gave way.
+        if "description" in contested:
             theirs, ours = stored["description"], changes["description"]
             changes["description"] = theirs if ours in theirs else f"{ours}\n\n{theirs}"
+        for name in contested:
+            # Work that someone has only begun may well be finished here.
+            if name != "description" and (name, stored[name]) != ("status", "doing"):
+                self._note_conflict(name.replace("_", " "), fields[name], stored[name])
         if not stored:
             created = self._events.create(NewEvent(project=self._page.project, **changes))
             self._index.show_event(created.id, self._page)
         elif changes:
             self._events.edit(self._page.event, EventEdit(**changes))
-        self._change_status(status, stored.get("status", "todo"))
+        was = stored.get("status", "todo")
+        self._change_status(status, was, seen=digest(was) in (written.get("status", digest(was)), typed.get("status")))
+        with self._store.read() as reader:
+            now = event_fields(reader, reader.event(self._page.event))
+        edited = (name for name, value in stored.items() if value != now[name] and name not in contested)
+        typed |= {name: digest(now[name]) for name in edited}
+
+    def _note_conflict(self, name: str, ours: object, theirs: object) -> None:
+        """An event's field holds one value, so the one that gives way is kept in a note about the event."""
+        new, old = (json.dumps(value, ensure_ascii=False) for value in (ours, theirs))
+        text = f"The {name} was changed in two places at once: {new} has replaced {old}. Check which is right."
+        note = PageBlock([PageSection(f"Conflicting edits of the {name}", text, level=2, appended=True)])
+        self.rest = replace(self.rest, blocks=[*self.rest.blocks, note])
 
     def _take_section(self, section: PageSection) -> bool:
         """Keeps a section if it is one of the event's fields, and tells whether it is."""
@@ -154,14 +179,17 @@ class EventEdits:
             raise InvalidInput(f"The page {name} is gone, and several events have its title.", "Give the event's id.")
         return found[0] if found else ""
 
-    def _change_status(self, status: str | None, was: str) -> None:
+    def _change_status(self, status: str | None, was: str, *, seen: bool) -> None:
+        """`seen` says whether the editor knew of the status `was`."""
         event_id = self._page.event
         results = {_RESULTS[name]: section.text for name, section in self._sections.items() if name in _RESULTS}
-        if results and was in results and status in (None, was):
+        if was in results and status in (None, was):
             with self._store.read() as reader:
                 result = reader.result(reader.event(event_id))
             if result and result.text == results[was]:
                 return
+            if result and not seen:
+                self._note_conflict("result", results[was], result.text)
         if results and status not in results:
             status = next(iter(results))
         if status is None or (status == was and not results):

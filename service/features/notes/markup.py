@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from treering.service.text.conflict_markers import is_marker
 from treering.service.text.markdown import fenced_blocks
 
 _FENCE_START = re.compile(r" {0,3}(?:```|~~~)")
@@ -110,7 +111,8 @@ def _sections(lines: list[str], appended: bool) -> list[PageSection]:
 
 def _is_special(line: str, fenced: bool) -> bool:
     bare = line.lstrip("\\")
-    return bool(_CLOSING.fullmatch(bare) or _END.fullmatch(bare) or (not fenced and _STRUCTURE.match(line)))
+    anywhere = _CLOSING.fullmatch(bare) or _END.fullmatch(bare) or is_marker(bare)
+    return bool(anywhere or (not fenced and _STRUCTURE.match(line)))
 
 
 def _with_fences(lines: list[str]) -> Iterator[tuple[str, bool]]:

@@ -1,14 +1,18 @@
 """Makes the store agree with the entries of a saved page.
 
 A memory's text never changes, so the id in an entry's closing line names the very text that the editor started from.
+
+A save can put back what an earlier save of the same file changed. If it does nothing else, it is an undo. If it also
+brings something new, it may come from a second editor that never saw the change, so both texts stay, as a conflict.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 from treering.graph.model import Certainty, Kind, Memory, Priority
@@ -21,6 +25,7 @@ from treering.service.features.notes.page_renderer import ELLIPSIS, digest, head
 from treering.service.memories import turn_quotes
 from treering.service.memories.write import add_memory, relabel, revise
 from treering.service.schemas.memories import MemoryEdit, NewMemory
+from treering.service.text.redaction import is_redacted
 
 SOURCE = "notes"
 _REASON = "it was edited in the notes"
@@ -44,6 +49,8 @@ class MemoryEdits:
         self._tx, self._page, self._document = tx, page, document
         self._encoding, self._elsewhere = encoding, elsewhere
         self._revision = revision_of(document)
+        self._brings_news = False
+        self._undos: list[Callable[[], object]] = []  # run last, when `_brings_news` is known
         self.added: list[str] = []
         self.retracted: list[str] = []
         self.on_page: list[str] = []  # in the page's order
@@ -68,13 +75,26 @@ class MemoryEdits:
                 missing.append(memory)
             elif memory.id not in self._elsewhere:
                 self._update(section, memory, line)
-        for memory in missing:
-            # An editor that still shows an older revision has not removed what it never had.
-            offered = self._document.stamp and memory.id in page.entries
-            had = offered and page.entries[memory.id][0] <= self._revision and memory.id not in self.on_page
-            if had and not memory.event and reader.is_current(memory.id):
-                turn_quotes.update(self._tx, self._tx.memory(memory.id, retracted=True))
-                self.retracted.append(memory.id)
+        # An editor that still shows an older revision has not removed what it never had.
+        gone = [m for m in missing if self._document.stamp and m.id in page.entries and m.id not in self.on_page]
+        for memory in gone:
+            if page.entries[memory.id][0] <= self._revision:
+                self._brings_news |= self._retract(memory)
+        for undo in self._undos:
+            undo()
+        for memory in gone:
+            if page.typed_at.get(memory.id) == self._revision and not self._brings_news:
+                self._retract(memory)
+        page.typed_at |= dict.fromkeys(self.added, self._revision)
+        page.drop_old_edits()
+
+    def _retract(self, memory: Memory) -> bool:
+        if memory.event or not self._tx.reader.is_current(memory.id):
+            return False
+        turn_quotes.update(self._tx, self._tx.memory(memory.id, retracted=True))
+        self.retracted.append(memory.id)
+        self._page.successors[memory.id] = ""
+        return True
 
     def _entries(self) -> Iterator[tuple[PageSection, Memory | None, str]]:
         """Yields each section, with the memory and the labels of its closing line if it has one."""
@@ -136,12 +156,22 @@ class MemoryEdits:
 
     def _update(self, section: PageSection, memory: Memory, line: str) -> None:
         tx, page = self._tx, self._page
-        if memory.retracted and not memory.event and self._is_pasted(memory):
-            memory = tx.memory(memory.id, retracted=False)
-            turn_quotes.update(tx, memory)
-        newest = tx.reader.newest(memory.id)
-        if not self._same(section, memory):
-            newest = self._revise(_reworded(section, memory), memory, newest)
+        versions = self._own_versions(memory)
+        last = versions[-1]
+        if last.retracted and not last.event and (page.successors.get(last.id) == "" or self._is_pasted(memory)):
+            page.successors.pop(last.id, None)
+            page.typed_at[last.id] = self._revision
+            turn_quotes.update(tx, tx.memory(last.id, retracted=False))
+        unchanged = self._same(section, memory)
+        new = None if unchanged else self._draft(_reworded(section, memory))
+        wording = (new.text, new.heading or "") if new else (memory.text, memory.heading)
+        newest = tx.reader.newest(last.id)
+        if wording != (last.text, last.heading):
+            if unchanged:
+                self._undos.append(partial(self._undo_text, memory, last))
+            else:
+                self._brings_news |= wording not in [(each.text, each.heading) for each in versions]
+                newest = self._revise(wording, memory, last)
         if newest is None or newest.project != page.project:
             return
         if newest.id in (memory.id, *self.added[-1:]) or newest.id in page.entries:
@@ -149,12 +179,37 @@ class MemoryEdits:
         since, before = page.entries.get(memory.id, (0, ""))
         line = _REMARKS.sub("", line, 1) if line.startswith("(") else line
         if before and line and since <= self._revision and digest(line) != before and line != labels(newest):
-            given: dict[str, Any] = {"paths": [], "branch": "", "personal": False} | _read_labels(line)
-            # Only a word makes a preference shared, since a line from an older release has neither.
-            given["personal"] |= newest.personal and newest.kind == "preference" and "shared" not in line
-            relabel(tx, newest, MemoryEdit(**given))
+            self._brings_news = True
+            self._relabel(memory, newest, line)
+        elif (
+            line
+            and page.typed_values.get(memory.id, digest(line)) != digest(line)
+            and not (before and since <= self._revision)
+        ):
+            self._undos.append(partial(self._relabel, memory, newest, line))
         elif newest.id == memory.id and not before and not newest.event and not belongs(newest, page):
             tx.memory(newest.id, kind=kind_of(page))
+        if newest.id != memory.id and line:
+            page.typed_values[memory.id] = digest(line)
+
+    def _own_versions(self, memory: Memory) -> list[Memory]:
+        """Returns a memory, and the versions that saves of this file have made of it since."""
+        versions = {memory.id: memory}
+        while (key := self._page.successors.get(memory.id)) and key not in versions and self._tx.reader.node(key):
+            versions[key] = memory = self._tx.reader.memory(key)
+        return list(versions.values())
+
+    def _relabel(self, shown: Memory, version: Memory, line: str) -> None:
+        """Gives an entry the labels of its closing line, which has the id of the version that is `shown`."""
+        newest = self._tx.reader.newest(version.id) or version
+        given: dict[str, Any] = {"paths": [], "branch": "", "personal": False} | _read_labels(line)
+        # Only a word makes a preference shared, since a line from an older release has neither.
+        given["personal"] |= newest.personal and newest.kind == "preference" and "shared" not in line
+        relabel(self._tx, newest, MemoryEdit(**given))
+        self._page.typed_values[shown.id] = digest(line)
+
+    def _undo_text(self, shown: Memory, last: Memory) -> None:
+        self._revise((shown.text, shown.heading), shown, last, certain=not self._brings_news)
 
     def _is_pasted(self, memory: Memory) -> bool:
         """Tells whether a retracted entry was pasted back, and is not just on a page from before its retraction."""
@@ -162,22 +217,34 @@ class MemoryEdits:
         adopted = self._document.stamp and not page.signature
         return self._revision >= page.revision and memory.id not in page.entries and not adopted
 
-    def _revise(self, section: PageSection, old: Memory, newest: Memory | None) -> Memory | None:
-        """Returns the new version. If someone else has revised it too, both stay as a conflict, and it returns None."""
-        tx, new = self._tx, self._draft(section, kind=old.kind, priority=old.priority, tags=list(old.tags))
-        new.paths, new.branch, new.personal = list(old.paths), old.branch, old.personal
-        if newest and (newest.text, newest.heading) == (new.text, new.heading or ""):
+    def _revise(self, wording: tuple[str, str], shown: Memory, last: Memory, *, certain: bool = True) -> Memory | None:
+        """Gives an entry a new text and heading, and returns that version, or None if it was stored beside another.
+
+        `last` is the latest version that this file has had. If someone else has replaced that, or it is not `certain`
+        that the editor knew it, both stay as a conflict.
+        """
+        tx, (text, heading) = self._tx, wording
+        newest = tx.reader.newest(last.id)
+        if newest and (newest.text, newest.heading) == wording:
+            self._page.successors[last.id] = newest.id
             return newest
-        if newest and (newest.id == old.id or newest.source == SOURCE):
+        if newest and newest.id == last.id and certain:
+            rivals = tx.reader.conflicts(last.id) if shown.id != last.id else []
             # A rules file finds its entry by the `ref`, and links do too.
-            fields = {"heading": new.heading or "", "certainty": newest.certainty, "ref": newest.ref, "source": SOURCE}
-            revised = revise(tx, newest, _REASON, carried=(), text=new.text, **fields)
-            self.added.append(revised.id)
-            return revised
-        both = self._find_or_add(new)
-        if newest and newest.id != both.id and newest.id not in tx.reader.conflicts(both.id):
-            tx.link("conflicts_with", both.id, newest.id)
-        return None
+            fields = {"heading": heading, "certainty": newest.certainty, "ref": newest.ref, "source": SOURCE}
+            made = revised = revise(tx, newest, _REASON, carried=(), text=text, **fields)
+            self.added.append(made.id)
+            # An editor that has not reloaded has not seen the other side of a conflict, so its edit settles nothing.
+            theirs = tx.reader.newest(shown.id)
+            newest = theirs if theirs and theirs.id in rivals else None
+        else:
+            new = self._draft(PageSection(heading, text), kind=last.kind, priority=last.priority, tags=list(last.tags))
+            new.paths, new.branch, new.personal = list(last.paths), last.branch, last.personal
+            made, revised = self._find_or_add(new), None
+        self._page.successors[last.id] = made.id
+        if newest and newest.id != made.id and newest.id not in tx.reader.conflicts(made.id):
+            tx.link("conflicts_with", made.id, newest.id)
+        return revised
 
     def _add(self, section: PageSection, **given: Any) -> None:
         about = [self._page.event] if self._tx.reader.node(self._page.event) else []
@@ -191,8 +258,10 @@ class MemoryEdits:
 
     def _find_or_add(self, new: NewMemory) -> Memory:
         duplicates = (m for m in self._tx.reader.with_text(new.project, new.text) if new.heading in (None, m.heading))
-        if (memory := next(duplicates, None)) is None:
-            memory = add_memory(self._tx, new)
+        # Two entries that differed only in a secret are still two.
+        free = (m for m in duplicates if not (m.id in self.on_page and is_redacted(m.text)))
+        if (memory := next(free, None)) is None:
+            memory, self._brings_news = add_memory(self._tx, new), True
             self.added.append(memory.id)
         if memory.id in self.added or memory.id in self._page.entries:
             self.on_page.append(memory.id)

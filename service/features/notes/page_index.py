@@ -19,6 +19,7 @@ log = logging.getLogger("treering")
 INDEX_PAGE = "_index.md"
 # The revision of an entry that is not in its file yet, and so cannot have been removed from it.
 UNWRITTEN = 2**31
+_KEPT_EDITS = 200
 _KEPT_PAGES = 200
 _KEPT_PLACES = 20_000
 _IDS_AT_ONCE = 2_000
@@ -63,6 +64,16 @@ class NotePage:
     event: str = ""  # the id of the event that it shows, if any
     # For each memory, the revision from which it has looked as it does, and a digest of its labels.
     entries: dict[str, tuple[int, str]] = field(default_factory=dict)
+    # What recent saves of this file did, by which an undo is told from an editor that missed someone else's change.
+    successors: dict[str, str] = field(default_factory=dict)  # each memory's next version, or "" if it was removed
+    typed_at: dict[str, int] = field(default_factory=dict)  # for each new memory, the revision that it was typed into
+    typed_values: dict[str, str] = field(default_factory=dict)  # digests, by a memory's id or an event's field
+
+    def drop_old_edits(self) -> None:
+        """Keeps only the latest edits, further back than which no editor undoes."""
+        for edits in self.successors, self.typed_at, self.typed_values:
+            for key in list(edits)[:-_KEPT_EDITS]:
+                del edits[key]
 
     def __str__(self) -> str:
         """Describes the page for the log. The log holds no text of the user's, which a page's name may be."""

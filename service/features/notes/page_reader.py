@@ -26,6 +26,7 @@ from treering.service.features.notes.page_renderer import PageRenderer
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.schemas.fields import describe
 from treering.service.store.store import Store
+from treering.service.text.conflict_markers import refuse_conflict_markers
 from treering.service.text.sanitize import clean
 
 log = logging.getLogger("treering")
@@ -47,6 +48,8 @@ class PageReader:
     ) -> None:
         self._store, self._home, self._linker = store, home, linker
         self._index, self._renderer, self._event_edits = index, renderer, event_edits
+        # By project and name, why a page with conflict markers is neither read nor written.
+        self.conflicted: dict[tuple[str, str], str] = {}
 
     def read(self, page: NotePage, signature: str, wait_if_incomplete: bool) -> list[NotePage]:
         """Applies a page's edits and returns the pages to write again, or none if the save may still be going on.
@@ -54,6 +57,8 @@ class PageReader:
         An empty `signature` means that the file is gone, which removes nothing from the store.
         """
         path, touched = path_of(self._home, page), [page]
+        if not signature:
+            self.conflicted.pop((page.project, page.name), None)
         if signature:
             self._store.catch_up()  # an edit is weighed against what other nodes have written
             with path.open("rb") as file:
@@ -63,6 +68,8 @@ class PageReader:
             text = data.decode(errors="replace")
             try:
                 text, encoding = self._decode(data, page)
+                if self._is_conflicted(page, text):
+                    return []
                 document = markup.parse(text)
                 if wait_if_incomplete and document.stamp is None and page.signature:
                     return []
@@ -80,6 +87,19 @@ class PageReader:
                 log.warning("An edit of %s was refused, and is kept beside it as *%s.", str(page), REFUSED_SUFFIX)
         page.signature = signature
         return touched
+
+    def _is_conflicted(self, page: NotePage, text: str) -> bool:
+        """Such a page keeps its old signature, so it counts as an unread edit, which is never overwritten."""
+        key = page.project, page.name
+        try:
+            refuse_conflict_markers(text, page.name)
+        except InvalidInput as error:
+            if key not in self.conflicted:
+                log.warning("In the notes, %s has merge conflict markers, and is left alone.", str(page))
+            self.conflicted[key] = str(error)
+            return True
+        self.conflicted.pop(key, None)
+        return False
 
     def _decode(self, data: bytes, page: NotePage) -> tuple[str, str]:
         """Returns a page's text, and the encoding that may have lost characters from it.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from treering.service.text import injection_marks
+from treering.service.text.conflict_markers import quote_conflicts
 
 # A block that was cut short runs to the end.
 _WRAPPED = re.compile(
@@ -42,7 +43,7 @@ def own_words(text: str) -> str:
     if _GENERATED.match(text):
         return ""
     text = _ATTACHED.sub("", _WRAPPED.sub("", text)).rpartition(_REQUEST_AFTER_CONTEXT)[2]
-    return _PASTED.sub(_fenced, _UNWRAPPED.sub("", text)).strip()
+    return quote_conflicts(_PASTED.sub(_fenced, _UNWRAPPED.sub("", text)).strip())
 
 
 def _fenced(pasted: re.Match[str]) -> str:

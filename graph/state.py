@@ -122,7 +122,7 @@ class IndexedState(Reader):
             values = {"lease": "", "lease_seconds": 0} | values
         new = replace(old, **values) if old else NODE_TYPES[kind](id=node_id, **values)
         day = new.active_on.toordinal() if isinstance(new, Project) and new.active_on else 0
-        is_new_day = day and day > max(self.active_days(node_id)[-1:], default=0)
+        is_new_day = day and day not in self.active_days(node_id)
         before, after = (reach_of(node) if isinstance(node, Memory) else None for node in (old, new))
 
         def move(step: int) -> None:
@@ -420,7 +420,7 @@ class State(IndexedState):
 
     def _mark_day(self, project: str, day: int, active: bool) -> None:
         days = self._active_days[project]
-        days.append(day) if active else days.remove(day)
+        insort(days, day) if active else days.remove(day)
 
     def _find_link(self, relation: Relation, source: str, target: str) -> Link | None:
         return self._links[relation].get((source, target))

@@ -5,7 +5,7 @@ Both follow from what is stored and the date alone, so they are the same however
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -26,6 +26,12 @@ _WEEKEND_DAYS = 3
 def day_of(moment: datetime) -> int:
     """Returns the ordinal of a moment's day in UTC."""
     return moment.astimezone(UTC).toordinal()
+
+
+def is_active(reader: Reader, project: str, day: int) -> bool:
+    """Tells whether a project is known to have been used on a day."""
+    days = reader.active_days(project)
+    return bisect_left(days, day) != bisect_right(days, day)
 
 
 def last_used(memory: Memory) -> int:

@@ -21,7 +21,8 @@ from treering.graph.records import Op
 from treering.graph.selection import Selection, cohort_of
 from treering.graph.transaction import Transaction
 from treering.service.base.config import Config
-from treering.service.memories.decay import WITHERED, Decay, day_of, last_used
+from treering.service.memories import clock_jumps
+from treering.service.memories.decay import WITHERED, Decay, day_of, is_active, last_used
 from treering.service.store.store import Store, StoreBusy
 
 log = logging.getLogger("treering")
@@ -55,7 +56,7 @@ class Lifecycle:
         with self._store.read() as reader:
             today = self.today
             for name in (project, GLOBAL):
-                if name and reader.find_project(name) and today not in reader.active_days(name)[-1:]:
+                if name and reader.find_project(name) and not is_active(reader, name, today):
                     with self._buffers:
                         self._visits.add((today, name))
 
@@ -72,7 +73,9 @@ class Lifecycle:
                     continue
                 used = last_used(memory)
                 if not (
-                    _hit_since(memory, today) or memory.archived or today - used > self._config.hits_count_for_days
+                    _hit_since(memory, today)
+                    or memory.archived
+                    or not 0 <= today - used <= self._config.hits_count_for_days
                 ):
                     with self._buffers:
                         self._hits[memory.id] = at
@@ -113,11 +116,12 @@ class Lifecycle:
             with self._buffers:
                 hits, visits, self._hits, self._visits = self._hits, self._visits, {}, set()
             for day, project in sorted(visits):
-                if day > max(tx.reader.active_days(project)[-1:], default=0):
+                if day <= day_of(tx.at) and not is_active(tx.reader, project, day):
                     tx.project(project, active_on=date.fromordinal(day))
             for memory_id, at in hits.items():
                 # Another node may have counted today's hit meanwhile.
-                if not ((memory := tx.reader.memory(memory_id)).forgotten or _hit_since(memory, day_of(at))):
+                memory = tx.reader.memory(memory_id)
+                if not (memory.forgotten or _hit_since(memory, day_of(at)) or day_of(at) > day_of(tx.at)):
                     tx.memory(memory_id, confidence=self._raised(memory, self._config.hit_gain, at), hit_at=at)
 
     def flush_if_free(self) -> None:
@@ -146,6 +150,7 @@ class Lifecycle:
         try:
             with as_service(), working_at(None):
                 self.flush()
+                clock_jumps.repair(self._store, today, wait=wait)
                 with self._store.snapshot() as reader:
                     changes = self._archive_changes(reader, today)
                 for start in range(0, len(changes), _ARCHIVED_AT_ONCE):
@@ -165,6 +170,8 @@ class Lifecycle:
         protected = protected_memories(reader) if withered else set()
         changes = [(memory_id, False) for memory_id in sorted(protected) if reader.memory(memory_id).archived]
         for project in dict.fromkeys(memory.project for memory in withered):
+            if clock_jumps.may_be_ahead(reader, project, today):
+                continue
             if due := {cohort_of(m) for m in withered if m.project == project and not m.archived}:
                 found = reader.select(replace(current, project=project, cohorts=due))
                 changes += [(memory.id, True) for memory in found if memory.id not in protected]

@@ -150,3 +150,28 @@ def test_what_is_wanted_now_and_then_or_was_confirmed_is_spared(api, clock):
     assert standing(api, vouched) == (0.3, "fading")
     work(api, clock, 91)
     assert standing(api, monthly)[1] == "soil"
+
+
+@pytest.mark.parametrize("days", [3650, -3650])
+def test_a_clock_that_jumps_for_one_request_changes_no_ageing(api, clock, days):
+    asked, other = api.remember("Invoices are kept in Postgres."), api.remember("The office closes at six.")
+    work(api, clock, 3)
+    clock.wait(days)
+    assert api.search("invoices in Postgres")[0] == asked
+    api.app.maintenance.run_tasks()
+    clock.wait(-days)
+    work(api, clock, 30)
+    undisturbed = round(0.7 - 33 * api.app.config.decay_p1, 4)
+    assert api.get(f"/memories/{other}")["confidence"] == undisturbed
+    assert api.get(f"/memories/{asked}")["confidence"] == undisturbed
+
+
+def test_a_memory_stored_while_the_clock_was_ahead_ages(api, clock):
+    api.remember("The office closes at six.")
+    work(api, clock, 1)
+    clock.wait(3650)
+    stored = api.remember("Invoices are kept in Postgres.")
+    api.app.maintenance.run_tasks()
+    clock.wait(-3650)
+    work(api, clock, 11)
+    assert api.get(f"/memories/{stored}")["confidence"] == round(0.7 - 10 * api.app.config.decay_p1, 4)

@@ -70,7 +70,7 @@ def parse_query(
         elif recipe.structure:
             query.authors = _named_authors(snapshot, text[: chunker.PASSAGE_SIZE], project)
     if recipe.structure and not event:
-        query.periods = date_ranges_in(text[: chunker.PASSAGE_SIZE], source.store.clock().date())
+        query.periods = date_ranges_in(text[: chunker.PASSAGE_SIZE], source.store.clock().astimezone().date())
         query.asks_when = bool(_ASKS_WHEN.search(text[: chunker.PASSAGE_SIZE]))
         text = _without_speakers(text, query.authors)
     if recipe.vector and query.vector is None and not lookup.is_whole_id(text):  # an id has no meaning to compare

@@ -26,6 +26,7 @@ from treering.graph.reach import EVERYWHERE, FIELDS, Reach, reach_of
 from treering.graph.reader import Reader
 from treering.graph.records import Op
 from treering.service.text import turn_features
+from treering.service.text.times import local_day
 
 FORMAT = 1
 NONE = -1
@@ -192,7 +193,7 @@ def describe(reader: Reader, node: Event | Memory) -> Document:
         name_code(author) if author else NONE,
         name_code(node.project, turn.thread or "") if turn else NONE,
         node.created_at.timestamp(),
-        node.created_at.toordinal(),
+        local_day(node.created_at).toordinal(),
         0 if memory else len(reader.sources("depends_on", node.id)),
         len(texts),
         _traits(reader, turn, opens=previous is None) if turn else 0,

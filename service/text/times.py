@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 _CHINESE_DATE = re.compile(r"(\d{4})\s*年\s*(\d{1,2})\s*月\s*(\d{1,2})\s*[日号]")
@@ -89,3 +89,13 @@ def local_period(filters: Any) -> dict[str, Any]:
     """Returns a mapping of filters with `since` and `until` read by `in_local_zone`."""
     bounds = {name: in_local_zone(filters.get(name), end=name == "until") for name in ("since", "until")}
     return {**filters, **bounds}
+
+
+def local_day(value: datetime | str) -> date:
+    """Returns the day of a stored time as its user would name it.
+
+    The service stamps times in UTC, and those get this machine's zone. One with another offset is in its writer's zone
+    already, and midnight stands for a date that came without a time.
+    """
+    moment = datetime.fromisoformat(value) if isinstance(value, str) else value
+    return (moment if moment.utcoffset() or moment.time() == time.min else moment.astimezone()).date()

@@ -12,6 +12,7 @@ from treering.service.cli import views
 from treering.service.cli.arguments import argument, flag, user_name
 from treering.service.cli.command import CommandContext, UsageError, command
 from treering.service.client.transport import Json
+from treering.service.text.times import local_day
 
 _LABELS = {"question": "Asks", "attempts": "Stuck", "review": "Review"}
 _QUESTION_ID = re.compile(r"q\d{12}")
@@ -76,7 +77,7 @@ def _question_lines(entry: Json, with_project: bool) -> Iterator[str]:
     yield from views.field("Project", entry["project"] if with_project else None)
     yield from views.field(_LABELS[entry["kind"]], entry["question"])
     yield from views.field("Also holds", *map(views.event_line, entry["held"]))
-    yield from views.field("Since", entry["asked_at"][:10])
+    yield from views.field("Since", str(local_day(entry["asked_at"])))
 
 
 def _answer_lines(event: Json) -> Iterator[str]:

@@ -22,7 +22,7 @@ from treering.service.cli.command import CommandContext, command
 from treering.service.cli.output import paint
 from treering.service.client import workplace
 from treering.service.client.transport import Json
-from treering.service.text.times import local_period
+from treering.service.text.times import local_day, local_period
 
 _FILTERS = ("type", "kind", "certainty", "priority", "tag", "author", "thread", "since", "until", "superseded")
 
@@ -66,7 +66,7 @@ def search(context: CommandContext, args: Namespace) -> None:
 def _hit_lines(hit: Json, project: str) -> Iterator[str]:
     notes = [
         hit["kind"] or hit["type"],
-        hit["created_at"][:10],
+        str(local_day(hit["created_at"])),
         hit["ref"],
         *views.reach_notes(hit),
         hit["archived"] and "archived",

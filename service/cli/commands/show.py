@@ -10,6 +10,7 @@ from treering.service.cli.arguments import NAME
 from treering.service.cli.command import CommandContext, command
 from treering.service.cli.output import paint
 from treering.service.client.transport import Json
+from treering.service.text.times import local_day
 
 _FIELDS_IN_HISTORY = {"title", "description", "acceptance", "status", "priority", "tags", "ref", "kind", "certainty"}
 _RELATIONS = {
@@ -37,7 +38,7 @@ def _history_lines(found: Json) -> Iterator[str]:
     if found["versions"]:
         yield paint("Versions, oldest first", "bold")
     for version in found["versions"]:
-        yield f"  {version['created_at'][:10]}  {views.memory_line(version)}"
+        yield f"  {local_day(version['created_at'])}  {views.memory_line(version)}"
         for old in version["supersedes"]:
             yield paint(f"{'':14}replaces {old['id']} because {views.shorten(old['reason'], 200)}", "dim")
     yield paint("Changes", "bold")

@@ -9,6 +9,7 @@ from treering.service.cli.arguments import argument, flag, repeated
 from treering.service.cli.command import CommandContext, UsageError, command
 from treering.service.cli.output import paint
 from treering.service.client.transport import Json
+from treering.service.text.times import local_day
 
 
 @command(
@@ -68,6 +69,6 @@ def _rights(token: Json) -> str:
 def _line(token: Json) -> str:
     validity = token["status"]
     if validity == "valid" and token["expires_at"]:
-        validity = f"until {token['expires_at'][:10]}"
+        validity = f"until {local_day(token['expires_at'])}"
     parts = paint(token["id"], "cyan"), paint(token["name"], "bold"), _rights(token), paint(f"({validity})", "dim")
     return "  ".join(parts)

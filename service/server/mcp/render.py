@@ -7,6 +7,7 @@ import re
 from treering.graph.reach import describe_limits
 from treering.service.client.transport import Json
 from treering.service.text import injection_marks
+from treering.service.text.times import local_day
 
 _HIT_CHARS = 500
 
@@ -31,7 +32,7 @@ def hits(reply: Json) -> str:
     lines = []
     for hit in (hit for hit in reply["hits"] if not hit["weak"]):
         source = f"{_one_line(hit['title'])} → " if hit["type"] == "memory" and hit["title"] else ""
-        label = f"{hit['id']} {hit['created_at'][:10]} {hit['kind'] or 'event'} @{_one_line(hit['project'])}"
+        label = f"{hit['id']} {local_day(hit['created_at'])} {hit['kind'] or 'event'} @{_one_line(hit['project'])}"
         replaces = "".join(
             f' (replaces "{_one_line(old["text"], 80)}": {_one_line(old["reason"])})' for old in hit["replaces"][:2]
         )
@@ -47,7 +48,9 @@ def details(node: Json) -> str:
         fields = (f"{name}: {'; '.join(v) if isinstance(v, list) else v}" for name in names if (v := node[name]))
         return injection_marks.mark("\n".join([event(node), *fields]))
     status = node["certainty"] if node["current"] else f"NO LONGER HOLDS, see {node['superseded_by'] or node['event']}"
-    return injection_marks.mark(f"[{node['id']} {node['created_at'][:10]} {status}]\n{node['text']}{_limits(node)}")
+    return injection_marks.mark(
+        f"[{node['id']} {local_day(node['created_at'])} {status}]\n{node['text']}{_limits(node)}"
+    )
 
 
 def stored(memory: Json) -> str:
@@ -69,10 +72,15 @@ def event(reply: Json) -> str:
     return f"{reply['id']} ({'blocked' if reply['blocked'] else reply['status']}) {_one_line(reply['title'])}"
 
 
+def reported(reply: Json) -> str:
+    """Renders an event whose status was just changed, with any warnings."""
+    return _with_warnings(injection_marks.mark(event(reply)), reply)
+
+
 def planned(reply: Json) -> str:
     """Renders a batch of new events, and says which of them existed already."""
     lines = [_with_warnings(event(new) + _duplicate_note(new), new) for new in reply["events"]]
-    return "\n".join(lines) or "No events were given."
+    return _with_warnings("\n".join(lines) or "No events were given.", reply)
 
 
 def _duplicate_note(reply: Json) -> str:
@@ -105,4 +113,4 @@ def _one_line(text: str, size: int = _HIT_CHARS) -> str:
 
 
 def _with_warnings(text: str, reply: Json) -> str:
-    return "\n".join([text, *reply["warnings"]])
+    return "\n".join([text, *reply.get("warnings", ())])

@@ -19,7 +19,6 @@ from treering.service.client import workplace
 from treering.service.client.session import Session, without_none
 from treering.service.client.transport import Json
 from treering.service.server.mcp import render, workspace
-from treering.service.text import injection_marks
 
 Project = Annotated[str, Field(description="Default: this repository's")]
 Branch = Annotated[str, Field(description="Its name, if this is only about an unmerged branch")]
@@ -208,9 +207,7 @@ def create_server(connect: Connect, agent: Callable[[], str], *, asks_roots: boo
             fields = {"outcome": text, "constraints": constraints, "rejected": rejected}
         # Only a named agent is held to its claim: one that reconnects has another default name.
         name = agent_name or (agent() if status == "doing" else None)
-        return injection_marks.mark(
-            render.event(caller.post(f"/events/{found}/{_ACTIONS[status]}", project, agent=name, **fields))
-        )
+        return render.reported(caller.post(f"/events/{found}/{_ACTIONS[status]}", project, agent=name, **fields))
 
     return server
 

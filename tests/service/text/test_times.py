@@ -65,3 +65,13 @@ def test_what_was_just_stored_is_of_today_wherever_the_user_is(api, zone, name):
 def test_a_time_that_cannot_be_read_is_refused_by_its_options_name(api, when):
     refused = run(api, "list", f"--since={when}")
     assert refused.code == 2 and "--since" in refused.err
+
+
+@pytest.mark.parametrize(("name", "day"), [("<+14>-14", "2026-03-03"), ("<-12>12", "2026-03-01")])
+def test_a_day_that_is_shown_or_asked_about_is_the_users_own(api, zone, name, day):
+    zone(name)
+    late = api.remember("Tea was ordered from Assam.", created_at="2026-03-02T11:00:00Z")
+    dated = api.remember("Tea was ordered from Yunnan.", created_at="2026-03-02")
+    assert day in run(api, "show", late).out
+    assert "2026-03-02" in run(api, "show", dated).out
+    assert api.search(f"tea ordered on {day}")[0] == late

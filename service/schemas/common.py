@@ -13,9 +13,9 @@ from treering.service.schemas.fields import Name, PageSize
 def comma_separated(value: object) -> object:
     """Splits the values of a list field at commas, as a query string gives them."""
     values = [value] if isinstance(value, str) else value
-    if not isinstance(values, list):
+    if not isinstance(values, list) or not all(isinstance(item, str) for item in values):
         return value
-    return [part.strip() for item in values for part in str(item).split(",") if part.strip()]
+    return [part.strip() for item in values for part in item.split(",") if part.strip()]
 
 
 class Request(DocumentedModel):

@@ -10,6 +10,7 @@ from treering.graph.reach import SESSION, reach_of
 from treering.graph.reader import Reader
 from treering.graph.state import text_key
 from treering.service.text import claims
+from treering.service.text.redaction import is_redacted
 
 # A longer text is a passage or a report, which no other wording repeats.
 _STATEMENT_CHARS = 600
@@ -32,7 +33,7 @@ def copies_among(reader: Reader, memory: Memory, candidates: Iterable[Memory]) -
     said = full_statement(reader, memory)
     key, short = text_key(memory.text), len(memory.text) <= _STATEMENT_CHARS and memory.role != "rejected"
     others = (m for m in candidates if m.id != memory.id and not (m.thread or m.event))
-    alike = (m for m in others if _is_covered(m, memory) and _same_context(m, memory))
+    alike = (m for m in others if _is_covered(m, memory) and _same_context(m, memory) and not is_redacted(m.text))
     found = [m for m in alike if text_key(m.text) == key or (short and _restates(m, memory, said))]
     rejection = reader.node(rejection_id(memory))
     return [*found, rejection] if isinstance(rejection, Memory) else found

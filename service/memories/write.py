@@ -13,6 +13,7 @@ from treering.graph.transaction import Transaction
 from treering.service.memories import branches, file_refs, supersession
 from treering.service.schemas.memories import MemoryEdit, NewMemory
 from treering.service.text.reach_cues import is_about_manner
+from treering.service.text.redaction import is_redacted
 from treering.service.text.transcripts.model import Finding
 
 
@@ -34,7 +35,12 @@ def is_personal(new: NewMemory | Finding) -> bool:
 
 
 def repeats(tx: Transaction, new: NewMemory, stored: Memory) -> bool:
-    """Tells whether a new memory with a stored one's words is for the same people and places."""
+    """Tells whether a new memory with a stored one's words is for the same people and places.
+
+    Words that lost a secret may have differed in it, so they repeat nothing unless an intact `ref` says so.
+    """
+    if is_redacted(new.ref or f"{new.heading} {new.text}"):
+        return False
     limits = reach.reach_of(stored)
     people = {None: (None, tx.writer.person), True: (tx.writer.person,), False: (None,)}[new.personal]
     return limits.only_for in people and (limits.branch, {*limits.paths}) == (new.branch, {*new.paths})

@@ -15,6 +15,7 @@ from treering.service.planning.title_match import descriptions_differ, same_cont
 from treering.service.schemas.events import Part
 from treering.service.store.indexer import Indexer
 from treering.service.store.store import Store
+from treering.service.text.redaction import is_redacted
 
 # On the model's own scale, where 1 is the mean of two wordings of one fact.
 _CLOSE = 0.9
@@ -57,6 +58,8 @@ class DuplicateEvents:
         self, reader: Reader, part: Part, project: str, parent: Event | None, after: Sequence[Event]
     ) -> Event | None:
         """Returns the open event that `part` repeats, or else the abandoned one."""
+        if any(is_redacted(text or "") for text in (part.title, part.description, part.ref)):
+            return None
         place = parent.id if parent else None
         related = {other.id for other in after} | ({place, *reader.ancestors(place)} if place else set())
         travels = title_keys(part.title).specific

@@ -10,7 +10,17 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
-from treering.service.text.secret_values import is_credential, is_password, is_password_in_prose, is_placeholder
+from treering.service.text import redaction_report
+from treering.service.text.secret_names import CREDENTIAL, HINTS, PASSWORD, SUFFIX, kind_of
+from treering.service.text.secret_tables import redact_columns
+from treering.service.text.secret_values import (
+    is_credential,
+    is_generated,
+    is_password,
+    is_password_in_prose,
+    is_placeholder,
+    is_slug,
+)
 
 _PASSES = 5
 # In JSON a line break is a backslash and a letter, and that letter is no part of the next word.
@@ -37,23 +47,36 @@ _KEY_LINE = r"(?:[A-Za-z0-9+/=]|\\/){16,}+"
 _KEY_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}+"
 _KEY_END = r"(?:\\{1,8}[nr]|\r?\n){1,2}[A-Za-z0-9+/=]{1,15}+(?![^\r\n\\\"…])"
 
-_PASSWORD = r"pass(?:word|wd|phrase|code)|(?<=[_.-])(?:pass|pwd?)|(?<![a-z$])pwd|密码|口令"
-_CREDENTIAL = r"secret(?:_key_base)?|token|credentials?|key|(?<=_)auth|密钥|秘钥|令牌"
-_NAME = rf"(?P<name>(?P<password>{_PASSWORD})|{_CREDENTIAL})"
+_NAME = rf"(?=[pstcka密口秘令])(?P<name>{PASSWORD}|{CREDENTIAL})"
 _QUOTED = r"""(?P<quote>\\{0,3}["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,2000}+)(?P=quote)"""
 _VALUE = (
     rf"""(?:{_QUOTED}|[“‘「](?P<curly>[^\n“‘「”’」]{{1,200}}+)[”’」]"""
     r"""|(?:\\{0,3}["'`])?(?![a-z_-]{1,40}: )(?P<bare>(?:(?![&;,][\w-]{1,40}=|</)[!#-&(-\[\]-_a-~])++))"""
 )
-_NAMES = ("pass", "pw", "secret", "token", "credential", "key", "_auth", "密码", "口令", "钥", "令牌")
-_SECRET_KEY = re.compile(
-    r"(?i)(?:api|access|secret|private|account|app|auth|client|master|signing|encryption|license|service|role"
-    r"|subscription|admin|shared|session)[ _-]?key\Z"
+# The start of a flag, and the gap before its value, in a shell command or in a list of arguments.
+_FLAG, _NEXT = r"""(?<=[ "'])-""", r"""(?: |["'], ?(?=["']))"""
+_LINE_BREAK = r"(?:\r?\n|\\n)"
+# In `key="DB_PASSWORD" value="…"`, the name is what follows `key`.
+_NOT_A_PAIRS_KEY = r"""(?!key[\\"']{0,4} ?[=:] ?[\\"']{0,4}[\w.:-]{1,100}+[\\"',\s]{1,60}+(?:parameter)?value)"""
+# What can stand between a name and its value.
+_SIGNS = (
+    # Two fields of one object, as in Kubernetes, CloudFormation, Terraform and XML settings.
+    r"""[\\"']{0,4}(?:</\w{1,20}>)?(?:[\s,{]|\\n){1,60}+"""
+    r"""(?:(?:type|description|sensitive) *[:=][^\n]{1,200}+\s{1,60}+){0,3}"""
+    r"""[\\"'<]{0,4}(?:parameter)?(?:value|default)[\\"']{0,4} {0,20}[:=>] ?""",
+    # A YAML value that starts on the next line.
+    rf": [|>][+-]?{_LINE_BREAK} {{1,40}}+(?=\S++[ \t]*(?:{_LINE_BREAK}|\Z))",
+    # A default, for a variable that is not set.
+    r""":-|["'\])]{0,2} (?:\|\||\?\?|\?:|or) (?=["'])""",
+    r"""[\\"'\]*`]{0,4}(?:: ?&?(?:str|string)(?= =)| string(?= =))?[ \t]{0,40}(?:[:?]=|=>|=(?!=)|:(?!:)|：)"""
+    r"(?:\*\*(?= ))?[ \t]{0,40}",
+    r"""["']?>(?=[^<\s]{1,2000}</)""",
+    # An argument, as in `setPassword("…")` and `define('DB_PASSWORD', '…')`.
+    r"""(?P<call>\(|\\{0,3}["'], {0,20}(?:default=)?)(?=\\{0,3}["'])""",
+    # The next cell of a table's row.
+    r"(?P<cell>[`*]{0,3} {0,60}\| {0,60})(?=\S{1,2000}+ {0,80}\|)",
 )
-_ENVIRONMENT_KEY = re.compile(
-    r"(?<!CACHE)(?<!PUBLIC)(?<!PRIMARY)(?<!IDEMPOTENCY)(?<!PUBLISHABLE)(?<!GPG)(?<!OBJECT)(?<!S3)_KEY\Z"
-)
-_CURSOR = re.compile(r"(?i)(?:page|next|continuation|cancel|cancellation|sync|idempotency)[_-]?token\Z")
+_SIGN = rf"(?P<sign>{'|'.join(_SIGNS)})"
 _CLAUSE_END = re.compile(r"[ \t]{0,8}(?:[\r\n，。；#]|\\n|--|\Z)")
 _CHANGING = re.compile(r"(?i)\b(?:chang|set|reset|updat|rotat)")
 
@@ -64,14 +87,25 @@ class _Rule(NamedTuple):
     replace: Callable[[re.Match[str]], str]
 
 
-def redact(text: str) -> str:
-    """Replaces each secret with a marker such as `[redacted-password]`. Doing it twice changes nothing."""
+def redact(text: str, *, also: Callable[[str], str] = str) -> str:
+    """Replaces each secret with a marker such as `[redacted-password]`. Doing it twice changes nothing.
+
+    `also` redacts what the rules here have left.
+    """
+    original = text
     # A marker can give the text beside it a word boundary that it lacked.
     for _ in range(_PASSES):
-        text, before = _apply_rules(text), text
+        text, before = also(_apply_rules(text)), text
         if text == before:
             break
+    if text != original:
+        redaction_report.note(text)
     return text
+
+
+def is_redacted(text: str) -> bool:
+    """Tells whether a text has a marker. Two such texts may have differed, however equal they are now."""
+    return "[redacted-" in text
 
 
 def _apply_rules(text: str) -> str:
@@ -81,7 +115,7 @@ def _apply_rules(text: str) -> str:
             if hint in lowered:
                 text = _compiled(rule.pattern).sub(rule.replace, text)
                 break
-    return text
+    return redact_columns(text) if "\n" in text and any(hint in lowered for hint in HINTS) else text
 
 
 @cache
@@ -102,7 +136,7 @@ def _private_key(match: re.Match[str]) -> str:
 
 def _provider_key(match: re.Match[str]) -> str:
     key = match[0]
-    wordy = re.fullmatch(r"sk(?:-(?:[a-z]{1,14}|[a-z]?\d{1,4})){3,}", key)
+    wordy = re.fullmatch(r"sk(?:[_-][A-Za-z0-9]{1,14}){3,}", key) and not is_generated(key)
     return key if wordy or re.search(r"(?i)[_-](?:x{8,}|your[\w-]{0,40})\Z", key[-200:]) else "[redacted-key]"
 
 
@@ -119,36 +153,47 @@ def _authorization(match: re.Match[str]) -> str:
     return _marked(match, "value", "token") if secret else match[0]
 
 
+def _cookies(match: re.Match[str]) -> str:
+    values = (cookie.partition("=") for cookie in match["value"].split(";"))
+    secret = any(is_credential(value) for name, _, value in values if name.strip().lower() not in ("domain", "path"))
+    return _marked(match, "value", "cookie") if secret else match[0]
+
+
 def _named(match: re.Match[str], *, in_prose: bool = False) -> str:
     """Redacts the value after a name such as `password`. How it is set off decides how secret it must look."""
-    group = next(name for name in ("quoted", "curly", "bare") if match[name])
+    found = match.groupdict()
+    group = next(name for name in ("quoted", "curly", "bare") if found[name])
     bare = group == "bare"
     value = match[group].rstrip(".,;:)]}>") if bare else match[group]
-    before = match.string[max(0, match.start("name") - 60) : match.end("name")]
+    before = match.string[max(0, match.start("name") - 60) : match.start("name")]
+    name, suffix, sign = match["name"], found.get("suffix") or "", found.get("sign") or ""
     last = value != match[group] or bool(_CLAUSE_END.match(match.string, match.end()))
-    if match.groupdict().get("to") and not _CHANGING.search(before):
+    kind = kind_of(before, name, suffix)
+    if kind is None or (found.get("to") and not _CHANGING.search(before)):
         return match[0]
-    if not match["password"] and not (match["name"] == "SECRET" and match.groupdict().get("sign") == "="):
-        secret = _names_credential(before, match["name"]) and is_credential(value, literal=not (bare or in_prose))
-    elif in_prose and (bare or match["quote"] == "`"):
-        secret = is_password_in_prose(value, last=last and bool(match["verb"]))
+    if found.get("call") not in (None, "(") and not re.search(r"""\( ?\\{0,3}["'][\w.-]*\Z""", before):
+        return match[0]  # two items of a list
+    if found.get("verb") == "" and bare and not name.isupper() and is_slug(value):
+        return match[0]  # with only a space between them, a slug is the name of something
+    variable = name.isupper() and sign == "="
+    if kind == "key":
+        # An environment variable or a URL's parameter is seldom an id, so there a hash counts too.
+        plain = not suffix and ((name.isupper() and before.endswith("_")) or before.endswith(("?", "&")))
+        secret = is_credential(value) and is_generated(value, strictly=not plain)
+    elif kind == "credential" and not (name == "SECRET" and variable and not suffix):
+        secret = is_credential(value, literal=not (bare or in_prose or suffix))
+    elif (in_prose and (bare or match["quote"] == "`")) or found.get("cell") or found.get("call") == "(":
+        secret = is_password_in_prose(value, last=last and bool(found.get("verb")))
+    elif suffix and not (name.isupper() and before.endswith("_") and not found.get("call")):
+        secret = is_password_in_prose(value, last=False) and not is_slug(value)
     else:
-        sign = "" if in_prose else match["sign"]
-        shell = sign == "=" and (match["name"].isupper() or value == match[group])
-        setting = last and bool(re.search(r"(?:\A|\n|\\n)[ \t-]*[\w.-]+\Z", before))
-        literal = not bare or (shell and match["name"].isupper() and value.isalnum())
+        shell = sign == "=" and (name.isupper() or value == match[group])
+        setting = last and bool(re.search(r"""(?:\A|\n|\\n)[ \t-]*(?:name: ["']?)?[\w.-]*\Z""", before))
+        literal = not bare or (variable and value.isalnum())
         secret = is_password(value, literal=literal) and (
             not bare or shell or is_password_in_prose(value, last=setting)
         )
-    if secret:
-        return _marked(match, group, "password" if match["password"] else "secret", len(value))
-    return match[0]
-
-
-def _names_credential(before: str, name: str) -> bool:
-    if name.lower() == "key":
-        return bool(_SECRET_KEY.search(before) or _ENVIRONMENT_KEY.search(before))
-    return not _CURSOR.search(before)
+    return _marked(match, group, "password" if kind == "password" else "secret", len(value)) if secret else match[0]
 
 
 def _named_within(match: re.Match[str]) -> str:
@@ -205,8 +250,9 @@ _RULES = (
     ),
     _Rule(
         ("cookie",),
-        r"""(?i)\bcookie[\\"']{0,4}: ?[\\"']{0,4}(?P<value>[\w.-]{1,64}=[\w%.+/=:-]{12,}+(?:; [\w%.+/=:-]++)*+)""",
-        partial(_unless_placeholder, "cookie"),
+        r"""(?i)\bcookies?(?:[\\"']{0,4} ?[:=])? ?[\\"']{0,4}"""
+        r"(?P<value>[\w.$-]{1,64}=[\w%.+/=:|~$-]*+(?:; ?[\w%.+/=:|~$-]++)*+)",
+        _cookies,
     ),
     _Rule(
         ("sig=", "signature="),
@@ -214,11 +260,16 @@ _RULES = (
         partial(_unless_placeholder, "token"),
     ),
     _Rule(
-        ("curl ", "mysql", "mariadb", "sshpass", "redis-cli", " login "),
-        r"""\b(?:curl (?:(?!curl )[^\n|;]){0,300}?(?<= )(?:-u ?|--user[ =])["']?[^\s:]{1,100}+:"""
-        r"|(?:mysql|mariadb)\w{0,6} [^\n|;]{0,200}?(?<= )-p|redis-cli [^\n|;]{0,200}?(?<= )-a "
-        r"|sshpass -p ?|(?:docker|podman|az) login [^\n|;]{0,200}?(?<= )-p )"
+        ("curl", "mysql", "mariadb", "mongo", "sshpass", "redis-cli", " login "),
+        rf"""\b(?:curl\b(?:(?!curl )[^\n|;]){{0,300}}?{_FLAG}(?:u{_NEXT}?|-user(?:=|{_NEXT}))["']?[^\s:]{{1,100}}+:"""
+        rf"|(?:mysql|mariadb)\w{{0,6}}\b[^\n|;]{{1,200}}?{_FLAG}p|redis-cli\b[^\n|;]{{1,200}}?{_FLAG}a{_NEXT}"
+        rf"|sshpass -p ?|(?:(?:docker|podman|az) login|mongo(?:sh|dump|restore)?)\b[^\n|;]{{1,200}}?{_FLAG}p{_NEXT})"
         r"""["']?(?P<value>(?<=["'])[^\n"']{1,200}+(?=["'])|[^\s"'`\\]++)""",
+        _password,
+    ),
+    _Rule(
+        ("-stdin", "--with-token"),
+        r"""\becho (?:-n )?["']?(?P<value>[^\s"'|]{1,2000}+)["']? ?\|[^\n|;]{0,200}--(?:password-stdin|with-token)""",
         _password,
     ),
     _Rule(
@@ -227,28 +278,27 @@ _RULES = (
         _password,
     ),
     _Rule(("</password>",), r"(?i)<password>(?P<value>[^<\s]{1,200}+)</password>", _password),
+    # A line of `.pgpass`.
     _Rule(
-        _NAMES,
-        rf"""(?i)(?=[pstcka密口秘令]){_NAME}(?P<sign>[\\"'\]*]{{0,4}}(?:: ?(?:str|string)(?= =))?[ \t]{{0,20}}"""
-        rf"(?::=|=>|=(?!=)|:(?!:)|：)(?:\*\*(?= ))?[ \t]{{0,20}}|>(?=[^<\s]{{1,200}}</)){_VALUE}",
-        _named_within,
+        (":5432:", ":*:"), r"(?m)^[\w.*-]{1,100}:(?:\d{4,5}|\*):[\w*-]{1,64}:[\w*-]{1,64}:(?P<value>\S++)$", _password
     ),
-    _Rule(("--",), rf"(?i)--(?=[a-z])[a-z-]{{0,30}}?{_NAME}(?P<verb> )(?!-){_VALUE}", _named_in_prose),
+    _Rule(HINTS, rf"(?i){_NOT_A_PAIRS_KEY}{_NAME}(?P<suffix>{SUFFIX}){_SIGN}{_VALUE}", _named_within),
+    _Rule(("--",), rf"(?i)--(?=[a-z])[a-z-]{{0,30}}?{_NAME}(?P<verb>{_NEXT})(?![\"']?-){_VALUE}", _named_in_prose),
     _Rule(
-        _NAMES[:6],
-        rf"(?i)(?=[pstck]){_NAME}(?: (?:for|of|on|to|in)(?: [\w.@'-]{{1,40}}+){{1,5}}?)?"
-        rf"(?: (?P<verb>is|was)(?: (?:now|still|just|set to|changed to|reset to))?:?|:|(?P<to> to)) {_VALUE}",
+        HINTS,
+        rf"(?i){_NAME}(?: (?:for|of|on|to|in)(?: [\w.@'-]{{1,40}}+){{1,5}}?)?"
+        rf"(?: (?P<verb>is|was)(?: (?:now|still|just|set to|changed to|reset to))?:?|:(?!-)|(?P<to> to)) {_VALUE}",
         _named_in_prose,
     ),
     _Rule(
-        _NAMES,
-        rf"(?i)(?=[pstck密口秘令]){_NAME} ?(?:现在|已经?|就|还)?"
-        rf"(?P<verb>是|为|(?:修?改|换|设置?|重置)[为成]了?)[:： ]{{0,2}}{_VALUE}",
+        ("是", "为", "成"),
+        rf"(?i){_NAME} ?(?:现在|已经?|就|还)?(?P<verb>是|为|(?:修?改|换|设置?|重置)[为成]了?)[:： ]{{0,2}}{_VALUE}",
         _named_in_prose,
     ),
     _Rule(
-        _NAMES,
-        rf"(?i)(?=[pstck密口秘令]){_NAME}(?P<verb>)(?: |(?<=[码令钥牌]))(?=[`'\"]?[!-~]{{0,40}}\d){_VALUE}",
+        HINTS,
+        rf"(?i){_NAME}(?P<suffix>(?-i:_[A-Z0-9]{{1,20}}+){{0,3}})(?P<verb>)(?:[ \t]{{1,20}}+|(?<=[码令钥牌]))"
+        rf"(?=[`'\"]?[!-~]{{0,40}}\d){_VALUE}",
         _named_in_prose,
     ),
 )

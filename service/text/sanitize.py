@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from treering.service.text.provider_keys import redact_provider_keys
 from treering.service.text.redaction import redact
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff]")
@@ -11,11 +12,8 @@ _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def clean(text: str) -> str:
-    """Returns text as it is stored.
-
-    Text as it is stored. Secrets go last, because a colour code inside one would hide it.
-    """
-    return redact(strip_controls(text))
+    """Returns text as it is stored. Secrets go last, because a colour code inside one would hide it."""
+    return redact(strip_controls(text), also=redact_provider_keys)
 
 
 def strip_controls(text: str) -> str:

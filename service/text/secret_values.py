@@ -15,7 +15,7 @@ _PLACEHOLDER = re.compile(
     re.DOTALL,
 )
 _CODE = re.compile(
-    r"[*&!(]?[A-Za-z_][A-Za-z_]*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*[(\[<](?!\d+[A-Za-z])[^!@#%^~]*"  # a call or an index
+    r"[*&!(]?[A-Za-z_][A-Za-z_]*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*[(\[<{](?!\d+[A-Za-z])[^!@#%^~]*"  # a call or an index
     r"|[*&!]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+\d{0,3})+!?|[A-Za-z_]\w{0,15}\.[a-z_]\w{0,30}\(.*"  # an attribute
     r"|[a-z_][a-z0-9_]*\([a-z_]+(?:\)\..*)?|[a-z_.]+\)[.,)].*"  # a call, or the last argument of one
     r"|[A-Z][A-Za-z]+\d{0,3}(?:Token|Key|Credentials?)"  # a type
@@ -39,6 +39,45 @@ _ORDINARY_WORDS = frozenset(
     hex ascii unicode numeric alphanumeric static dynamic constant ready live""".split()  # noqa: SIM905
 )
 _WORD_ENDING = re.compile(r"(?:ed|ing|ly|[ai]ble|ive|al|ous|less|ful|ant|ent|tion)\Z")
+# An issue's key, as in `PROJ-1234`.
+_TICKET = re.compile(r"[A-Z][A-Z0-9]{1,9}-\d{1,6}")
+_FILE = re.compile(
+    r"[\w./~-]+\.(?:pem|key|crt|cer|p12|p8|pfx|jks|json|ya?ml|txt|env|gpg|asc|pub|[jt]sx?|py|go|md)(?::\d+)*"
+)
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_UNSPEAKABLE = re.compile(r"[^aeiouyAEIOUY\d][b-df-hj-np-tv-xz]{5}|[B-DF-HJ-NP-TV-XZ]{6}")
+_HEX = re.compile(r"(?i)(?=.*\d)[0-9a-f]{6,}")
+
+
+def is_generated(value: str, *, strictly: bool = False) -> bool:
+    """Tells whether a value looks random, unlike a name or a path made of words, such as `postgres15-auth`.
+
+    With `strictly` it must also be long, and not be a hash or a UUID, which are mostly public ids.
+    """
+    value = value[:_JUDGED_CHARS]
+    if is_placeholder(value) or _FILE.fullmatch(value) or not value.isascii():
+        return False
+    if strictly and (_CODE.fullmatch(value) or re.fullmatch(r"(?i)(?:[a-z0-9]{1,20}[:_-])*+[0-9a-f-]+", value)):
+        return False
+    parts = re.findall(r"[A-Za-z0-9]+", value)
+    random = sum(len(part) for part in parts if not _is_readable(part))
+    return random >= (16 if strictly else 8) and 2 * random >= sum(map(len, parts))
+
+
+def _is_readable(part: str) -> bool:
+    """Random letters and digits change case or kind about every second character, and words far less often."""
+    pieces = _PIECE.findall(part)
+    numbers = sum(piece.isdigit() for piece in pieces)
+    if part.isdigit():
+        return len(part) <= 8
+    if _HEX.fullmatch(part) or numbers > 2 or _UNSPEAKABLE.search(part):
+        return False
+    return len(pieces) <= 2 or len(part) >= (3.3 if len(part) >= 16 else 2.7) * (len(pieces) - part[-1].isdigit())
+
+
+def is_slug(value: str) -> bool:
+    """Tells whether a value is words and numbers joined by hyphens, dots or slashes, as names and paths are."""
+    return bool(re.fullmatch(r"[A-Za-z0-9]++(?:[_./:-][A-Za-z0-9]++)++", value)) and not is_generated(value)
 
 
 def is_placeholder(value: str) -> bool:
@@ -59,12 +98,11 @@ def is_password(value: str, *, literal: bool = False) -> bool:
 
 
 def is_password_in_prose(value: str, *, last: bool) -> bool:
-    """Tells whether a value is a password where any word could stand.
-
-    For a place where any word could stand. A plain word counts only if nothing follows it (`last`).
-    """
+    """Tells whether a value is a password where any word could stand. A plain word counts only if it is `last`."""
     value = value[:_JUDGED_CHARS]
     if len(value) < 4 or not is_password(value) or _TERM.fullmatch(value) or value.lower() in _ORDINARY_WORDS:
+        return False
+    if _TICKET.fullmatch(value) or _FILE.fullmatch(value):
         return False
     if re.search(r"\d|[A-Za-z][!@#$%^&*+=?~]+[A-Za-z]", value):
         return True
@@ -78,10 +116,13 @@ def is_credential(value: str, *, literal: bool = False) -> bool:
     value = value[:_JUDGED_CHARS]
     if len(value) < 8 or not re.fullmatch(r"[!-~]+", value) or is_placeholder(value):
         return False
-    if _CODE.fullmatch(value) or _TERM.fullmatch(value):
+    # Base64 and random punctuation can read as a path or a call.
+    if len(value) >= 20 and "://" not in value and is_generated(value):
+        return True
+    if _CODE.fullmatch(value) or _TERM.fullmatch(value) or _FILE.fullmatch(value):
         return False
-    if re.search(r"\d", value):
-        return len(value) >= 16 or bool(re.search(r"[A-Za-z]", value))
     if literal and "secret" in value.lower()[1:-1]:
         return True
-    return len(value) >= 20 and not _IDENTIFIER.fullmatch(value)
+    if re.search(r"\d", value):
+        return not is_slug(value) and (len(value) >= 16 or bool(re.search(r"[A-Za-z]", value)))
+    return len(value) >= 20 and not (_IDENTIFIER.fullmatch(value) or is_slug(value))

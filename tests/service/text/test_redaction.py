@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from treering.service.base import limits
 from treering.service.text.redaction import redact
+from treering.service.text.sanitize import clean
 
 BODY = "q7Zr2Lm9" + "Xv4Tb8Nc1Kd6Wf3Hs5Jg0PyAeUo2"
 PASSWORD = "tr0ub4" + "dor&3x"
@@ -58,6 +59,29 @@ def test_a_providers_key_is_replaced(key, frame):
         "数据库密码是@@，别外传",
         "密码：@@",
         "把密码改成了 “@@”",
+        "DB_PASSWORD_PROD=@@",
+        "spring.datasource.password.replica=@@",
+        "adminPassword2: @@",
+        "define('DB_PASSWORD', '@@');",
+        'os.getenv("DB_PASSWORD", "@@")',
+        'source.setPassword("@@");',
+        'const pw = process.env.DB_PASSWORD || "@@";',
+        "PASSWORD: ${DB_PASSWORD:-@@}",
+        "ENV DB_PASSWORD_PROD @@",
+        "env:\n  - name: DB_PASSWORD\n    value: @@\n  - name: DB_HOST\n    value: db2.internal",
+        '{"name": "DB_PASSWORD", "value": "@@"}',
+        '<add key="SmtpPassword" value="@@" />',
+        "<name>db.password</name>\n<value>@@</value>",
+        'variable "db_password" {\n  type    = string\n  default = "@@"\n}',
+        "password: >-\n  @@\nuser: app",
+        "| DB_PASSWORD | `@@` | staging |",
+        "| host | user | password |\n|---|---|---|\n| db1 | app2 | @@ |\n| db2 | app3 | none |",
+        "user\tpassword\nann1\t@@",
+        "requirepass @@",
+        "db.internal:5432:shop:app:@@",
+        'test: ["CMD", "redis-cli", "-a", "@@", "ping"]',
+        'command: ["redis-server", "--requirepass", "@@"]',
+        'echo "@@" | docker login -u ci --password-stdin',
     ],
 )
 def test_a_password_is_replaced_and_its_surroundings_stay(frame):
@@ -92,6 +116,17 @@ def test_a_password_is_replaced_and_its_surroundings_stay(frame):
         ("DB_PASSWORD={}", "Xk(9" + "fj2!a"),
         ("DB_PASSWORD={}", "SuperSecret" + "Password"),
         ("密码是{}", "123" + "456"),
+        ("API_KEY_PROD={}", BODY),
+        ("API_TOKEN={}", "4439c7f3-725c-472e" + "-a177-e93202b8d1de"),
+        ("User name,Secret access key,Console link\r\nci,{},https://a.internal\r\n", "wJal/" + BODY),
+        ('"name","token"\n"a, b","{}"', BODY),
+        ('"registry.internal": ["auth": "{}"]', "Y2k6aHVu" + "dGVyMjIy"),
+        ("    client-key-data: {}\n", "LS0tLS1C" + BODY * 9 + "=="),
+        ("GET /maps?v=3&key={}", "9fceb02d0ae598e9" + "5dc970b74767f193"),
+        ("Cookie: {}", "theme=dark; sid=" + BODY),
+        ("curl --cookie '{}' localhost", "lang=en;sid=" + BODY),
+        ('<string name="maps_api_key">{}</string>', BODY),
+        ("define('AUTH_SALT', '{}');", "k;@`" + BODY + "|<+"),
     ],
 )
 def test_other_secrets_are_replaced(frame, secret):
@@ -143,13 +178,34 @@ ORDINARY = [
     "use --password-stdin, or the --password flag",
     "task-scheduler-with-a-very-long-name and sk-learn-is-a-library-for-this",
     f"A key starts with {BEGIN} and ends with {END}.",
+    "Reset password PROJ-1234, then rotate token bd-a3f8e1. Reset password: OPS-77",
+    'STORAGE_KEY = "todo-app-v1"; Design token: color-primary-500',
+    "git switch feature/sk-142-oauth2-refresh-flow",
+    "private_key: certs/server2.pem\nexistingSecret: postgres15-auth\nsecretName: tls-2024-wildcard",
+    "DB_PASSWORD_FILE=/run/secrets/db1\nPASSWORD_MIN_LENGTH=12\nTOKEN_TTL=86400s\nAPI_KEY_HEADER=X-Api-Key2",
+    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      key: password2",
+    "| variable | needed |\n|---|---|\n| API_KEY | Required |\n| DB_PASSWORD | yes |",
+    "key,value\nretries,3\n9fceb02d0ae598e95dc970b74767f19372d61af8,built",
+    'fields = ["password", "address2"]; auth: oauth2-proxy; proxy_pass 8096',
+    "Cookie: theme=dark; lang=en-GB",
+    "usage := Step{TokenUsage: &checkpoint.TokenUsage{",
     "密码是必填项，密码是用 bcrypt 加密的，令牌 15 分钟后过期",
 ]
 
 
 @pytest.mark.parametrize("text", ORDINARY)
 def test_ordinary_text_is_left_alone(text):
-    assert redact(text) == text
+    assert clean(text) == text.strip()
+
+
+@pytest.mark.parametrize(
+    "key",
+    ["pul" + "-9fceb02d0ae598e95dc970b74767f19372d61af8", "dp" + ".pt." + BODY + "k3Vb8Qz"],
+    ids=["Pulumi", "Doppler"],
+)
+def test_stored_text_loses_the_keys_of_further_providers(key):
+    assert key in redact(f"部署用 {key} now")
+    assert clean(f"部署用 {key} now") == "部署用 [redacted-key] now"
 
 
 PIECES = [*ORDINARY[:6], PASSWORD, GITHUB, JWT, BEGIN, END, BODY, "password", "token", "密码", " is ", "://", "Bearer "]
@@ -161,14 +217,31 @@ def test_redacting_twice_changes_nothing(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["password=", "token:'", "key:", "sk-", "eyJ-", "://a:", BEGIN + "\n", "A" * 20 + " ", "curl ", "--", "\\"]
+    "unit",
+    [
+        'key,"\n',
+        "pass | ",
+        "key_a",
+        "password=",
+        "token:'",
+        "key:",
+        "sk-",
+        "eyJ-",
+        "://a:",
+        BEGIN + "\n",
+        "A" * 20 + " ",
+        "curl ",
+        "--",
+        "\\",
+    ],
 )
 def test_the_longest_text_allowed_can_be_hostile(unit):
     assert GITHUB not in redact(f"{END} {unit * (limits.TEXT_CHARS // len(unit))} {GITHUB}")
 
 
 def test_hooks_can_redact_without_heavy_imports():
-    code = "import sys, treering.service.text.redaction; sys.exit(bool({'pydantic', 'numpy'} & set(sys.modules)))"
+    heavy = {"pydantic", "numpy", "kingfisher_sdk"}
+    code = f"import sys, treering.service.text.sanitize; sys.exit(bool({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

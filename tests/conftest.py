@@ -100,6 +100,7 @@ def one_model(scratch_home, pytestconfig):
             loaded[runtime] = load_encoder(model, runtime=runtime, **options)
         return loaded[runtime]
 
+    load(DEFAULT_MODEL)  # a service that had to download it first would answer from keywords alone
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("treering.service.store.maintenance.load_encoder", load)
         patch.setattr("treering.service.features.admin.doctor.load_encoder", load)

@@ -57,6 +57,8 @@ class AutoLinker:
                 search.append(self._pool.submit(self._neighbours, node_ids))
 
         warnings = self.indexer.index_now(node_ids, meanwhile=start_search)
+        if self.indexer.encoder is None:
+            self.link_later(node_ids)  # only conflicts can be found without vectors
         found = search[0].result() if search else self._neighbours(node_ids)
         edges = []
         with suppress(StorageError), self._store.read() as reader:
@@ -86,7 +88,7 @@ class AutoLinker:
 
     def maintain(self) -> None:
         """Links some of the deferred memories, and writes the buffered edges."""
-        if self._deferred and not self.indexer.backlog:
+        if self._deferred and self.indexer.encoder and not self.indexer.backlog:
             count = min(len(self._deferred), _DEFERRED_PER_ROUND)
             self.index_and_link([self._deferred.popleft() for _ in range(count)])
         self.flush()

@@ -26,6 +26,8 @@ class Health(Reply):
     version: str
     detail: str = ""
     """What it is doing while it starts, or what is wrong."""
+    answering: bool = False
+    """It takes requests. It does so while it is still `starting` if the model is being downloaded or converted."""
 
 
 class DistillerStatus(Reply):

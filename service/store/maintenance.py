@@ -29,6 +29,7 @@ class Maintenance:
         self._config, self._backend, self._indexer = config, backend, indexer
         self.tasks: list[Callable[[], object]] = []  # run in order every few seconds, so each must be brief
         self.ready = threading.Event()
+        self.answering = threading.Event()  # set with `ready`, or sooner if the model must first be fetched
         self.activity = "loading the model"  # what the start is waiting for
         self.notices: list[str] = []  # the repairs made since the start
         self._add_notices(backend.store.notices)
@@ -58,6 +59,7 @@ class Maintenance:
             log.warning("Indexing waits: %s", error.cause)
         finally:
             self.ready.set()
+            self.answering.set()
         busy, last_fault = True, ""
         due = time.monotonic() + _PERIOD_SECONDS
         while not self._indexer.stopping.wait(0 if busy else _PERIOD_SECONDS / 4):
@@ -80,7 +82,7 @@ class Maintenance:
     def _load_model(self) -> None:
         indexer = self._indexer
         try:
-            encoder = load_encoder(self._config.model, runtime=self._config.runtime, progress=self._report)
+            encoder = load_encoder(self._config.model, runtime=self._config.runtime, progress=self._answer_meanwhile)
             self._report("opening the vector index")
             vectors = self._backend.vectors(encoder)
             indexer.attach(encoder, vectors)
@@ -89,10 +91,17 @@ class Maintenance:
             log.warning("Semantic search is off: %s", indexer.fault)
         else:
             self._add_notices(vectors.notices)
-            if not vectors.notices and (missing := indexer.urgent_backlog()):
+            # What was written while the service answered without a model is no damage.
+            if not (vectors.notices or self.answering.is_set()) and (missing := indexer.urgent_backlog()):
                 notice = f"The vector index lacked {missing} passages; they are being rebuilt from the journal."
                 self._add_notices([notice])
         self._model_tried_at = time.monotonic()
+
+    def _answer_meanwhile(self, activity: str) -> None:
+        """Lets requests in during a slow step, such as the download. Their replies say what they rest on."""
+        self._report(activity)
+        self._indexer.fault = f"The model is not ready yet ({activity})."
+        self.answering.set()
 
     def _report(self, activity: str) -> None:
         if activity != self.activity and not activity.startswith("indexing"):

@@ -30,6 +30,7 @@ def opened(path):
     app = Application(Home(path), lambda: NOW[0])
     try:
         app.ready.set()
+        app.maintenance.answering.set()
         yield Api(app, TestClient(create_api(app), base_url="http://127.0.0.1"))
     finally:
         app.close()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import BooleanOptionalAction, Namespace
 from collections.abc import Iterator
+from contextlib import closing
 
 from treering.errors import NotFound, TreeringError
 from treering.service.base.home import Home
@@ -13,6 +14,7 @@ from treering.service.cli.command import CommandContext, UsageError, command
 from treering.service.cli.commands.status import remote_state
 from treering.service.cli.output import Style, paint
 from treering.service.client.launcher import Launcher
+from treering.service.client.session import Session
 from treering.service.client.transport import Json
 from treering.service.hooks import agent_setup
 from treering.service.hooks import hook as hooks
@@ -21,6 +23,7 @@ from treering.service.hooks.invocation import Invocation
 
 _NAMES = ", ".join(AGENTS)
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
+_MODEL_LATER = " It searches by keywords until it has the model; `treering status` shows how far that is."
 
 
 @command(
@@ -139,7 +142,7 @@ def _lines(report: Json, args: Namespace) -> Iterator[str]:
 
 
 def _warm_up(context: CommandContext) -> bool:
-    """Starts the service, or tries a team's server. The first start downloads the model, which no hook can wait for."""
+    """Starts the service, or tries a team's server. The first start begins the model's download."""
     try:
         if server := remote_server():
             state = remote_state(server)
@@ -148,9 +151,10 @@ def _warm_up(context: CommandContext) -> bool:
             else:
                 context.terminal.warn(state["detail"] or f"{server.url} is {state['status']}.")
             return bool(state["status"] in ("ok", "degraded"))
-        Launcher(Home(), context.terminal).url()
+        with closing(Session(Launcher(Home(), context.terminal).url())) as session:
+            is_complete = session.get("/health")["status"] != "starting"
     except TreeringError as error:
         context.terminal.warn(str(error))
         return False
-    context.terminal.hint("The service is ready.")
+    context.terminal.hint("The service is ready." + ("" if is_complete else _MODEL_LATER))
     return True

@@ -31,6 +31,7 @@ class StatusReporter:
     def health(self) -> Health:
         """Says whether the service has started and its model works. It never waits for the store."""
         health = Health(status="starting", version=__version__, detail=self.maintenance.activity)
+        health.answering = self.maintenance.answering.is_set()
         if self.maintenance.ready.is_set():
             health.status, health.detail = "degraded" if self.indexer.fault else "ok", self.indexer.fault
         return health.model_copy(update={"detail": ""}) if caller.get().token else health

@@ -81,7 +81,9 @@ def create_api(
     if app.store.shared:
         api.add_middleware(CatchUp, store=app.store)
     api.add_middleware(RequestLimits, rate=app.config.rate_limit)
-    api.add_middleware(Admission, ready=app.ready, tokens=app.tokens, config=app.config, owner_key=owner_key)
+    api.add_middleware(
+        Admission, ready=app.maintenance.answering, tokens=app.tokens, config=app.config, owner_key=owner_key
+    )
     api.add_middleware(RequestLog, config=app.config, metrics=metrics)
     if hurried:
         api.add_middleware(LateRoutes, early=FIRST_PATHS, add_routes=add_the_rest)

@@ -28,7 +28,7 @@ def add(api: FastAPI, app: Application) -> None:
         left = math.inf if request.deadline is None else request.deadline - time.time()
         notices = app.checkouts.enter(request, left - _PULL_RESERVE_SECONDS, tell=request.notices)
         left = math.inf if request.deadline is None else request.deadline - time.time()
-        app.ready.wait(min(left - _RESERVE_SECONDS, _LONGEST_WAIT_SECONDS))
+        app.maintenance.answering.wait(min(left - _RESERVE_SECONDS, _LONGEST_WAIT_SECONDS))
         with tokens.without_loading() if left < _LONGEST_WAIT_SECONDS else nullcontext():
             found = app.injector.inject(request)
         found.notice = "\n".join(filter(None, (found.notice, *(f"Treering: {each}" for each in notices))))

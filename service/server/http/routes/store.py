@@ -24,7 +24,7 @@ def add(api: FastAPI, app: Application) -> None:
 
     @api.get("/health", responses={503: {"model": Health, "description": "Still starting"}}, tags=["store"])
     async def health(response: Response) -> Health:
-        """Answers 200 once the service is up, and 503 while it starts. Requests other than the hooks' wait for that."""
+        """Answers 200 once the service is up, and 503 while it starts. Other requests wait until it is `answering`."""
         found = app.status.health()
         response.status_code = 503 if found.status == "starting" else 200
         return found

@@ -48,16 +48,22 @@ def parse(name: str, words: list[str]) -> tuple[Command, argparse.Namespace]:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    for argument in command.arguments:
-        parser.add_argument(*argument.names, **argument.options)
-    parser.add_argument("--project", metavar="NAME", help="the project (default: this repository's)")
-    parser.add_argument("--json", action="store_true", help="print JSON, errors too")
+    add_arguments(parser, command)
 
     options = options_of(words)
     guarded = [DASH_GUARD + word if _DASHED_PROSE.match(word) else word for word in options]
     guarded += [DASH_GUARD + word for word in words[len(options) + 1 :]]
     parsed = parser.parse_intermixed_args(guarded)
     return command, argparse.Namespace(**{key: _as_text(value) for key, value in vars(parsed).items()})
+
+
+def add_arguments(parser: argparse.ArgumentParser, command: Command) -> list[argparse.Action]:
+    """Gives a parser the command's own arguments, and the two that every command takes."""
+    return [
+        *(parser.add_argument(*argument.names, **argument.options) for argument in command.arguments),
+        parser.add_argument("--project", metavar="NAME", help="the project (default: this repository's)"),
+        parser.add_argument("--json", action="store_true", help="print JSON, errors too"),
+    ]
 
 
 def overview() -> list[str]:

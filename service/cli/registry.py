@@ -75,6 +75,7 @@ GROUPS = {
         "address": ("address:address", "print the service's URL for another program, and start it if need be"),
         "serve": ("serve:serve", "run the service in the foreground"),
         "stop": ("serve:stop", "stop the service"),
+        "completion": ("completion:completion", "print the completion script for bash, zsh or fish"),
     },
     "Looking after the store": {
         "doctor": ("doctor:doctor", "check the store, and repair what can be repaired"),

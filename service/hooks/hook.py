@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from treering import portable
 from treering.errors import InvalidInput, TreeringError
 from treering.service.base import limits
 from treering.service.base.address import Address, find_address
@@ -81,9 +82,9 @@ class Hook:
     def run(self) -> NoReturn:
         """Sets the timer, answers the hook and exits."""
         try:
-            for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            for number in (signal.SIGTERM, signal.SIGINT, portable.HANG_UP):
                 signal.signal(number, self._exit_now)
-            signal.setitimer(signal.ITIMER_REAL, self._started + _EXIT_SECONDS - time.monotonic())
+            portable.call_after(self._started + _EXIT_SECONDS - time.monotonic(), self._exit_now)
             os.umask(0o077)
             # Read even when there is nothing to do, or the agent would be writing to a closed pipe.
             self.answer(_read_input(self._deadline))
@@ -284,13 +285,18 @@ def _reader_of(call: HookCall) -> dict[str, object]:
 def _read_input(deadline: float) -> dict[str, Any] | None:
     """Reads the JSON object on stdin. It returns once the object is whole, since not every agent closes the pipe."""
     data = bytearray()
-    while len(data) <= limits.BODY_BYTES and select.select([0], [], [], max(deadline - time.monotonic(), 0))[0]:
+    while len(data) <= limits.BODY_BYTES and _has_input(deadline):
         if not (chunk := os.read(0, 2**20)):
             break
         data += chunk
         if chunk.rstrip().endswith(b"}") and (payload := _parse(data)) is not None:
             return payload
     return _parse(data)
+
+
+def _has_input(deadline: float) -> bool:
+    """Waits for stdin. Windows cannot wait for a pipe, so there the read blocks, and the timer ends the hook."""
+    return sys.platform == "win32" or bool(select.select([0], [], [], max(deadline - time.monotonic(), 0))[0])
 
 
 def _parse(data: bytearray) -> dict[str, Any] | None:
@@ -307,17 +313,23 @@ def _run_detached(program: str, *arguments: str) -> Popen[bytes]:
 
     nowhere = subprocess.DEVNULL
     command = [sys.executable, "-P", "-c", program, *arguments]
-    return subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
+    return subprocess.Popen(
+        command,
+        stdin=nowhere,
+        stdout=nowhere,
+        stderr=nowhere,
+        start_new_session=True,
+        creationflags=portable.NEW_SESSION,
+    )
 
 
 def _process_age() -> float:
     """Returns the seconds since the process began. Only Linux tells; elsewhere it is the processor time."""
-    try:
-        with open("/proc/self/stat", "rb") as file:
+    age = 0.0
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError, IndexError), open("/proc/self/stat", "rb") as file:
             ticks = int(file.read().rpartition(b")")[2].split()[19])
-        age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
-    except (OSError, ValueError, IndexError, AttributeError):
-        age = 0.0
+            age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
     return max(age, time.process_time())
 
 

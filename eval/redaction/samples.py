@@ -21,7 +21,7 @@ _SETTINGS = re.compile(r"\.(?:ya?ml|json|toml|ini|cfg|conf|properties|xml|tf|tfv
 _SECRET_WORD = r"(?:password|secret|token|api[_-]?key|access[_-]?key|private[_-]?key)"
 _SLOT = re.compile(
     rf"(?i)\$\{{\{{ ?secrets\.\w*{_SECRET_WORD} ?\}}\}}|\$\{{(?:var\.)?\w*{_SECRET_WORD}\}}"
-    rf"|<(?:your|my)[\w -]*{_SECRET_WORD}>|(?<![\w<-])your[_-][\w-]*{_SECRET_WORD}(?:[_-]here)?(?![\w-])"
+    rf"|<(?:your|my)[\w -]*{_SECRET_WORD}>|(?<![\w<.-])your[_-][\w-]*{_SECRET_WORD}(?:[_-]here)?(?![\w=-])"
 )
 _CONTEXT_LINES = 2
 _ALPHANUMERIC = string.ascii_letters + string.digits

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import posixpath
 import re
 import unicodedata
@@ -13,8 +14,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from treering.graph import model
 from treering.service.base import limits
+from treering.service.text.conflict_markers import marker_lines
 from treering.service.text.private_text import without_private
-from treering.service.text.redaction import redact
+from treering.service.text.redaction import is_redacted, redact
 from treering.service.text.sanitize import clean, strip_controls
 from treering.service.text.times import parse_bound, parse_time
 
@@ -28,6 +30,8 @@ def _filled(text: str) -> str:
 def _public(text: str) -> str:
     if (public := without_private(text).strip()) == "":
         raise ValueError("all of it is in <private> tags, and so may not be stored")
+    if lines := marker_lines(public):
+        raise ValueError(f"line {lines[0]} has merge conflict markers; resolve them, or quote them in a code block")
     return public
 
 
@@ -35,6 +39,16 @@ def _one_line(text: str) -> str:
     line = unicodedata.normalize("NFC", " ".join(text.split()))
     # Joining lines can bring a name and its secret together.
     return line if line == text else redact(line)
+
+
+def _kept_apart(name: str) -> str:
+    """Cleans a name, and adds a checksum if that removed a key, so that two names stay two.
+
+    A password gets none, since it could be guessed from one.
+    """
+    line = _one_line(clean(name))
+    lost_key = is_redacted(line) and not is_redacted(name) and "[redacted-password]" not in line
+    return f"{line}-{hashlib.sha256(name.strip().encode(errors='replace')).hexdigest()[:8]}" if lost_key else line
 
 
 def _aware(moment: datetime) -> datetime:
@@ -92,7 +106,9 @@ Text = Annotated[Prose, AfterValidator(_filled)]
 PublicText = Annotated[Text, AfterValidator(_public)]
 _Line = (AfterValidator(clean), AfterValidator(_one_line), AfterValidator(_filled))
 Title = Annotated[str, StringConstraints(max_length=limits.TITLE_CHARS), *_Line]
-Name = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS), *_Line]
+Name = Annotated[
+    str, StringConstraints(max_length=limits.NAME_CHARS), AfterValidator(_kept_apart), AfterValidator(_filled)
+]
 # It is only looked up, so it is neither cleaned nor redacted.
 LocalPath = Annotated[str, StringConstraints(max_length=4_096, pattern=r"^[^\x00]*$")]
 Question = Annotated[

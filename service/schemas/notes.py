@@ -37,6 +37,8 @@ class NotesFolder(Reply):
 
     project: str
     path: str
+    warnings: list[str] = []
+    """The pages that are left alone, because they have merge conflict markers."""
 
 
 class WatchList(Reply):

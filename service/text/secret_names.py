@@ -15,8 +15,12 @@ PASSWORD = (
 CREDENTIAL = r"secret(?:_key_base)?|token|credentials?|key|auth|salt|(?<=[_.])pat|密钥|秘钥|令牌"
 # Every name holds one of these, in lower case.
 HINTS = ("pass", "pw", "secret", "token", "credential", "key", "auth", "salt", "pat", "密码", "口令", "钥", "令牌")
-# The further words of a name, as in `API_KEY_PROD`, `apiKeyProd` and `password2`.
-SUFFIX = r"(?:[_.-][A-Za-z0-9]{1,20}+|(?-i:[A-Z][a-z]{1,20}+)|\d{1,3}+){0,4}"
+# The further words of a name, as in `API_KEY_PROD`, `apiKeyProd` and `password2`. None of them names a secret, so that
+# in `AUTH_TOKEN` the last such word decides.
+SUFFIX = (
+    r"(?:(?![_.-]?(?:pass\w*|pwd|secret|token|credentials?|key)(?-i:(?![a-z])))"
+    r"(?:[_.-][A-Za-z0-9]{1,20}+|(?-i:[A-Z][a-z]{1,20}+)|\d{1,3}+)){0,4}"
+)
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _SECRET_KEY = re.compile(

@@ -18,7 +18,7 @@ _CODE = re.compile(
     r"[*&!(]?[A-Za-z_][A-Za-z_]*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*[(\[<{](?!\d+[A-Za-z])[^!@#%^~]*"  # a call or an index
     r"|[*&!]?[A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+\d{0,3})+!?|[A-Za-z_]\w{0,15}\.[a-z_]\w{0,30}\(.*"  # an attribute
     r"|[a-z_][a-z0-9_]*\([a-z_]+(?:\)\..*)?|[a-z_.]+\)[.,)].*"  # a call, or the last argument of one
-    r"|[A-Z][A-Za-z]+\d{0,3}(?:Token|Key|Credentials?)"  # a type
+    r"|[A-Z][A-Za-z]+\d{0,3}(?:Token|Key|Credentials?|Array)"  # a type
     r"|[A-Z][A-Z0-9]{0,11}(?:_[A-Z]+\d{0,2})+"  # the name of a variable in the environment
     r"|(?:~|\.{1,2}|/[a-z]+)/[\w./-]+|\w+://.*|[(\[{].*"
 )

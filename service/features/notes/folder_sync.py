@@ -20,7 +20,7 @@ from treering.service.features.notes import disk, markup
 from treering.service.features.notes.layout import DEFAULT_PAGES, PageLayout, folder_of
 from treering.service.features.notes.page_index import INDEX_PAGE, NotePage, PageIndex
 from treering.service.features.notes.page_reader import REFUSED_SUFFIX, PageReader
-from treering.service.features.notes.page_renderer import PageRenderer
+from treering.service.features.notes.page_renderer import PageRenderer, heading_and_text
 from treering.service.store.store import Store
 from treering.service.text.sanitize import clean
 
@@ -221,6 +221,23 @@ class FolderSync:
             for text in (node.id, node.title if isinstance(node, Event) else node.text)
         ]
         self._drop_refused(projects, lambda text: any(mark in text for mark in marks))
+        for project, name in list(self._page_reader.conflicted):
+            if project in projects:
+                self._blank_out(folder_of(self._home, project) / name, nodes)
+
+    def warnings(self, project: str) -> list[str]:
+        """Returns a message for each of a project's pages that is left alone for its conflict markers."""
+        return [message for (own, _), message in self._page_reader.conflicted.items() if own == project]
+
+    def _blank_out(self, path: Path, nodes: Sequence[Event | Memory]) -> None:
+        """Takes forgotten texts out of a page that cannot be written anew."""
+        with suppress(FileNotFoundError):
+            signature, text = disk.signature(path), path.read_text("utf-8", "replace")
+            for node in nodes:
+                shown = (node.title, node.description) if isinstance(node, Event) else heading_and_text(node)
+                for words in sorted(filter(None, shown), key=len, reverse=True):
+                    text = text.replace(markup.escape(words), "[forgotten]")
+            disk.replace(path, text, signature)
 
     def drop_project(self, project: str) -> None:
         """Deletes the pages of a project that is gone, and queues their records. Files with unread edits stay."""

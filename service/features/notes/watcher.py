@@ -107,6 +107,11 @@ class Notes:
             raise StorageError(f"{folder} cannot be written.", "Check the disk and its rights.")
         return str(folder)
 
+    def warnings(self, project: str) -> list[str]:
+        """Returns why any of a project's pages is not being read."""
+        with self._locked():
+            return self._folders.warnings(project)
+
     def watch(self, project: str, path: str) -> ImportReport:
         """Imports a Markdown file or folder, now and whenever it changes."""
         with self._locked():

@@ -9,6 +9,7 @@ from datetime import timedelta
 from treering.service.features.sharing import change_files, local_changes
 from treering.service.features.sharing.change_files import ChangeFile, Values
 from treering.service.features.sharing.merge import MergedProject
+from treering.service.text.redaction import is_redacted
 
 _ALIKE_IN = ("text", "heading", "kind", "ref", "files", "paths")
 
@@ -24,7 +25,7 @@ def retractions(
     graph, groups = merged.graph, defaultdict(list)
     for memory in sorted(graph.memories.values(), key=lambda m: (m.id not in untouched, m.created_at, m.id)):
         values = merged.values[memory.id]
-        if graph.is_current(memory.id) and not (values.get("thread") or values.get("event")):
+        if graph.is_current(memory.id) and not (values.get("thread") or values.get("event") or _may_differ(values)):
             traits = [values.get(name) or None for name in _ALIKE_IN]
             groups[change_files.digest_of([*traits, sorted(graph.targets("about", memory.id))])].append(memory.id)
     for first, *copies in groups.values():
@@ -39,6 +40,11 @@ def retractions(
         own, best = _labels(merged, [first]), _labels(merged, [first, *copies])
         if gained := {name: value for name, value in best.items() if value != own[name]}:
             yield _change(first, history[first], gained)
+
+
+def _may_differ(values: Values) -> bool:
+    """Texts that lost a secret may have differed in it, unless a `ref` shows them to be one record."""
+    return is_redacted(values.get("text") or "") and not values.get("ref")
 
 
 def _labels(merged: MergedProject, keys: list[str]) -> Values:

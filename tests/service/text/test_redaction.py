@@ -5,8 +5,10 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.in_process import run
 
 from treering.service.base import limits
+from treering.service.server.mcp import render
 from treering.service.text.redaction import redact
 from treering.service.text.sanitize import clean
 
@@ -60,6 +62,9 @@ def test_a_providers_key_is_replaced(key, frame):
         "密码：@@",
         "把密码改成了 “@@”",
         "DB_PASSWORD_PROD=@@",
+        "AUTH_PASSWORD=@@",
+        "keyStorePassword: @@",
+        "secret.db.password=@@",
         "spring.datasource.password.replica=@@",
         "adminPassword2: @@",
         "define('DB_PASSWORD', '@@');",
@@ -117,6 +122,7 @@ def test_a_password_is_replaced_and_its_surroundings_stay(frame):
         ("DB_PASSWORD={}", "SuperSecret" + "Password"),
         ("密码是{}", "123" + "456"),
         ("API_KEY_PROD={}", BODY),
+        ('load(use_auth_token="{}")', "9fceb02d0ae598e9" + "5dc970b74767f193"),
         ("API_TOKEN={}", "4439c7f3-725c-472e" + "-a177-e93202b8d1de"),
         ("User name,Secret access key,Console link\r\nci,{},https://a.internal\r\n", "wJal/" + BODY),
         ('"name","token"\n"a, b","{}"', BODY),
@@ -187,6 +193,7 @@ ORDINARY = [
     "| variable | needed |\n|---|---|\n| API_KEY | Required |\n| DB_PASSWORD | yes |",
     "key,value\nretries,3\n9fceb02d0ae598e95dc970b74767f19372d61af8,built",
     'fields = ["password", "address2"]; auth: oauth2-proxy; proxy_pass 8096',
+    "interface Pair { privateKey: Uint8Array; }",
     "Cookie: theme=dark; lang=en-GB",
     "usage := Step{TokenUsage: &checkpoint.TokenUsage{",
     "密码是必填项，密码是用 bcrypt 加密的，令牌 15 分钟后过期",
@@ -270,3 +277,30 @@ def test_no_write_path_lets_a_secret_into_any_file(fresh):
     assert b"[redacted-private-key]" in files[fresh.app.home.journal]
     for secret in (BODY[8:], PASSWORD, LINES[1]):
         assert [path for path, content in files.items() if secret.lower().encode() in content] == []
+
+
+def test_records_that_differ_only_in_a_secret_stay_apart(api):
+    keys = GITHUB, GITHUB[:-3] + "Zz9"
+    assert len({api.add(f"Revoke the leaked key {key}") for key in keys}) == 2
+    first, second = (api.remember(f"The deploy key is {key}") for key in keys)
+    api.supersede(first, "Deploys use short-lived credentials.", "audit")
+    assert api.get(f"/memories/{second}")["current"]
+    by_ref = [api.remember("It was rotated.", ref=f"key {key}") for key in keys]
+    assert [api.get("/resolve", name=f"key {key}", project=api.project)["id"] for key in keys] == by_ref
+    assert len(set(by_ref)) == 2
+
+
+def test_the_caller_is_told_what_was_redacted(api):
+    text, place = f"Set DB_PASSWORD={PASSWORD} first", '"Set DB_PASSWORD=[redacted-password]"'
+    files = [{"name": "MEMORY.md", "text": f"## Setup\n{text}\n"}]
+    event = api.add("Set up the database")
+    stored, planned, done = (
+        api.post("/memories", project=api.project, text=text),
+        api.post("/events/batch", project=api.project, events=[{"title": text}]),
+        api.post(f"/events/{event}/done", outcome=text),
+    )
+    for reply in api.post("/import", project=api.project, files=files), stored, planned, done:
+        assert place in reply["warnings"][-1] and PASSWORD not in json.dumps(reply)
+    for shown in render.stored(stored), render.planned(planned), render.reported(done), run(api, "remember", text).err:
+        assert place in shown
+    assert api.post("/memories", project=api.project, text="It was [redacted-password] before.")["warnings"] == []

@@ -15,7 +15,8 @@ def add(api: FastAPI, app: Application) -> None:
     @api.post("/notes", tags=["markdown"])
     def update_notes(request: NotesRequest) -> NotesFolder:
         """Takes in the edits in a project's folder, brings it up to date, and says where it is."""
-        return NotesFolder(project=request.project, path=app.notes.folder(request.project))
+        path = app.notes.folder(request.project)
+        return NotesFolder(project=request.project, path=path, warnings=app.notes.warnings(request.project))
 
     @api.get("/watches", tags=["markdown"])
     def list_watches(project: str | None = None) -> WatchList:

@@ -1,6 +1,6 @@
 import pytest
 from support.api import Api
-from support.notes import current, folder, save, settle, stepped, without_section
+from support.notes import change, current, folder, save, settle, stepped, without_section
 
 from treering.service.memories.write import revise
 
@@ -94,6 +94,38 @@ def test_an_event_that_was_changed_in_two_places_gets_a_note(api):
     assert (api.event(event)["title"], api.event(event)["outcome"]) == ("Pick a bus", "Redis.")
     for words in '"Pick a bus" has replaced "Pick a broker"', '"Redis." has replaced "Kafka."':
         assert any(words in text for text in current(api))
+
+
+def test_a_page_with_conflict_markers_is_left_alone_until_they_are_resolved(api, facts):
+    buffer = facts.read_text()
+    merged = buffer.replace(f"## {SIXTY}", f"{OPEN}\n## {NINETY}\n{MIDDLE}\n## The timeout is 45 s.\n{CLOSE}")
+    assert saved(api, facts, merged) == [OTHER, SIXTY]
+    api.remember("A later arrival.")
+    (warning,) = api.post("/notes", project=api.project)["warnings"]
+    assert "facts.md has merge conflict markers, from line 3" in warning
+    assert facts.read_text() == merged
+    api.ok("DELETE", f"/memories/{api.search('invoices Postgres')[0]}")
+    assert "Postgres" not in facts.read_text() and "45 s" in facts.read_text()
+    assert saved(api, facts, buffer.replace("60 s", "90 s")) == ["A later arrival.", NINETY]
+    assert "A later arrival." in facts.read_text()
+    assert api.post("/notes", project=api.project)["warnings"] == []
+
+
+def test_conflict_markers_are_knowledge_by_no_other_door(api, facts):
+    conflict = f"{OPEN}\n- Never use yarn.\n{MIDDLE}\n- Never use pnpm.\n{CLOSE}"
+    for path in "/memories", "/plan":
+        assert (
+            "conflict markers" in api.refused(422, "POST", path, {"project": api.project, "text": conflict})["detail"]
+        )
+    messages = [{"role": "user", "content": conflict}, {"role": "assistant", "content": "Which side?"}]
+    api.post("/sessions/s/messages", project=api.project, messages=messages, wait=True)
+    assert api.get("/memories", project=api.project, priority="P0")["total"] == 0
+    quoted = f"A conflict looks like this:\n```\n{conflict}\n```"
+    api.remember(quoted)
+    settle(api, 1)
+    change(facts, "60 s", "90 s")
+    settle(api, 2)
+    assert {quoted, NINETY} <= set(current(api))
 
 
 def test_an_entry_that_another_folder_has_changed_becomes_a_conflict(api, facts):

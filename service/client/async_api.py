@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import wraps
 from itertools import islice
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from treering.service.base import limits
 from treering.service.client.api import Client
+from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -22,9 +24,17 @@ class AsyncClient:
     A call waits in a worker thread, so the event loop runs meanwhile. Cancelling it does not take back its request.
     """
 
-    @wraps(Client.__init__, assigned=())  # type: ignore[misc]
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        self.sync = Client(*arguments, **options)
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        project: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        author: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        token: str | None = None,
+    ) -> None:
+        self.sync = Client(url, project=project, home=home, author=author, timeout=timeout, token=token)
 
     async def __aenter__(self) -> Self:
         return self

@@ -2,18 +2,20 @@
 
 Kùzu writes whole pages from memory that it has not cleared, so whatever the process held there before, such as a
 request with a secret in it, would reach the disk. glibc can clear memory as it hands it out; macOS does so on release.
+On Windows nothing does.
 """
 
 from __future__ import annotations
 
 import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _M_PERTURB = -6
 _ZEROES = 0xFF  # new memory is filled with the complement
-_mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+_mallopt = None if sys.platform == "win32" else getattr(ctypes.CDLL(None), "mallopt", None)
 _lock = threading.Lock()
 _users = 0
 

@@ -144,6 +144,8 @@ class PageIndex:
 
     def store_id(self) -> str | None:
         """Returns the id of the store that the pages show, if that is known. It needs no `load`."""
+        if not self._path.exists():  # the file would tell a node of a shared store that its notes are in use
+            return None
         with suppress(sqlite3.Error, OSError), closing(self._connect()) as database:
             for (position,) in database.execute("SELECT value FROM kept WHERE key = 'position'"):
                 return str(json.loads(position)[0])

@@ -44,7 +44,8 @@ class Proposals:
         """Returns the newest proposals, each under the id of its turn's note."""
         since = self.store.clock() - _LISTED_FOR
         with self.store.read() as reader:
-            notes = [m for m in reader.memories_in(project) if _is_proposed(m) and reader.is_current(m.id)]
+            tagged = (node for node in reader.scan(("tag", TAG)) if project in (None, node.project))
+            notes = [m for m in tagged if _is_proposed(m) and reader.is_current(m.id)]
         recent = [note for note in notes if (note.stored_at or note.created_at) > since]
         return [
             ProposedMemory(id=note.id, project=note.project, created_at=note.created_at, text=p.text, kind=p.kind)

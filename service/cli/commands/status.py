@@ -18,7 +18,7 @@ from treering.service.client.session import Session
 from treering.service.client.transport import Json
 from treering.service.local.outbox import Outbox
 
-_LOCAL_SECONDS, _REMOTE_SECONDS = 3, 5
+_LOCAL_SECONDS, _DETAILS_SECONDS, _REMOTE_SECONDS = 3, 30, 5
 _HEADLINES = {
     "ok": "running",
     "degraded": "running, but degraded",
@@ -64,7 +64,7 @@ def remote_state(server: Server) -> Json:
 def _local_state(address: Address) -> Json:
     silent = {"status": "starting", "detail": "It does not answer yet."}
     health = launcher.probe(address, "/health", _LOCAL_SECONDS) or silent
-    details = launcher.probe(address, "/status", _LOCAL_SECONDS) if health["status"] != "starting" else None
+    details = launcher.probe(address, "/status", _DETAILS_SECONDS) if health["status"] != "starting" else None
     place = {"pid": address.pid, "port": address.port, "url": address.url, "version": address.version}
     return place | health | (details or {})
 

@@ -9,10 +9,10 @@ from urllib.parse import urlencode
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 
-from treering.service.server.http.guarded_route import GuardedRoute
+from treering.service.server.http.lazy_route import LazyRoute
 
 
-class LenientRoute(GuardedRoute):
+class LenientRoute(LazyRoute):
     """Tries a refused request once more without its unused options, so a valid one costs nothing more.
 
     A null that has a meaning, such as an edit's `parent`, is never refused and so never dropped.

@@ -45,7 +45,7 @@ class Cluster:
     def __init__(self, binaries: Path, folder: Path, replica_of: Cluster | None = None, *, synced: bool = True) -> None:
         self._settings = [] if synced else ["-c", "fsync=off"]
         self.password: str = replica_of.password if replica_of else secrets.token_hex(12)
-        self._binaries, self._folder = binaries, folder
+        self.binaries, self._folder = binaries, folder
         self._process: subprocess.Popen[Any] | None = None
         self._process_options: dict[str, Any] = {"cwd": folder, "stdin": subprocess.DEVNULL}
         if os.getuid() == 0:
@@ -58,7 +58,7 @@ class Cluster:
         if replica_of:
             options = ["-d", replica_of.url("postgres"), "--write-recovery-conf", "--checkpoint=fast", "-N"]
         program = "pg_basebackup" if replica_of else "initdb"
-        made = self._run(self._binaries / program, "-D", "data", *options)
+        made = self._run(self.binaries / program, "-D", "data", *options)
         if made.returncode:
             raise TreeringError(f"{program} failed: {made.stderr.decode(errors='replace').strip()}")
 
@@ -88,10 +88,10 @@ class Cluster:
         """Starts the server and waits until it accepts connections."""
         address = ["-h", "127.0.0.1", "-p", str(self._port)]
         with (self._folder / "log").open("ab") as log:
-            command = [str(self._binaries / "postgres"), "-D", "data", "-k", "", *address, *self._settings]
+            command = [str(self.binaries / "postgres"), "-D", "data", "-k", "", *address, *self._settings]
             self._process = subprocess.Popen(command, stdout=log, stderr=log, **self._process_options)
         deadline = time.monotonic() + _START_SECONDS
-        while self._run(self._binaries / "pg_isready", "-q", "-U", "treering", *address).returncode:
+        while self._run(self.binaries / "pg_isready", "-q", "-U", "treering", *address).returncode:
             if self._process.poll() is not None or time.monotonic() > deadline:
                 raise TreeringError(f"PostgreSQL did not start: {(self._folder / 'log').read_text()[-500:].strip()}")
             time.sleep(0.05)
@@ -110,9 +110,9 @@ class Cluster:
         nobody = pwd.getpwnam("nobody")
         os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
         self._process_options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        if self._run("test", "-x", self._binaries / "postgres").returncode:
-            copy = shutil.copytree(self._binaries.parent, self._folder / "programs", symlinks=True)
-            self._binaries = copy / self._binaries.name
+        if self._run("test", "-x", self.binaries / "postgres").returncode:
+            copy = shutil.copytree(self.binaries.parent, self._folder / "programs", symlinks=True)
+            self.binaries = copy / self.binaries.name
 
 
 @contextmanager

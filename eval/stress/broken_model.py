@@ -14,7 +14,7 @@ from treering.eval.stress.scenario import Findings, StressOptions
 def run(folder: Path, options: StressOptions) -> Findings:
     """Checks that a service without its model says so and loses no write, and that it catches up afterwards."""
     findings, random = Findings(), Random(f"model {options.seed}")
-    store = copy_sample(folder, options.seed)
+    store = copy_sample(folder, options.seed, options.cluster)
     model = folder / "model"
     model.mkdir()
     # The export's cache lies in the model cache, which must not keep a note of this one.

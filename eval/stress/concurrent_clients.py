@@ -29,6 +29,8 @@ _KB_PER_RECORD = 25
 def run(folder: Path, options: StressOptions) -> Findings:
     """Checks for failed requests, double claims, lost writes and leaks under load."""
     findings = Findings()
+    if options.cluster:
+        options.cluster.adopt(folder / "data")
     with ServiceProcess(folder / "data") as service:
         load = _Clients(service.started(), Random(f"crowd {options.seed}"))
         clients = [
@@ -37,7 +39,7 @@ def run(folder: Path, options: StressOptions) -> Findings:
         for client in clients:
             client.start()
         try:
-            warm = _resident_medians(service, _WARMING_SECONDS)[-1]
+            warm = _resident_medians(service, min(_WARMING_SECONDS, 2 * options.seconds))[-1]
             records = len(load.oracle.kept)
             _resident_medians(service, options.seconds * 2 / 3)
             load.growing = False

@@ -1,30 +1,26 @@
 """The stress scenario in which the disk fills up under a running service, stays full over a start, and is freed.
 
-Where the system allows it the disk is a small tmpfs. That is mounted in a private namespace, so the scenario then runs
-in a child, as `python -m treering.eval.stress.full_disk FOLDER SEED`.
+Where the system allows it the disk is a small tmpfs, and elsewhere a limit on the size of the service's files.
 """
 
 from __future__ import annotations
 
-import errno
-import json
 import resource
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Protocol
 
 from treering.errors import StorageError, TreeringError
+from treering.eval.stress import small_disk
 from treering.eval.stress.process import ServiceProcess
 from treering.eval.stress.sample_store import SampleStore, copy_sample
 from treering.eval.stress.scenario import Findings, StressOptions
 
-_MOUNT = 'mount -t tmpfs -o size=64m treering "$0" && exec "$@"'
 _WRITES = 40
 # Longer than the pause between two rounds of the service's background work, which must meet the full disk too.
 _LINGER_SECONDS = 2.6
@@ -54,13 +50,7 @@ class _Tmpfs:
         return ServiceProcess(self._data)
 
     def fill(self, service: ServiceProcess | None = None) -> None:
-        try:
-            with self._filler.open("ab", buffering=0) as file:
-                while True:
-                    file.write(bytes(1 << 16))
-        except OSError as error:
-            if error.errno != errno.ENOSPC:
-                raise
+        small_disk.fill(self._filler)
 
     def free(self, service: ServiceProcess | None = None) -> None:
         self._filler.unlink(missing_ok=True)
@@ -91,17 +81,12 @@ class _FileLimit:
 
 def run(folder: Path, options: StressOptions) -> Findings:
     """Checks that a full disk refuses writes clearly, serves reads, and loses nothing."""
-    (folder / "data").mkdir(parents=True)
-    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", _MOUNT, str(folder / "data")]
-    if shutil.which("unshare") and subprocess.run([*mounted, "true"], capture_output=True).returncode == 0:
-        command = [sys.executable, "-P", "-m", __name__, str(folder), str(options.seed)]
-        child = subprocess.run([*mounted, *command], capture_output=True, text=True)
-        if child.returncode:
-            raise TreeringError(child.stderr.strip()[-1000:])
-        return Findings(**json.loads(child.stdout))
+    store = copy_sample(folder, options.seed)
+    (disk := folder / "disk").mkdir()
+    if findings := small_disk.run_module(disk, 64, __name__, store, disk, options.seed):
+        return findings
     if sys.platform != "linux":
         return Findings({"the disk": "NOT RUN: only Linux can take room from a running process and give it back"})
-    store = copy_sample(folder, options.seed)
     return _run_on(store, _FileLimit(store.data), options.seed)
 
 
@@ -116,16 +101,16 @@ def _run_on(store: SampleStore, disk: _Disk, seed: int) -> Findings:
         errors: list[TreeringError] = []
         for number in range(_WRITES):
             disk.fill(service)
-            errors += _errors(writes[number % len(writes)], service, random)
+            errors += errors_of(writes[number % len(writes)], service, random)
         findings.record(f"writes refused, of {_WRITES}", len(errors))
         findings.expect(errors, "No write was refused, so the disk was never full.")
         unclear = [e for e in errors if not (isinstance(e, StorageError) and e.fix and "space" in e.cause + e.fix)]
         findings.expect_none("refusals other than a 507 with its fix", [f"HTTP {e.status}: {e.cause}" for e in unclear])
         disk.fill(service)
         time.sleep(_LINGER_SECONDS)
-        findings.expect_none("reads that fail or are wrong meanwhile", _failed_reads(store, service))
+        findings.expect_none("reads that fail or are wrong meanwhile", failed_reads(store, service))
         disk.free(service)
-        errors = [error for write in writes for error in _errors(write, service, random)]
+        errors = [error for write in writes for error in errors_of(write, service, random)]
         faults = [error.cause for error in errors] + store.audit(service) + oracle.remnants(store.data)
         findings.expect_none("faults once there is room, without a restart", faults)
         oracle.remember(service, random)
@@ -136,7 +121,7 @@ def _run_on(store: SampleStore, disk: _Disk, seed: int) -> Findings:
     with disk.launch(full=True) as service:
         if service.starts():
             findings.record("a start on a full disk", "starts, and answers reads")
-            findings.failures += _failed_reads(store, service)
+            findings.failures += failed_reads(store, service)
         else:
             clear = service.refuses("space")
             findings.expect(clear, f"A start on a full disk: {service.log_tail}")
@@ -146,7 +131,8 @@ def _run_on(store: SampleStore, disk: _Disk, seed: int) -> Findings:
     return findings
 
 
-def _errors(write: _Write, service: ServiceProcess, random: Random) -> list[TreeringError]:
+def errors_of(write: _Write, service: ServiceProcess, random: Random) -> list[TreeringError]:
+    """Makes a write, and returns its error if it has one."""
     try:
         write(service, random)
     except TreeringError as error:
@@ -154,7 +140,7 @@ def _errors(write: _Write, service: ServiceProcess, random: Random) -> list[Tree
     return []
 
 
-def _failed_reads(store: SampleStore, service: ServiceProcess) -> list[str]:
+def failed_reads(store: SampleStore, service: ServiceProcess) -> list[str]:
     """Returns the reads that fail or are wrong. They are sent without `peek`, so they try to record their use."""
     reads = {
         "/search": {"q": "backup"},
@@ -170,14 +156,10 @@ def _failed_reads(store: SampleStore, service: ServiceProcess) -> list[str]:
     return faults or store.audit(service, indexed=False)
 
 
-def _in_the_namespace(folder: Path, seed: int) -> None:
-    store = copy_sample(folder, seed, "outside")
-    data = shutil.copytree(store.data, folder / "data", dirs_exist_ok=True)
-    try:
-        print(json.dumps(asdict(_run_on(replace(store, data=data), _Tmpfs(data), seed))))
-    except TreeringError as error:
-        sys.exit(error.cause)
+def _in_the_namespace(store: SampleStore, disk: Path, seed: int) -> Findings:
+    data = shutil.copytree(store.data, disk, dirs_exist_ok=True)
+    return _run_on(replace(store, data=data), _Tmpfs(data), seed)
 
 
 if __name__ == "__main__":
-    _in_the_namespace(Path(sys.argv[1]), int(sys.argv[2]))
+    small_disk.report(_in_the_namespace)

@@ -1,4 +1,4 @@
-"""The stress scenario that sends `kill -9` under load, and in the start and the shutdown."""
+"""The stress scenario that sends `kill -9` under load, in the start and the shutdown, and after a database's crash."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pathlib import Path
 from random import Random
 
 from treering.errors import NoReply, TreeringError, Unreachable
+from treering.eval.postgres import Cluster
 from treering.eval.stress.oracle import Oracle
 from treering.eval.stress.process import TRACEBACK, ServiceProcess
 from treering.eval.stress.scenario import Findings, StressOptions
@@ -19,23 +20,25 @@ from treering.eval.stress.scenario import Findings, StressOptions
 WRITE, BATCH, CLAIM, IMPORT, FORGET = "a single write", "a batch", "a claim", "an import", "a forget"
 REWRITE, VECTORS = "the journal's rewrite", "the writing of the vector table"
 START, SHUTDOWN, ANYWHERE = "the start", "the shutdown", "anywhere"
-_PHASES = (WRITE, BATCH, CLAIM, IMPORT, FORGET, REWRITE, VECTORS, START, SHUTDOWN)
+CRASH = "a crash of the database"
+_PHASES = (WRITE, BATCH, CLAIM, IMPORT, FORGET, START, SHUTDOWN)
 # Some phases last a millisecond, so most kills wait for a chosen one.
-_TARGET_PHASES = (ANYWHERE, START, FORGET, SHUTDOWN, REWRITE, CLAIM, ANYWHERE, VECTORS, IMPORT, BATCH)
+_FOLDER_TARGETS = (ANYWHERE, START, FORGET, SHUTDOWN, REWRITE, CLAIM, ANYWHERE, VECTORS, IMPORT, BATCH)
+_DATABASE_TARGETS = (CRASH, START, FORGET, SHUTDOWN, ANYWHERE, CLAIM, CRASH, WRITE, IMPORT, BATCH)
 _PHASE_WAIT_SECONDS = 3.0
-_CLEANING_SECONDS = 30
+_FIRST_WRITE_SECONDS = _CLEANING_SECONDS = 30
 # Every audit reads the whole store, so a new one now and then keeps a cycle short.
 _KILLS_PER_STORE = 25
 
 
 def run(folder: Path, options: StressOptions) -> Findings:
     """Checks that every restart is clean, and that no acknowledged write is lost or forgotten text left."""
-    test = _KillTest(options.seed)
+    test = _KillTest(options.seed, options.cluster)
     while test.kills < options.kills and not (test.losses or test.unclean):
         test.kill_repeatedly(folder / f"store-{test.kills}", min(options.kills, test.kills + _KILLS_PER_STORE))
     findings = Findings()
     findings.record("kills", test.kills)
-    for phase in _PHASES:
+    for phase in *_PHASES, *([CRASH] if options.cluster else [REWRITE, VECTORS]):
         findings.record(f"kills during {phase}", test.kills_by_phase[phase])
     findings.record("acknowledged writes", test.acknowledged.total())
     findings.record("of them forgets", test.acknowledged["forget"])
@@ -49,7 +52,8 @@ def run(folder: Path, options: StressOptions) -> Findings:
 class _KillTest:
     """Kills a service again and again, audits it after each restart, and keeps the counts."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, cluster: Cluster | None) -> None:
+        self._cluster, self._targets = cluster, _DATABASE_TARGETS if cluster else _FOLDER_TARGETS
         self._random = Random(f"kills {seed}")
         self._targets_used = 0
         self.kills = 0
@@ -61,6 +65,8 @@ class _KillTest:
 
     def kill_repeatedly(self, data: Path, until: int) -> None:
         oracle = Oracle()
+        if self._cluster:
+            self._cluster.adopt(data)
         while True:
             with ServiceProcess(data) as service:
                 self._check(service, oracle)
@@ -72,7 +78,7 @@ class _KillTest:
                 self._count(self._kill_under_load(service, oracle, target))
                 if TRACEBACK.search(service.log):
                     self.unclean.append(f"A traceback in the log: {service.log_tail}")
-            if self.kills < until and _TARGET_PHASES[self._targets_used % len(_TARGET_PHASES)] == START:
+            if self.kills < until and self._targets[self._targets_used % len(self._targets)] == START:
                 self._next_target()
                 self._count(self._kill_during_start(data))
         self.losses += oracle.remnants(data)
@@ -86,7 +92,7 @@ class _KillTest:
 
     def _next_target(self) -> str:
         self._targets_used += 1
-        return _TARGET_PHASES[(self._targets_used - 1) % len(_TARGET_PHASES)]
+        return self._targets[(self._targets_used - 1) % len(self._targets)]
 
     def _count(self, phases: set[str] | None) -> None:
         if phases is not None:
@@ -116,11 +122,15 @@ class _KillTest:
         load = _Load(service, oracle, self._random)
         detector = _PhaseDetector(service, load)
         try:
+            load.began.wait(_FIRST_WRITE_SECONDS)
             time.sleep(self._random.uniform(0.05, 0.6))
             if target in (SHUTDOWN, VECTORS):  # a small vector table is written during a stop
                 service.child.terminate()
             if target == SHUTDOWN:
                 time.sleep(self._random.uniform(0, 0.6))
+            elif target == CRASH and self._cluster:
+                self._cluster.crash()
+                self._cluster.start()
             elif target != ANYWHERE:
                 deadline = time.monotonic() + _PHASE_WAIT_SECONDS
                 while not detector.is_in(target) and time.monotonic() < deadline:
@@ -129,11 +139,13 @@ class _KillTest:
             was_alive = service.alive
         finally:
             service.kill()
-            self.unclean += load.end(stopping=target in (SHUTDOWN, VECTORS))
+            self.unclean += load.end(unavailable=target in (SHUTDOWN, VECTORS, CRASH))
         if not was_alive:
             if target not in (SHUTDOWN, VECTORS):
                 self.unclean.append(f"The service ended by itself: {service.log_tail}")
             return None
+        if target == CRASH:
+            return {CRASH}
         if target in (SHUTDOWN, VECTORS):
             return {SHUTDOWN, VECTORS} if detector.is_in(VECTORS) else {SHUTDOWN}
         return load.unanswered | {phase for phase in (REWRITE, VECTORS) if detector.is_in(phase)}
@@ -145,6 +157,7 @@ class _Load:
     def __init__(self, service: ServiceProcess, oracle: Oracle, random: Random) -> None:
         self.waiting: set[str] = set()
         self.unanswered: set[str] = set()
+        self.began = threading.Event()  # a write has been acknowledged
         self._errors: list[TreeringError] = []
         self._stopped = threading.Event()
 
@@ -173,17 +186,18 @@ class _Load:
         for thread in self._threads:
             thread.start()
 
-    def end(self, *, stopping: bool) -> list[str]:
-        """Stops the clients, and returns the errors that the service answered with."""
+    def end(self, *, unavailable: bool) -> list[str]:
+        """Stops the clients, and returns the service's errors, but for 503 if it had reason to be `unavailable`."""
         self._stopped.set()
         for thread in self._threads:
             thread.join()
-        return [f"HTTP {e.status}: {e.cause}" for e in self._errors if not (stopping and e.status == 503)]
+        return [f"HTTP {e.status}: {e.cause}" for e in self._errors if not (unavailable and e.status == 503)]
 
     def _repeat(self, step: Callable[[Random], None], random: Random) -> None:
         try:
             while not self._stopped.wait(random.uniform(0, 0.03)):
                 step(random)
+                self.began.set()
         except (NoReply, Unreachable):
             pass
         except TreeringError as error:

@@ -1,10 +1,14 @@
-"""The stress scenario in which each file of a stopped store is deleted, emptied or cut in half, in turn."""
+"""The stress scenario in which each file of a store is deleted, emptied, cut in half or garbled, in turn."""
 
 from __future__ import annotations
 
+import copy
 import os
+import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from random import Random
 
 from treering.eval.stress.process import TRACEBACK, ServiceProcess
 from treering.eval.stress.sample_store import SampleStore, contents, copy_sample
@@ -17,21 +21,28 @@ _DAMAGES: dict[str, Callable[[Path], None]] = {
     "cut in half": lambda path: os.truncate(path, path.stat().st_size // 2),
     "emptied": lambda path: os.truncate(path, 0),
 }
+_GARBLED_PLACES, _GARBLED_BYTES = 8, 32
 
 
 def run(folder: Path, options: StressOptions) -> Findings:
     """Checks that the service rebuilds any other file, and refuses to start on a shortened journal."""
-    findings = Findings()
-    names = [name for name in contents(copy_sample(folder, options.seed).data) if name != _JOURNAL]
-    # One event's page stands for them all.
-    others = list({"events" if name.parent.name == "events" else name: name for name in names}.values())
-    cases = [(name, damage) for name in others for damage in _DAMAGES]
+    findings, random = Findings(), Random(f"files {options.seed}")
+    names = [name for name in contents(copy_sample(folder, options.seed, options.cluster).data) if _is_derived(name)]
+    # One page of the notes stands for all in its folder.
+    names = list({name.parent if name.suffix == ".md" else name: name for name in names}.values())
+    killed = None if options.cluster or options.quick else _killed_sample(folder, options.seed, random)
+    logs = [name for name in contents(killed.data) if name.name.endswith(("wal", "shm"))] if killed else []
+    damages = _DAMAGES | {"garbled": lambda path: _garble(path, random)}
+    # A page with other words in it is an edit.
+    cases = [(name, kind) for name in names + logs for kind in (_DAMAGES if name.suffix == ".md" else damages)]
     if options.quick:
-        cases = [(Path(name), "cut in half") for name in ("kuzu/graph.kuzu", "sqlite/records.db")]
+        cases = [
+            (name, "cut in half") for name in names if name.name == ("notes.db" if options.cluster else "records.db")
+        ]
     losses, reported = [], 0
     for name, damage in cases:
-        store = copy_sample(folder, options.seed)
-        _DAMAGES[damage](store.data / name)
+        store = _copy(killed, folder) if killed and name in logs else copy_sample(folder, options.seed, options.cluster)
+        damages[damage](store.data / name)
         with ServiceProcess(store.data) as service:
             faults = store.audit(service) if service.starts() else [f"No start: {service.log_tail}"]
             if service.alive:
@@ -43,9 +54,11 @@ def run(folder: Path, options: StressOptions) -> Findings:
                 faults.append(f"A traceback in the log: {service.log_tail}")
         losses += [f"With {name} {damage}: {fault}" for fault in dict.fromkeys(faults)]
     findings.record("files other than the journal", len({name for name, _ in cases}))
-    findings.record("starts with one of them deleted, cut or emptied", len(cases))
+    findings.record("starts with one of them deleted, cut, emptied or garbled", len(cases))
     findings.record("of them with a notice of what was rebuilt", reported)
     findings.expect_none("writes lost or not recalled", losses)
+    if options.cluster:
+        return findings
 
     for damage, do in options.cases(_DAMAGES | {"without its last lines": _drop_lines}):
         store = copy_sample(folder, options.seed)
@@ -58,6 +71,34 @@ def run(folder: Path, options: StressOptions) -> Findings:
         findings.expect(goes_on, f"An older journal was not accepted: {service.log_tail}")
         findings.record("an older journal, once the mark is deleted", "starts" if goes_on else "DOES NOT START")
     return findings
+
+
+def _is_derived(name: Path) -> bool:
+    return name not in (_JOURNAL, Path("config.toml"))
+
+
+def _killed_sample(folder: Path, seed: int, random: Random) -> SampleStore:
+    """Returns a store whose last writes are still in the engines' logs."""
+    store = copy_sample(folder, seed, name="killed")
+    with ServiceProcess(store.data) as service:
+        store.oracle.remember_many(service.started(), random)
+        store.oracle.add_event(service, random, store.task)
+        service.get("/recall", task=store.task, peek=True)
+    return store
+
+
+def _copy(store: SampleStore, folder: Path) -> SampleStore:
+    shutil.rmtree(folder / "data")
+    return replace(store, data=shutil.copytree(store.data, folder / "data"), oracle=copy.deepcopy(store.oracle))
+
+
+def _garble(path: Path, random: Random) -> None:
+    """Overwrites some runs of bytes at random, and keeps the length."""
+    content = bytearray(path.read_bytes())
+    for start in random.choices(range(len(content)), k=_GARBLED_PLACES) if content else ():
+        run = slice(start, start + _GARBLED_BYTES)
+        content[run] = random.randbytes(len(content[run]))
+    path.write_bytes(content)
 
 
 def _expect_refusal(findings: Findings, store: SampleStore, case: str) -> None:

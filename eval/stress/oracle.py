@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from random import Random
 
 from treering.errors import NoReply, TreeringError
 from treering.eval.stress.process import TIMEOUT_SECONDS, ServiceProcess
+from treering.service.base.home import Home
 from treering.service.client.transport import Json
 
 _FORMS = (
@@ -99,7 +101,7 @@ class Oracle:
             service.delete(f"/memories/{self.kept[text]}")
         except TreeringError as error:
             # With room for the journal and none for the other files, it says how far it came.
-            if isinstance(error, NoReply) or "is forgotten" in error.cause:
+            if _is_open(error) or "is forgotten" in error.cause:
                 self._perhaps_forgotten.append(text)
             raise
         del self.kept[text]
@@ -139,14 +141,16 @@ class Oracle:
         return faults
 
     def remnants(self, data: Path, *, unanswered: bool = False) -> list[str]:
-        """Returns the files that still hold a forgotten text. An `unanswered` forget finishes in the background."""
+        """Returns the files and tables that still hold a forgotten text.
+
+        An `unanswered` forget finishes in the background.
+        """
         words = set(map(unique_word, self._forgotten_unanswered if unanswered else self.forgotten))
-        faults = []
-        for path in data.rglob("*"):
-            with suppress(FileNotFoundError, IsADirectoryError):
-                if left := words.intersection(_WORD.findall(path.read_bytes().decode("latin-1"))):
-                    faults.append(f"Forgotten, but still in {path.relative_to(data)}: {min(left)}")
-        return faults
+        return [
+            f"Forgotten, but still in {place}: {min(left)}"
+            for place, content in _stored_bytes(data)
+            if (left := words.intersection(_WORD.findall(content.decode("latin-1"))))
+        ]
 
     def _resolve_unanswered(self, stored: dict[str, str]) -> list[str]:
         """Accepts what became of each unanswered request, and returns a fault for any that was stored in part."""
@@ -168,8 +172,9 @@ class Oracle:
         written = dict.fromkeys((_text(random) for _ in range(count)), "")
         try:
             yield written
-        except NoReply:
-            self._unanswered.append(list(written))
+        except TreeringError as error:
+            if _is_open(error):
+                self._unanswered.append(list(written))
             raise
         self.kept.update(written)
         self._recent += written
@@ -181,6 +186,25 @@ def unique_word(text: str) -> str:
     if not (found := _WORD.search(text)):
         raise TreeringError(f"This run did not write {text!r}.")
     return found[0]
+
+
+def _is_open(error: TreeringError) -> bool:
+    """Tells whether the error leaves it open if the write is stored."""
+    return isinstance(error, NoReply) or bool(error.extra.get("uncertain"))
+
+
+def _stored_bytes(data: Path) -> Iterator[tuple[str, bytes]]:
+    """Yields the name and the content of each file in a data folder, and of each table in its database."""
+    for path in data.rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            yield str(path.relative_to(data)), path.read_bytes()
+    if (config := Home(data).config).exists() and (url := tomllib.loads(config.read_text()).get("database_url")):
+        import psycopg
+
+        with psycopg.connect(url, autocommit=True) as database:
+            for (table,) in database.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'treering'"):
+                with database.cursor().copy(f"COPY (TABLE treering.{table}) TO STDOUT (FORMAT binary)") as rows:
+                    yield f"the table {table}", b"".join(rows)
 
 
 def _text(random: Random) -> str:

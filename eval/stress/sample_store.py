@@ -9,8 +9,11 @@ from functools import cache
 from pathlib import Path
 from random import Random
 
+from treering.eval.postgres import Cluster
 from treering.eval.stress.oracle import Oracle
 from treering.eval.stress.process import ServiceProcess
+from treering.service.base.home import Home
+from treering.service.features.admin import migration
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,16 @@ class SampleStore:
         return faults
 
 
-def copy_sample(folder: Path, seed: int, name: str = "data") -> SampleStore:
-    """Makes a new copy under `folder`. The original lies beside `folder`, where other scenarios find it."""
+def copy_sample(folder: Path, seed: int, cluster: Cluster | None = None, name: str = "data") -> SampleStore:
+    """Makes a new copy under `folder`, and with a cluster moves its store to a new database there.
+
+    The original lies beside `folder`, where other scenarios find it.
+    """
     original = _original(folder.parent / "sample", seed)
     shutil.rmtree(folder / name, ignore_errors=True)
     data = shutil.copytree(original.data, folder / name)
+    if cluster:
+        shutil.rmtree(migration.to_database(Home(data), cluster.new_database()).aside)
     return replace(original, data=data, oracle=copy.deepcopy(original.oracle))
 
 

@@ -5,18 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from treering.eval.postgres import Cluster
+
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class StressOptions:
-    """The seed and the size of a stress run."""
+    """The seed and the size of a stress run, and the PostgreSQL that holds its stores if data folders do not."""
 
     seed: int = 1
     kills: int = 200
     seconds: float = 120.0
     clients: int = 32
     quick: bool = False
+    cluster: Cluster | None = None
 
     def cases(self, by_name: dict[str, T]) -> list[tuple[str, T]]:
         """Returns a scenario's cases with their names, or in a quick run only the first."""

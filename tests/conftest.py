@@ -3,18 +3,22 @@ import os
 import signal
 import subprocess
 from collections import Counter
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from support.api import Api, running
 from support.fake_encoder import FakeEncoder
+from support.forked_service import ForkedService
 from support.processes import command_line
 
 from treering.embeddings.encoder import DEFAULT_MODEL
 from treering.embeddings.encoder.loader import load_encoder
 from treering.errors import TreeringError
-from treering.eval import postgres
+from treering.eval import postgres, scratch_service
 
 # `--quick` leaves out the tests that have one of these markers. pyproject.toml describes each.
 NOT_QUICK = ("postgres", "real_model", "browser", "slow")
@@ -41,6 +45,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.option.loadscopereorder = False  # xdist would start with the files that have the most tests
+    config.addinivalue_line("filterwarnings", "ignore:The 'alias' attribute with value")  # as the service does
 
 
 def pytest_generate_tests(metafunc):
@@ -58,7 +63,7 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=[item for item in items if item in left_out])
         items[:] = [item for item in items if item not in left_out]
     # Workers take whole files in this order, so none should be left with a long one at the end.
-    slow = Counter(item.path for item in items if item.get_closest_marker("slow"))
+    slow = Counter(item.path for item in items if item.get_closest_marker("slow") or item.get_closest_marker("browser"))
     items.sort(key=lambda item: (-slow[item.path], item.path))
 
 
@@ -71,9 +76,9 @@ def pytest_collection_finish():
 @pytest.fixture(scope="session", autouse=True)
 def scratch_home(tmp_path_factory):
     """Nothing touches the real home folder but the model cache, so that the model is downloaded once."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(cache / "huggingface"))
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(caches / "huggingface"))
         agents = ("CLAUDE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCLAW_", "PI_")  # these can move an agent's settings
         for name in [name for name in os.environ if name.startswith(("TREERING_", "XDG_", *agents))]:
             patch.delenv(name)
@@ -81,6 +86,14 @@ def scratch_home(tmp_path_factory):
         patch.setenv("HOME", str(home))
         patch.setenv("TREERING_HOME", str(home / "treering"))
         yield home
+
+
+def remembering(encoder):
+    """Has the model run once for each text, since most recur in other tests and on the other back end."""
+    if session := getattr(encoder, "_session", None):
+        run = cache(lambda ids: session.run(["vector"], {"ids": np.frombuffer(ids, np.int64)[None]}))
+        encoder._session = SimpleNamespace(run=lambda _, given: run(given["ids"].tobytes()))
+    return encoder
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -97,13 +110,37 @@ def one_model(scratch_home, pytestconfig):
         if model != DEFAULT_MODEL:
             return load_encoder(model, runtime=runtime, **options)
         if runtime not in loaded:
-            loaded[runtime] = load_encoder(model, runtime=runtime, **options)
+            loaded[runtime] = remembering(load_encoder(model, runtime=runtime, **options))
         return loaded[runtime]
 
     load(DEFAULT_MODEL)  # a service that had to download it first would answer from keywords alone
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("treering.service.store.maintenance.load_encoder", load)
         patch.setattr("treering.service.features.admin.doctor.load_encoder", load)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_wait_for_the_disk():
+    """Only a power cut could tell that this process syncs nothing."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_scratch_services(pytestconfig):
+    """The measurements' services are forked, unless one has to be started with a limit."""
+    start = scratch_service.launch
+
+    def launch(home, environment, log, before_exec=None):
+        if before_exec or pytestconfig.getoption("quick"):
+            return start(home, environment, log, before_exec)
+        return ForkedService(["--port", "0"], {**environment, "TREERING_HOME": str(home.path)}, log.name)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scratch_service, "launch", launch)
+        patch.setattr("treering.eval.stress.process.launch", launch)
         yield
 
 
@@ -165,7 +202,7 @@ def fresh(backend, request, tmp_path):
 def anywhere(tmp_path_factory):
     """The command line, with a service process of the test module's own already running."""
     with command_line(tmp_path_factory.mktemp("cli")) as cli:
-        cli.text("projects")
+        cli.with_service().text("projects")
         yield cli
 
 

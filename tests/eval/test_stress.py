@@ -1,12 +1,14 @@
 """The scenarios of `make stress` at their smallest, and that their checks can fail."""
 
 import os
+from dataclasses import replace
 from random import Random
 
 import pytest
 
+from treering.eval.postgres import scratch_cluster
 from treering.eval.stress import concurrent_clients
-from treering.eval.stress.__main__ import SCENARIOS, main
+from treering.eval.stress.__main__ import ON_POSTGRES, SCENARIOS, main
 from treering.eval.stress.process import ServiceProcess
 from treering.eval.stress.sample_store import copy_sample
 from treering.eval.stress.scenario import Findings, StressOptions
@@ -27,6 +29,13 @@ def test_the_service_withstands(name, scratch, tmp_path, monkeypatch):
     findings = SCENARIOS[name](scratch / name, TINY)
     assert findings.figures and findings.failures == []
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.slow
+def test_a_node_withstands_a_crash_of_its_database_and_a_kill(scratch, postgres_programs):
+    with scratch_cluster(postgres_programs, synced=False) as cluster:
+        findings = ON_POSTGRES["kills"](scratch / "database", replace(TINY, kills=1, cluster=cluster))
+    assert findings.figures["kills during a crash of the database"] == "1" and findings.failures == []
 
 
 @pytest.mark.slow

@@ -93,7 +93,8 @@ def answers(state):
     questions = {
         **dict.fromkeys(["project_names", "rules", "leased", "with_question", "held"], ((),)),
         **dict.fromkeys(["find_event", "find_memory", "node_ids", "produced_by", "supersession"], ids),
-        **dict.fromkeys(["find_project", "commits_in", "active_days"], projects),
+        **dict.fromkeys(["find_project", "commits_in", "active_days", "id_seeds"], projects),
+        "derived_id": [(name, lambda seed: MEMORIES[0]) for name in PROJECTS],
         **dict.fromkeys(["events_in", "memories_in"], (*projects, (None,))),
         **dict.fromkeys(["targets", "sources"], edges),
         "is_current": [(key,) for key in state.memories],

@@ -8,6 +8,7 @@ The files of format 2 hold one store of 0.4.0, with a memory for each kind of re
 """
 
 import json
+import os
 import shutil
 import tarfile
 from datetime import UTC, datetime
@@ -19,9 +20,13 @@ from support.api import running
 from support.sql import load_dump
 from support.team_server import holder, issue, team_server
 
+from treering.graph.embedded import record_tables
+from treering.graph.embedded.kuzu_graph import KuzuGraph
 from treering.graph.model import Relation
+from treering.service.app import Application
 from treering.service.base.home import Home
 from treering.service.features.admin.doctor import doctor
+from treering.service.store.sqlite_passages import SqlitePassages
 
 ASKED_AT = datetime(2026, 3, 3, 9, tzinfo=UTC)
 
@@ -56,6 +61,39 @@ def test_a_folder_of_format_1_gives_the_answers_that_it_gave(opened):
     for path, then in answers["replies"].items():
         assert as_then(api.http.get(path).json(), then) == then, path
     assert api.app.config.new_confidence == 0.65
+
+
+@pytest.mark.slow
+def test_a_kill_at_any_step_of_the_upgrade_loses_nothing(tmp_path, monkeypatch):
+    home, answers = unpack(tmp_path)
+    copies = []
+
+    def copying(step):
+        def copy_first(*arguments, **options):
+            """A kill leaves the files as they are."""
+            copies.append(shutil.copytree(home.path, tmp_path / f"killed-{len(copies)}"))
+            return step(*arguments, **options)
+
+        return copy_first
+
+    with monkeypatch.context() as patch:
+        for owner, name in (
+            (record_tables, "_create_tables"),
+            (record_tables, "_note"),
+            (KuzuGraph, "_connect"),
+            (SqlitePassages, "commit"),
+            (os, "replace"),
+            (os, "fsync"),
+        ):
+            patch.setattr(owner, name, copying(getattr(owner, name)))
+        app = Application(home, lambda: ASKED_AT)
+    app.close()
+    assert len(copies) >= 6
+    for copy in copies:
+        with running(copy, clock=lambda: ASKED_AT) as api:
+            for path, then in answers["replies"].items():
+                assert as_then(api.http.get(path).json(), then) == then, (copy.name, path)
+            assert api.search("Stripe", without="vector", peek=True)
 
 
 def test_a_database_of_format_1_gives_the_same_answers(tmp_path, database_url):

@@ -302,6 +302,7 @@ def test_a_creation_date_that_a_sync_changed_survives_export(stores, empty):
 
 
 def test_an_export_of_release_0_2_0_imports_whole(empty):
+    empty.store.clock = lambda: datetime(2026, 12, 29, 9, tzinfo=UTC)  # on any later day, the import is a day of use
     text = RELEASED_EXPORT.read_text(encoding="utf-8")
     report, state = load_export(empty, text), empty.store.state
     assert (report.problems, report.created, report.edges) == ([], 13, 13)

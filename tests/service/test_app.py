@@ -17,6 +17,7 @@ NEEDS_NO_FORGET = {
     "Erasures": "calls the holders, and deletes its own note after them",
     "FolderBackend": "the journal is rewritten in the transaction, and `purge_vectors` clears the vectors",
     "PostgresBackend": "the same",
+    "SharedIndexWriter": "takes IndexWriter's place on PostgreSQL",
     "Handoffs": "cleared by HandoffEraser",
     "SessionCapture": "keeps offsets and digests",
     "CopiedTurns": "writes nothing",

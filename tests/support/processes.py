@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from support.forked_service import ForkedService
 from treering.service.base.address import find_address
-from treering.service.base.home import Home
+from treering.service.base.home import Home, create_data_folder
 
 # Only a hung test waits this long; the first start may have to download the model.
 PATIENCE_SECONDS = 600
@@ -71,6 +72,13 @@ class Cli:
 
     def json(self, *words, stdin=b""):
         return json.loads(self.text("--json", *words, stdin=stdin))
+
+    def with_service(self):
+        """Starts the service as a command would, but forked, which is far quicker. Returns this command line."""
+        create_data_folder(home := Home(self.home))
+        service = ForkedService(["--detached"], self.env, home.log)
+        wait_until(lambda: self.address or service.poll() is not None)
+        return self
 
     def kill_service(self):
         """As `kill -9` does."""

@@ -19,7 +19,7 @@ HOSTILE = 'Say "hi"]; x --> y <b>&amp; %%{init}%% `a` \\N 中文 \\'
 @pytest.fixture(scope="module")
 def cli(tmp_path_factory):
     with command_line(tmp_path_factory.mktemp("plan")) as cli:
-        yield cli
+        yield cli.with_service()
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from treering.service.base.project_name import current_project
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     with command_line(tmp_path_factory.mktemp("client")) as cli:
-        yield cli.home
+        yield cli.with_service().home
 
 
 @pytest.fixture

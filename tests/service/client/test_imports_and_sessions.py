@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     with command_line(tmp_path_factory.mktemp("client")) as cli:
-        yield cli.home
+        yield cli.with_service().home
 
 
 @pytest.fixture

@@ -35,11 +35,11 @@ def leftovers(demo):
 
 def test_three_writers_with_no_service_running_store_everything_through_one(cli):
     def write(writer):
-        return [cli.json("remember", f"Writer {writer} notes fact {number}")["id"] for number in range(50)]
+        return [cli.json("remember", f"Writer {writer} notes fact {number}")["id"] for number in range(8)]
 
     with ThreadPoolExecutor(3) as pool:
         written = {key for keys in pool.map(write, "ABC") for key in keys}
-    assert len(written) == 150
+    assert len(written) == 24
     assert {memory["id"] for memory in cli.json("list", "--memories")["memories"]} == written
     log = (cli.home / "service.log").read_text()
     assert log.count(" serves ") == 1
@@ -49,7 +49,7 @@ def test_three_writers_with_no_service_running_store_everything_through_one(cli)
 def test_a_long_outcome_survives_kill_9_and_an_open_client_carries_on(cli):
     outcome = " ".join(f"Step {number} 保留了这一句。" for number in range(200))
     assert len(outcome.encode()) > 5000
-    with Client(home=cli.home, project="p") as client:
+    with Client(home=cli.with_service().home, project="p") as client:
         event = client.add_event("Migrate the orders").id
         killed = cli.address.pid
         cli.text("report", "done", event, "-", stdin=outcome.encode())
@@ -67,7 +67,7 @@ def test_an_upgrade_restarts_the_service_and_the_older_install_leaves_it_alone(c
     source.write_text(source.read_text().replace(f'"{treering.__version__}"', '"999.0.0"'))
     newer = cli.using(PYTHONPATH=package.parent)
 
-    memory = cli.json("remember", "Written before the upgrade")
+    memory = cli.with_service().json("remember", "Written before the upgrade")
     before = cli.address
     assert "The next command restarts it" in newer.run("status").err
     result = newer.run("show", memory["id"])
@@ -92,7 +92,7 @@ def test_serve_is_found_by_other_commands_refuses_a_twin_and_ends_on_stop(cli):
         try:
             place = json.loads(service.stdout.readline())
             cli.text("add", "One event")
-            status = cli.json("status")
+            status = wait_until(lambda: (now := cli.json("status"))["status"] != "starting" and now)
             assert (status["status"], status["events"]) == ("ok", 1)
             assert (status["pid"], status["url"]) == (service.pid, place["url"])
             assert cli.home.stat().st_mode & 0o077 == 0

@@ -31,7 +31,7 @@ def test_the_example_reaches_its_end(tmp_path):
 
     (work,) = tmp_path.glob("treering-payments-*/work")
     code = re.search(r"originator code (PX-\w+)", replay.stdout)[1]
-    assert [path.name for path in work.iterdir() if code in path.read_text()] == ["export.py"]
+    assert [path.name for path in work.iterdir() if path.is_file() and code in path.read_text()] == ["export.py"]
     assert subprocess.run([sys.executable, "-B", "-m", "unittest"], cwd=work, capture_output=True).returncode == 0
 
     without_pack = subprocess.run(

@@ -212,7 +212,7 @@ def test_a_database_is_restored_into_and_backed_up_without_its_address(saved, tm
 @pytest.mark.slow
 def test_the_commands_stop_the_service_and_still_restore_a_memory(saved, tmp_path):
     with command_line(tmp_path) as cli:
-        cli = cli.using(TREERING_PROJECT="shop")
+        cli = cli.using(TREERING_PROJECT="shop").with_service()
         memory = cli.json("remember", "Deploy on Fridays only", "--ref", "notes.zip")["id"]
         for name in memory, "notes.zip", "other.zip":
             shutil.copy(saved.home.journal, cli.cwd / name)

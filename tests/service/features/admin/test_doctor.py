@@ -284,10 +284,10 @@ def test_a_database_is_checked_through_its_service(tmp_path, database_url):
             return {f["check"]: f["status"] for f in api.post("/doctor", mode=mode)["findings"] if f["status"] != "ok"}
 
         assert faults("check") == {}
-        api.app.store.database.run("DELETE FROM treering.edges")
-        api.app.store.database.run("DELETE FROM treering.vectors")
-        assert faults("repair") == {"graph": "repaired", "vectors": "repaired"}
-        assert faults("check") == {}
+        for table, check in ("edges", "graph"), ("vectors", "vectors"):
+            api.app.store.database.run(f"DELETE FROM treering.{table}")
+            assert faults("repair") == {check: "repaired"}
+            assert faults("check") == {}
         with patch("os.fsync", side_effect=OSError(errno.ENOSPC, "No space left on device")):
             assert "No space left" in api.refused(507, "POST", "/doctor", {"mode": "check"})["cause"]
         api.app.store.database.run("DELETE FROM treering.journal WHERE seq = 1")
@@ -298,7 +298,7 @@ def test_a_database_is_checked_through_its_service(tmp_path, database_url):
 def test_the_command_recovers_everything_from_a_service_that_still_runs(sound, tmp_path):
     with command_line(tmp_path) as cli:
         home = Home(shutil.copytree(sound.home.path, cli.home))
-        before = cli.json("list", "--memories", "--all")["memories"]
+        before = cli.with_service().json("list", "--memories", "--all")["memories"]
         spoil(home, "through Stripe")
         result = cli.run("doctor", "--json")
         report = json.loads(result.out)

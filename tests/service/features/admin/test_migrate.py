@@ -128,7 +128,7 @@ def test_settings_that_cannot_be_read_stop_a_move_before_it_begins(tmp_path, dat
 
 def test_the_command_refuses_a_target_that_holds_data_and_names_no_password(tmp_path, cluster, database_url):
     with command_line(tmp_path) as cli:
-        cli.text("remember", "Prices are whole cents")
+        cli.with_service().text("remember", "Prices are whole cents")
         for words, said in (
             (["postgresql://me:hunter2@127.0.0.1/a b"], "no database URL"),
             ([database_url.replace(cluster.password, "hunter2")], "password authentication failed"),

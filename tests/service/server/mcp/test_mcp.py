@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def cli(tmp_path_factory):
     with command_line(tmp_path_factory.mktemp("mcp")) as cli:
-        yield cli
+        yield cli.with_service()
 
 
 def over_stdio(cli, project):

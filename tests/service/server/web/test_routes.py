@@ -44,7 +44,7 @@ def test_the_command_prints_the_address_and_opens_it_unless_told_not_to(tmp_path
     browser.write_text(f'#!/bin/sh\necho noise\necho "$1" >> "{opened}"\n')
     browser.chmod(0o755)
     with command_line(tmp_path) as cli:
-        cli = cli.using(BROWSER=browser, TREERING_PROJECT="商店 & co")
+        cli = cli.using(BROWSER=browser, TREERING_PROJECT="商店 & co").with_service()
         url = cli.text("ui", "--no-open").strip()
         assert url == f"{cli.address.url}/ui#/graph?project=%E5%95%86%E5%BA%97+%26+co"
         assert cli.json("ui") == {"url": url, "project": "商店 & co"}

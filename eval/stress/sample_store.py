@@ -43,7 +43,8 @@ def copy_sample(folder: Path, seed: int, cluster: Cluster | None = None, name: s
     shutil.rmtree(folder / name, ignore_errors=True)
     data = shutil.copytree(original.data, folder / name)
     if cluster:
-        shutil.rmtree(migration.to_database(Home(data), cluster.new_database()).aside)
+        migration.to_database(Home(data), cluster.new_database())
+        shutil.rmtree(data / "aside")
     return replace(original, data=data, oracle=copy.deepcopy(original.oracle))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -13,7 +14,6 @@ from pathlib import Path
 import watchfiles
 
 from treering.graph import traverse
-from treering.service.base.retention import Interval
 
 log = logging.getLogger("treering")
 
@@ -22,6 +22,8 @@ _POLL_MS = 700
 _RETRY_SECONDS = 1.0
 # Notifications can fail without an error: a network file system sends none, and a full queue drops them.
 _RESCAN_SECONDS = 30.0
+# Very many files are scanned less often, so that it takes no more than this share of a core.
+_RESCAN_SHARE = 0.005
 # Each folder takes one of the user's inotify watches. Changes in the folders beyond these are left to the rescan.
 _FOLDERS_PER_ROOT = 5_000
 
@@ -51,7 +53,7 @@ class FileMonitor:
 
     def _watch(self, roots: set[Path]) -> Iterator[set[Path]]:
         """Yields ticks until the watches have to be set up again, because a root or a folder came or went."""
-        watched, rescan = _paths_to_watch(roots), Interval(_RESCAN_SECONDS)
+        watched, next_rescan = _paths_to_watch(roots), 0.0
         batches = watchfiles.watch(
             *watched,
             recursive=False,  # its own recursion would enter every node_modules, and holds the GIL meanwhile
@@ -69,12 +71,14 @@ class FileMonitor:
             paths = {Path(path) for _, path in batch}
             moved = {Path(path) for change, path in batch if change != watchfiles.Change.modified}
             # The first rescan is due at once, which covers what happened before the watches were in place.
-            due = rescan.is_due()
+            due, worked = time.monotonic() >= next_rescan, time.thread_time()
             yield paths | roots if due else paths
             if self.roots != roots or any(path in watched for path in moved):
                 return
             if (due or any(map(os.path.isdir, moved))) and _paths_to_watch(roots) != watched:
                 return
+            if due:
+                next_rescan = time.monotonic() + max(_RESCAN_SECONDS, (time.thread_time() - worked) / _RESCAN_SHARE)
 
 
 def _paths_to_watch(roots: set[Path]) -> dict[Path, int]:

@@ -57,7 +57,7 @@ def _claude(call: AgentCall) -> AgentOptions:
 
 def _codex(call: AgentCall) -> AgentOptions:
     settings = [f"model_instructions_file={json.dumps(str(call.instructions), ensure_ascii=False)}"]
-    settings += ["web_search=disabled", "notify=[]"]
+    settings += ["web_search=disabled", "notify=[]", "tools.experimental_request_user_input.enabled=false"]
     with suppress(OSError, ValueError, TypeError):
         servers = tomllib.loads((agent_folder("codex") / "config.toml").read_text("utf-8")).get("mcp_servers", {})
         settings += [f"mcp_servers.{name}.enabled=false" for name in servers]

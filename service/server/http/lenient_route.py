@@ -64,6 +64,6 @@ def _drop_null(value: Any, steps: Sequence[str | int]) -> bool:
                 del value[step]
                 return True
             value = value[step]
-        elif isinstance(value, list) and isinstance(step, int):
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
             value = value[step]
     return False

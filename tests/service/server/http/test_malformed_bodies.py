@@ -8,7 +8,7 @@ from support.fuzz import SCALE
 
 WRONG = [
     *(None, True, -1, 10**30, 1e308, float("nan"), "", " ", "\0", "\ud800", "9999-12-31T23:59:59-23:59", "[[!*"),
-    *([], [None], [[None, None]], ["a"], [{}], ["\ud800"], {}, {"a": None}, {"\ud800": [None]}),
+    *([], [None], [[None, None]], ["a,b,c"], [{}], ["\ud800"], {}, {"a": None}, {"\ud800": [None]}),
 ]
 TEXTS = {"date-time": "2026-03-02T10:00:00Z", "date": "2026-03-02"}
 
@@ -66,6 +66,6 @@ def test_no_malformed_body_is_a_server_error(fresh):
     assert not crashes, "\n".join(f"{crash} <- {body}" for crash, body in crashes.items())
 
 
-@pytest.mark.parametrize("without", [[[None, None]], [None, "graph,nothing", None], [7]])
+@pytest.mark.parametrize("without", [[[None, None]], [None, "graph,nothing", None], ["x,y,z"], [7]])
 def test_a_list_of_the_wrong_things_is_refused_by_name(api, without):
     assert "`without" in api.refused(422, "POST", "/recall", {"task": "x", "without": without})["detail"]

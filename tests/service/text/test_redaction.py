@@ -5,8 +5,10 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.in_process import run
 
 from treering.service.base import limits
+from treering.service.server.mcp import render
 from treering.service.text.redaction import redact
 from treering.service.text.sanitize import clean
 
@@ -287,3 +289,19 @@ def test_records_that_differ_only_in_a_secret_stay_apart(api):
     found = [api.get("/memories", ref=f"key {key}", project=api.project)["memories"] for key in keys]
     assert [memory["id"] for (memory,) in found] == by_ref
     assert len(set(by_ref)) == 2
+
+
+def test_the_caller_is_told_what_was_redacted(api):
+    text, place = f"Set DB_PASSWORD={PASSWORD} first", '"Set DB_PASSWORD=[redacted-password]"'
+    files = [{"name": "MEMORY.md", "text": f"## Setup\n{text}\n"}]
+    event = api.add("Set up the database")
+    stored, planned, done = (
+        api.post("/memories", project=api.project, text=text),
+        api.post("/events/batch", project=api.project, events=[{"title": text}]),
+        api.post(f"/events/{event}/done", outcome=text),
+    )
+    for reply in api.post("/import", project=api.project, files=files), stored, planned, done:
+        assert place in reply["warnings"][-1] and PASSWORD not in json.dumps(reply)
+    for shown in render.stored(stored), render.planned(planned), render.reported(done), run(api, "remember", text).err:
+        assert place in shown
+    assert api.post("/memories", project=api.project, text="It was [redacted-password] before.")["warnings"] == []

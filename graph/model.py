@@ -56,6 +56,14 @@ class Question:
 
 
 @dataclass(frozen=True, slots=True, config=_STRICT)
+class Deferral:
+    """Says that an event and its parts are not to be started until a time, or else until somebody resumes it."""
+
+    until: datetime | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True, config=_STRICT)
 class Event:
     """A unit of work in a project's plan."""
 
@@ -79,6 +87,7 @@ class Event:
     attempts: int = 0  # that have failed since a person last stepped in
     failure: str = ""  # why the last one did
     question: Question | None = None
+    deferral: Deferral | None = None
     imported: dict[str, str] | None = None  # a digest of each field as the last import saw it
     shared_by: str | None = None  # who committed it, if it came from a repository's shared folder
     forgotten: bool = False

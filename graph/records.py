@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict
 from treering.graph import reach
 
 Op = dict[str, Any]
-_SINCE_FORMAT_2 = (*reach.FIELDS, "shared_by", "former_names", "id_seeds", "removed")
+_SINCE_FORMAT_2 = (*reach.FIELDS, "shared_by", "former_names", "id_seeds", "removed", "deferral")
 
 
 def format_for(ops: Iterable[Op]) -> int:

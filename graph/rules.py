@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from treering.errors import Conflict, InvalidInput
 from treering.graph import traverse
-from treering.graph.model import Event, Memory
+from treering.graph.model import Event, Memory, now
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 
@@ -39,10 +39,18 @@ def open_parts(reader: Reader, event_id: str) -> list[str]:
 
 
 def is_ready(reader: Reader, event: Event) -> bool:
-    """Tells whether an event is to do and waits for nothing: no blocker, no open part and no person."""
-    if event.status != "todo" or waits_for_person(reader, event):
+    """Tells whether an event is to do and waits for nothing: no blocker, no open part, no person, no deferral."""
+    if event.status != "todo" or waits_for_person(reader, event) or deferred_with(reader, event):
         return False
     return not open_parts(reader, event.id) and not blockers(reader, event)
+
+
+def deferred_with(reader: Reader, event: Event) -> Event | None:
+    """Returns the event whose deferral an event that is to do waits for: itself, or the nearest that it is part of."""
+    for each in (event, *map(reader.event, reader.ancestors(event.id))) if event.status == "todo" else ():
+        if each.deferral and each.open and not (each.deferral.until and each.deferral.until <= now()):
+            return each
+    return None
 
 
 def waits_for_person(reader: Reader, event: Event) -> bool:

@@ -188,7 +188,7 @@ class Application:
             Format.of("transcripts", transcript_import, sessions),
             Format.of("beads", beads_import, store),
         )
-        self.importer = Importer(indexer, linker, formats, partial(export_import.load_lines, store, erasures))
+        self.importer = Importer(store, indexer, linker, formats, partial(export_import.load_lines, store, erasures))
         self.commits = CommitImporter(store, history)
         imported = ImportedDocuments(store), ImportedTasks(store, erasures), ImportedSessions(store, files, handoffs)
         self.imports = Imports([*imported, ImportedHistory(store, history, self.commits.retract_all)])

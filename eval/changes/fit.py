@@ -79,7 +79,7 @@ def from_histories(every: list[History], real: list[Repository]) -> Iterator[Exa
 
 def from_sessions(folder: Path) -> Repository:
     """Weighs each of a repository's real turns against its rules and what was said before, taken as no change."""
-    documents = (rules_files.read(parse_markdown(each.read_text()), each.name) for each in sorted(folder.glob("*.md")))
+    documents = (rules_files.read(parse_markdown(each.read_text())) for each in sorted(folder.glob("*.md")))
     known = [_memory(rule.text, rule.heading) for rules in documents for rule in rules]
     exchanges, found = [], []
     for file in sorted(folder.glob("*.jsonl")):

@@ -33,10 +33,11 @@ AGENT_FOLDERS = (
     ".clinerules",
     ".roo",
     ".kiro",
+    *(".agent", ".agents", ".amazonq", ".augment", ".continue", ".devin", ".junie", ".kilocode", ".qwen", ".trae"),
 )
 # In those, these hold prompts for one job each, and not what is true of the project.
 PROMPT_FOLDERS = ("agents", "commands", "skills", "prompts", "plugins", "workflows", "ISSUE_TEMPLATE")
-_MARKDOWN = (".md", ".mdc", ".mdx", ".markdown", ".cursorrules", ".windsurfrules", ".clinerules")
+_MARKDOWN = (".md", ".mdc", ".mdx", ".markdown", ".cursorrules", ".windsurfrules", ".clinerules", ".roorules")
 BOILERPLATE = re.compile(r"(?:licen[cs]e|changelog|code_of_conduct|pull_request_template)\b", re.IGNORECASE)
 CONFIDENCE_FILE = "confidence-db.json"
 
@@ -54,10 +55,16 @@ def markdown_files(path: str | os.PathLike[str]) -> list[Path]:
     return sorted(filter(_is_document, _walk(root)))
 
 
+def linked_folders(root: Path) -> list[Path]:
+    """Lists the links to folders that `markdown_files` does not follow."""
+    return [path for path in _walk(root) if os.path.islink(path) and os.path.isdir(path)]
+
+
 def _walk(root: Path) -> Iterator[Path]:
     for folder, inner, names in os.walk(root):
         ignored = _IGNORED_FOLDERS + (PROMPT_FOLDERS if os.path.basename(folder) in AGENT_FOLDERS else ())
         inner[:] = [name for name in inner if name in AGENT_FOLDERS or not (name.startswith(".") or name in ignored)]
+        yield from (Path(folder, name) for name in inner)
         yield from (Path(folder, name) for name in names if not name.startswith(".") or name in _MARKDOWN)
 
 

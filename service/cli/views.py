@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from treering.service.cli.output import Style, paint
 from treering.service.client.transport import Json
@@ -10,6 +11,7 @@ from treering.service.client.transport import Json
 _MARKS: dict[str, tuple[str, Style]] = {
     "todo": ("[ ]", "bold"),
     "blocked": ("[!]", "yellow"),
+    "deferred": ("[z]", "dim"),
     "needs you": ("[?]", "yellow"),
     "doing": ("[>]", "cyan"),
     "done": ("[x]", "green"),
@@ -50,7 +52,9 @@ def in_brackets(notes: Iterable[str | None]) -> str:
 
 
 def state_of(event: Json) -> str:
-    """Returns an event's status, with `todo` refined to `blocked` or `needs you` where that holds."""
+    """Returns an event's status, with `todo` refined to `deferred`, `blocked` or `needs you` where that holds."""
+    if event.get("deferred"):
+        return "deferred"
     if event["status"] == "todo" and event.get("needs_person"):
         return "needs you"
     return "blocked" if event["status"] == "todo" and event.get("blocked") else str(event["status"])
@@ -59,8 +63,18 @@ def state_of(event: Json) -> str:
 def event_line(event: Json) -> str:
     """Formats an event as one line: status mark, id, title, ref and agent."""
     notes = [event["ref"], event["status"] == "doing" and event.get("agent") and f"@{event['agent']}"]
+    notes += [_deferral(event)]
     aside = paint("".join(f"  {note}" for note in notes if note), "dim")
     return f"{paint(*_MARKS[state_of(event)])} {paint(event['id'], 'cyan')}  {shorten(event['title'], 160)}{aside}"
+
+
+def _deferral(event: Json) -> str:
+    if not (deferred := event.get("deferred")):
+        return ""
+    moment = deferred["until"] and datetime.fromisoformat(deferred["until"]).astimezone()
+    until = f" until {moment:%Y-%m-%d %H:%M}".removesuffix(" 00:00") if moment else ""
+    whole = "" if deferred["event"] == event["id"] else f" with {deferred['event']}"
+    return f"deferred{whole}{until}"
 
 
 def memory_line(memory: Json) -> str:
@@ -114,6 +128,7 @@ def event_details(event: Json) -> Iterator[str]:
         yield from field("Question", event["question"], f'Answer with `treering inbox answer {event["id"]} "TEXT"`.')
     elif held := event["held_for"]:
         yield from field("Held", f"until a person has reviewed {held['decision']}: see `treering inbox`")
+    yield from field("Deferred", (event.get("deferred") or {}).get("reason"))
     yield from field("Attempts", f"{event['attempts']} failed" if event["attempts"] else None)
     yield from field("Last failure", None if event["question"] else event["failure"])
     yield from field("Project", event["project"])

@@ -9,7 +9,7 @@ from typing import Literal, TypedDict
 from treering.graph.model import Certainty, Kind, Priority, Status
 
 Scope = Literal["project", "global", "all"]
-EventState = Status | Literal["blocked", "ready", "open"]
+EventState = Status | Literal["blocked", "ready", "open", "deferred"]
 
 
 class MemoryReach(TypedDict, total=False):

@@ -20,6 +20,7 @@ from treering.service.client.arguments import (
 from treering.service.client.calls import Calls
 from treering.service.schemas.events import EventList, EventView
 from treering.service.schemas.plan import LintReport, PlanReport, Rule
+from treering.service.text.future_times import local_future
 from treering.service.text.times import local_period
 
 
@@ -111,8 +112,14 @@ class EventCalls(Calls):
         """Gives up an event and records why. It no longer blocks what depends on it."""
         return self._on_event(event, "abandon", reason=reason, agent=agent)
 
+    def defer(
+        self, event: str, reason: str = "", *, until: datetime | str | None = None, agent: str | None = None
+    ) -> EventView:
+        """Keeps an event and its parts from being offered `until` a time or a span such as `3d`, or until reopened."""
+        return self._on_event(event, "defer", reason=reason, until=local_future(until), agent=agent)
+
     def reopen(self, event: str, reason: str = "", *, agent: str | None = None) -> EventView:
-        """Puts an event back to `todo`."""
+        """Puts an event back to `todo`, or resumes a deferred one."""
         return self._on_event(event, "reopen", reason=reason, agent=agent)
 
     def split(self, event: str, into: Sequence[str | PartDraft]) -> EventView:

@@ -127,9 +127,11 @@ class _FolderScan:
             target = Path(os.path.realpath(file))
             if not (target.is_relative_to(self._top) and is_markdown(target.name)):
                 why = "a link to what is no document of the repository, which is read only when named"
+        if not why and not os.path.isfile(file):
+            why = "a link to nothing" if os.path.islink(file) else "not a regular file"
         if why:
             self._skipped[file] = why
-        elif os.path.isfile(file):
+        else:
             among.append(file)
 
     def _why_unwanted(self, path: Path, is_folder: bool) -> str:

@@ -23,6 +23,7 @@ from treering.service.client.transport import Json
 # Written as JSON, a character takes up to six bytes.
 _REQUEST_CHARS = limits.BODY_BYTES // 6
 COUNTS = ("created", "updated", "unchanged", "skipped", "edges")
+LISTS = ("problems", "skips", "new_rules", "retired_rules")
 
 
 class Source(NamedTuple):
@@ -35,6 +36,8 @@ class Source(NamedTuple):
     """The import that a file other than a document belongs to. A document's name, its whole path, says that itself."""
     file: IO[bytes] | None = None
     """A large export is sent from this open file, and has no `text`."""
+    folder: str = ""
+    """The imported folder that a document lies in, if that is in no repository."""
 
 
 def import_documents(
@@ -59,19 +62,21 @@ def import_selected(
     wait: bool,
     progress: Callable[[str], object] = str,
 ) -> Json:
-    """Imports the chosen files, and retracts what came from files that were deleted from their repositories."""
+    """Imports the chosen files. Those that were deleted from the folders since the last import go as empty ones."""
     unread: list[Json] = []
-    sources = chain(piped, *(_read_selected(selection, unread, streams=True) for selection in selections))
-    # A repository may have nothing to read, and still a history or deleted files.
+    deleted = [source for selection in selections for source in _deleted(session, project, selection)]
+    chosen = (_read_selected(each, unread, streams=True) for each in selections if each.files or not deleted)
+    # A repository may have nothing to read, and still a history.
     optional = any(selection.root == selection.top for selection in selections)
-    report = send(session, project, sources, wait=wait, progress=progress, optional=optional)
+    report = send(session, project, chain(piped, *chosen, deleted), wait=wait, progress=progress, optional=optional)
     report["dropped"] += unread
     report["warnings"] += [file["message"] for file in unread]
-    for selection in selections:
-        if selection.top and (gone := _retract_deleted(session, project, selection.top, selection.root)):
-            report["updated"] += gone["memories"]
-            files = ", ".join(gone["files"][:5]) + (" and more" if gone["files"][5:] else "")
-            report["warnings"].append(f"Deleted from the repository, and so no longer current: {files}.")
+    report["skips"] += [{"file": _text(path), "why": why} for each in selections for path, why in each.skipped.items()]
+    if deleted:
+        shared = os.path.commonpath([os.path.dirname(source.name) for source in deleted])
+        files = [os.path.relpath(source.name, shared) for source in deleted]
+        named = ", ".join(files[:5]) + (" and more" if files[5:] else "")
+        report["warnings"].append(f"Deleted, and so no longer current: {named}.")
     return report
 
 
@@ -102,7 +107,9 @@ def _read_selected(selection: Selection, dropped: list[Json], *, streams: bool =
         # A document is known by where it lies; a link such as CLAUDE.md → AGENTS.md is the file that it points to.
         if is_markdown(file.name) or file.name == CONFIDENCE_FILE:
             real = os.path.realpath(file)
-            yield Source(_text(real if is_markdown(real) else os.path.abspath(file)), text, warning)
+            yield Source(
+                _text(real if is_markdown(real) else os.path.abspath(file)), text, warning, folder=_folder(selection)
+            )
         elif (graph := f"{file.absolute().parent.name}/{name}") in TASK_GRAPHS:
             yield Source(
                 graph, text, warning, repository_name(file.absolute().parent) or _text(selection.root.resolve())
@@ -134,17 +141,26 @@ def repository_name(folder: Path) -> str:
     return derive_project_name(common) if common else ""
 
 
-def _retract_deleted(session: Session, project: str, top: Path, folder: Path) -> Json | None:
-    """Undoes the import of the files that a repository no longer has below a folder, and returns what went."""
-    origin = repository_name(top)
-    with suppress(NotFound):  # a 0.2.0 server lists no imports
-        for found in session.get("/imports", project=project)["imports"]:
-            # A name that had to be changed to be stored cannot be looked for.
-            plain = [name for name in found["files"] if not {"…", "\ufffd"}.intersection(name)]
-            below = [name for name in plain if found["origin"] == origin and (top / name).is_relative_to(folder)]
-            if deleted := deleted_files(top, below):
-                return session.post(f"/imports/{found['id']}/undo", project=project, files=deleted)
-    return None
+def _folder(selection: Selection) -> str:
+    return _text(selection.root) if not selection.top and os.path.isdir(selection.root) else ""
+
+
+def _deleted(session: Session, project: str, selection: Selection) -> Iterator[Source]:
+    """Yields the documents that were imported from a folder and have left it, or are now links to other documents."""
+    root, top = selection.root, selection.top
+    try:
+        imports = session.get("/imports", project=project)["imports"] if os.path.isdir(root) else []
+    except NotFound:  # the project is new, or the server is of 0.2.0
+        return
+    machine = origin_for(session, "/").removesuffix("/")
+    for found in imports:
+        folder = top if top and found["origin"] == repository_name(top) else Path(found["origin"].removeprefix(machine))
+        # A name that had to be changed to be stored cannot be looked for.
+        plain = [name for name in found["files"] if not {"…", "\ufffd"}.intersection(name)]
+        below = [name for name in plain if (folder / name).is_relative_to(root)]
+        gone = deleted_files(top, below) if folder == top else [n for n in below if not os.path.exists(folder / n)]
+        links = [n for n in below if os.path.islink(folder / n) and is_markdown(os.path.realpath(folder / n))]
+        yield from (Source(_text(folder / name), "", folder=_folder(selection)) for name in sorted({*gone, *links}))
 
 
 def _text(path: str | os.PathLike[str]) -> str:
@@ -170,7 +186,7 @@ def send(
     warnings: list[str] = []
     dropped: list[Json] = []
     for batch in _batches(_screened(session, project, sources, warnings)):
-        names = _remote_names(batch) if session.remote_url else [{"name": source.name} for source in batch]
+        names = _names(session, batch)
         files = [
             name | {"text": source.text} | ({"repository": origin_for(session, source.origin)} if source.origin else {})
             for name, source in zip(names, batch, strict=True)
@@ -196,7 +212,7 @@ def send(
         "format": ", ".join(dict.fromkeys(name for report in reports for name in report["format"].split(", "))),
         "project": reports[0]["project"] if reports else project,
         **{key: sum(report[key] for report in reports) for key in COUNTS},
-        "problems": problems,
+        **{key: [each for report in reports for each in report.get(key, ())] for key in LISTS},
         "dropped": lost + dropped,
         "warnings": [*(w for report in reports for w in report["warnings"]), *warnings, *(e.cause for e in refusals)],
     }
@@ -225,23 +241,26 @@ def _dropped(file: str, message: str, line: int | None = None) -> Json:
     return {"file": file, "line": line, "message": message}
 
 
-def _remote_names(batch: list[Source]) -> list[Json]:
-    """Names each file by its repository, which a server cannot see. Outside git, this machine stands for one."""
+def _names(session: Session, batch: list[Source]) -> list[Json]:
+    """Names each document by its path in the imported folder, or for a server, which cannot see it, its repository."""
     folders = [os.path.dirname(source.name) for source in batch if os.path.isabs(source.name)]
-    shared = os.path.commonpath(folders) if folders else ""
+    shared = os.path.commonpath(folders) if folders and session.remote_url else ""
 
     @cache
-    def repository_of(folder: str) -> tuple[str, str]:
+    def repository_of(folder: str) -> tuple[str, str] | None:
         top, common = locate_repository(folder)
-        return (derive_project_name(common), str(top)) if common else (os.uname().nodename + shared.rstrip("/"), shared)
+        return (derive_project_name(common), str(top)) if common else None
 
-    def named(path: str) -> Json:
-        if not os.path.isabs(path):
-            return {"name": path}
-        repository, top = repository_of(os.path.dirname(path))
-        return {"name": os.path.relpath(path, top), "repository": repository}
+    def named(source: Source) -> Json:
+        if os.path.isabs(source.name):
+            repository = repository_of(os.path.dirname(source.name))
+            folder = source.folder if source.folder and source.name.startswith(f"{source.folder}/") else shared
+            label, top = repository or (folder and origin_for(session, folder).rstrip("/"), folder)
+            if label and (session.remote_url or not repository):
+                return {"name": os.path.relpath(source.name, top), "repository": label}
+        return {"name": source.name}
 
-    return [named(source.name) for source in batch]
+    return list(map(named, batch))
 
 
 def _batches(sources: Iterable[Source]) -> Iterator[list[Source]]:

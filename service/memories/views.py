@@ -11,7 +11,7 @@ from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
 from treering.service.memories import file_refs
 from treering.service.memories.lifecycle import Lifecycle
-from treering.service.schemas.briefs import Challenge, EventBrief, MemoryBrief, Replaced, StaleBasis
+from treering.service.schemas.briefs import Challenge, DeferralView, EventBrief, MemoryBrief, Replaced, StaleBasis
 from treering.service.schemas.events import EventView
 from treering.service.schemas.memories import MemoryView
 from treering.service.store.link_index import LinkIndex
@@ -28,7 +28,15 @@ def event_brief(reader: Reader, event: Event) -> EventBrief:
         blocked=bool(rules.blockers(reader, event)),
         ref=event.ref,
         needs_person=rules.waits_for_person(reader, event),
+        deferred=deferral_of(reader, event),
     )
+
+
+def deferral_of(reader: Reader, event: Event) -> DeferralView | None:
+    """Returns the deferral that an event waits for: its own, or that of an event which it is part of."""
+    if (deferred := rules.deferred_with(reader, event)) and deferred.deferral:
+        return DeferralView(event=deferred.id, until=deferred.deferral.until, reason=deferred.deferral.reason)
+    return None
 
 
 def challenge_of(reader: Reader, memory_id: str | None) -> Challenge | None:
@@ -139,6 +147,7 @@ def event_view(reader: Reader, event: Event, *, deep: bool = False) -> EventView
         status=event.status,
         blocked=bool(blockers),
         ready=rules.is_ready(reader, event),
+        deferred=deferral_of(reader, event),
         needs_person=rules.waits_for_person(reader, event),
         question=question_text(reader, event),
         held_for=held_for(reader, event),

@@ -120,12 +120,12 @@ class Events:
     def list_page(self, query: EventQuery) -> EventList:
         """Returns one page of the events with the query's status, oldest first."""
         wanted = Selection("events", query.project, since=query.since, until=query.until)
-        if query.status in ("open", "ready", "blocked"):
+        if query.status in ("open", "ready", "blocked", "deferred"):
             wanted = replace(wanted, groups=(("open",),))
         else:
             wanted = replace(wanted, status=query.status)
         with self.store.snapshot() as reader:
-            test = {"ready": rules.is_ready, "blocked": _is_blocked}.get(query.status or "")
+            test = {"ready": rules.is_ready, "blocked": _is_blocked, "deferred": _is_deferred}.get(query.status or "")
             ids, total, cursor = paginate(reader, wanted, query, partial(test, reader) if test else None)
             shown = [views.event_view(reader, reader.event(key)) for key in ids]
         return EventList(events=shown, total=total, next_cursor=cursor)
@@ -141,3 +141,7 @@ class Events:
 
 def _is_blocked(reader: Reader, event: Event) -> bool:
     return bool(rules.blockers(reader, event))
+
+
+def _is_deferred(reader: Reader, event: Event) -> bool:
+    return rules.deferred_with(reader, event) is not None

@@ -183,6 +183,8 @@ def _check_ready(reader: Reader, event: Event) -> None:
         raise Conflict(f"{event.id} is already {event.status}.", fix)
     if rules.waits_for_person(reader, event):
         raise Conflict(f"{event.id} waits for a person.", "Answer its question: see `treering inbox`.")
+    if deferred := rules.deferred_with(reader, event):
+        raise Conflict(f"{event.id} is deferred.", f"`treering report todo {deferred.id}` resumes it.")
     awaited = rules.blockers(reader, event) + rules.open_parts(reader, event.id)
     raise Conflict(f"{event.id} waits for {', '.join(awaited[:10])}.", fix, blocked_by=awaited)
 

@@ -42,6 +42,8 @@ class Scheduler:
                 unfinished = reader.open_events(query.project)
                 doing = sum(event.status == "doing" for event in unfinished)
                 note = f"Nothing is ready: {doing} in progress, {len(unfinished) - doing} waiting."
+                if deferred := sum(rules.deferred_with(reader, event) is not None for event in unfinished):
+                    note += f" {deferred} deferred: see `treering list --status deferred`."
                 if people := sum(rules.waits_for_person(reader, event) for event in unfinished):
                     note += f" {people} {'needs' if people == 1 else 'need'} a person: see `treering inbox`."
                 return Next(

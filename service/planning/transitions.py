@@ -6,15 +6,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from treering.errors import Conflict
+from treering.errors import Conflict, InvalidInput
 from treering.graph import lookup, rules
-from treering.graph.model import Event, Kind, Memory, Role
+from treering.graph.model import Deferral, Event, Kind, Memory, Role, now
 from treering.graph.transaction import Transaction
 from treering.graph.write_scope import in_project_of
 from treering.service.memories import supersession, upholds
 from treering.service.planning.events import Events
 from treering.service.planning.leases import Leases
-from treering.service.schemas.events import Abandonment, Claim, Completion, EventView, Rejection, Reopening
+from treering.service.schemas.events import (
+    Abandonment,
+    Claim,
+    Completion,
+    EventView,
+    Postponement,
+    Rejection,
+    Reopening,
+)
 from treering.service.store.store import Store
 from treering.service.text.sanitize import clean
 
@@ -54,7 +62,7 @@ class Transitions:
                     "Finish or abandon that first, or remove the dependency.",
                     blocked_by=blockers,
                 )
-            tx.event(event.id, status="doing", agent=request.agent)
+            tx.event(event.id, status="doing", agent=request.agent, deferral=None)
         return self.events.reply_to_write(event.id)
 
     def complete(self, name: str, report: Completion) -> EventView:
@@ -73,6 +81,16 @@ class Transitions:
             check_reportable(event, report.agent)
             record_abandonment(tx, event, report.reason)
         return self.events.reply_to_write(event.id, *tx.written_ids())
+
+    def defer(self, name: str, request: Postponement) -> EventView:
+        """Keeps an event and its parts from being offered, and releases its claim. Reopening or claiming ends that."""
+        if request.until and request.until <= now():
+            raise InvalidInput(f"`until` is {request.until.isoformat()}, which has passed.", "Give a time to come.")
+        with in_project_of(name, request.project, "event"), self.store.transaction("defer", request.agent) as tx:
+            event = lookup.event(tx.reader, name, request.project)
+            check_reportable(event, request.agent)
+            tx.event(event.id, status="todo", agent=None, deferral=Deferral(request.until, request.reason))
+        return self.events.reply_to_write(event.id)
 
     def reopen(self, name: str, request: Reopening) -> EventView:
         """Makes an event to do again. What it produced stops being current, and stays in its history."""
@@ -123,7 +141,7 @@ def finish(
     result = produce(tx, event, role, text, memory_id, created_at=at, **fields)
     supersession.replace_results(tx, earlier, result, event.reopened_because or "the event was reported again")
     tx.event(event.id, status=status, finished_at=at or tx.at, result_id=result.id, reopened_because="")
-    tx.event(event.id, failure="", question=None)
+    tx.event(event.id, failure="", question=None, deferral=None)
     return result
 
 
@@ -135,6 +153,7 @@ def unfinish(tx: Transaction, event: Event, reason: str = "") -> None:
             upholds.retract(tx, tx.memory(memory.id, retracted=True))
     because = reason or event.reopened_because
     tx.event(event.id, status="todo", agent=None, finished_at=None, result_id=None, reopened_because=because, **UNTRIED)
+    tx.event(event.id, deferral=None)
 
 
 def produce(

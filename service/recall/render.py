@@ -274,6 +274,9 @@ class ItemRenderer:
             text += f" | Reopened because: {truncate(event.reopened_because, _BODY[detail])}"
         if event.failure and event.open:
             text += f" | The last attempt failed: {_ends(event.failure, _FAILURE[detail])}"
+        if deferred := views.deferral_of(self._reader, event):
+            text += " ⚠ deferred" + (f" until {deferred.until.date()}" if deferred.until else "")
+            text += f": {truncate(deferred.reason, _BODY[detail])}" if deferred.reason else ""
         if challenge := views.held_for(self._reader, event):
             text += f" ⚠ held until a person has reviewed {self._named([challenge.decision], entry, present)}"
         elif event.question and self._reader.has_open_question(event):

@@ -8,6 +8,15 @@ from treering.graph.model import Status
 from treering.service.schemas.common import Reply
 
 
+class DeferralView(Reply):
+    """Why an event that is to do is not offered at present."""
+
+    event: str
+    """The event that was deferred: this one, or one that it is part of."""
+    until: datetime | None
+    reason: str
+
+
 class EventBrief(Reply):
     """An event's title and status."""
 
@@ -18,6 +27,7 @@ class EventBrief(Reply):
     ref: str | None
     needs_person: bool = False
     """It has a question, or is held for the review of a decision."""
+    deferred: DeferralView | None = None
 
 
 class MemoryBrief(Reply):

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from treering.graph.model import Status
 from treering.service.base import limits
-from treering.service.schemas.briefs import Challenge, EventBrief, StaleBasis
+from treering.service.schemas.briefs import Challenge, DeferralView, EventBrief, StaleBasis
 from treering.service.schemas.common import Batch, InProject, Page, Reply, Request
 from treering.service.schemas.fields import (
     Certainty,
@@ -27,6 +27,9 @@ from treering.service.schemas.fields import (
     Until,
     Urgency,
 )
+from treering.service.text.future_times import parse_future
+
+_State = Literal["todo", "doing", "done", "abandoned", "blocked", "ready", "open", "deferred"]
 
 
 class Part(Request):
@@ -89,7 +92,7 @@ class Rejection(Request):
 
 
 class Report(InProject):
-    """The base of the requests that finish an event."""
+    """The base of the requests that finish or defer an event."""
 
     agent: Name | None = None
     """If another agent holds the event, the report is refused."""
@@ -118,6 +121,14 @@ class Reopening(InProject):
     agent: Name | None = None
 
 
+class Postponement(Report):
+    """Defers an event and its parts."""
+
+    until: Annotated[Time, BeforeValidator(lambda value: parse_future(value))] | None = None
+    """A time, a day, `tomorrow` or a span such as `3d`. Without it, the event waits until it is reopened."""
+    reason: Prose = ""
+
+
 class Split(InProject):
     """Divides an event into parts."""
 
@@ -131,7 +142,7 @@ class Split(InProject):
 class EventQuery(Page):
     """Asks for a page of events."""
 
-    status: Annotated[Literal["todo", "doing", "done", "abandoned", "blocked", "ready", "open"], Lower] | None = None
+    status: Annotated[_State, Lower] | None = None
     since: Since | None = None
     """Only those added or finished from this time on. It may be a span back from now, such as `3d`."""
     until: Until | None = None
@@ -149,7 +160,8 @@ class EventView(Reply):
     status: Status
     blocked: bool
     ready: bool
-    """To do, not blocked, without open parts, and not waiting for a person."""
+    """To do, not blocked, without open parts, not deferred, and not waiting for a person."""
+    deferred: DeferralView | None = None
     needs_person: bool = False
     """It has a question, or is held for the review of a decision."""
     question: str | None = None

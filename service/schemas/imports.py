@@ -17,8 +17,9 @@ class ImportFile(Request):
     name: Title
     """The file's name, which helps to recognise the format and appears in the report."""
     text: str
+    """Empty for a document that was deleted, whose memories then stop being current."""
     repository: Title | None = None
-    """From another machine: what names the file's repository or folder there. `name` is then the path inside it.
+    """The folder that is imported, or the file's repository on another machine. `name` is then the path inside it.
 
     For a transcript or a task graph, it names the import under which `GET /imports` lists it.
     """
@@ -43,6 +44,13 @@ class ImportProblem(Reply):
     """True if it is left out by design, such as a file that holds no knowledge. Otherwise a record was dropped."""
 
 
+class ImportSkip(Reply):
+    """A file or folder, or a record in a file, that is left out by design."""
+
+    file: str
+    why: str
+
+
 class ImportReport(Reply):
     """What an import changed, counted in records: memories, events and turns."""
 
@@ -56,6 +64,16 @@ class ImportReport(Reply):
     edges: int = 0
     problems: list[ImportProblem] = []
     warnings: list[str] = []
+    skips: list[ImportSkip] = []
+    """The documents, entries and tasks among those that are `skipped`."""
+    new_rules: list[str] = []
+    """The text of each P0 rule that holds since this import."""
+    retired_rules: list[str] = []
+
+    def skip(self, file: str, why: str) -> None:
+        """Counts and names something that is left out by design."""
+        self.skipped += 1
+        self.skips.append(ImportSkip(file=file, why=why))
 
 
 class ImportsQuery(Read):

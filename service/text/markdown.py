@@ -13,6 +13,9 @@ from markdown_it import MarkdownIt
 _FRONT_LINE = re.compile(r"([\w-]{1,60}) ?[:：](.*)")
 # Pasted text has no-break spaces where Markdown needs plain ones.
 _LINE_START = re.compile(r"^[ \xa0]*(?:(?:#{1,6}|[-*+]|\d{1,9}\.)\xa0)?", re.MULTILINE)
+# `Name: value` as a paragraph, a list item or a row of a table writes it, with or without emphasis.
+_PROPERTY = re.compile(r"^[-*_>| ]{0,6}(\w[\w -]{0,24}?)[*_ ]*+(?:[:：][*_ ]*+\|?|\|)[*_ ]*+([^|\n]+)", re.MULTILINE)
+_COMMENT_OR_CODE = re.compile(r"(`+)[^`\n]+\1|<!--(?:(?!<!--).)*?-->", re.DOTALL)
 _FRONT_CHARS = 20_000
 _PARSER = MarkdownIt("commonmark").enable("table").disable("inline")
 # Typed and pasted text is indented at random, so this parser knows no lists, quotes, HTML or indented code.
@@ -60,6 +63,12 @@ def without_code(text: str, replacement: str = " ", *, shortest_span: int = 1) -
     starts, ends = [0, *(block.end for block in blocks)], [*(block.start for block in blocks), len(text)]
     prose = (text[start:end] for start, end in zip(starts, ends, strict=True))
     return replacement.join(_without_spans(piece, replacement, shortest_span) for piece in prose)
+
+
+def without_comments(text: str) -> str:
+    """Removes the HTML comments that are not in code."""
+    code = [range(block.start, block.end) for block in fenced_blocks(text)] if "<!--" in text else []
+    return _COMMENT_OR_CODE.sub(lambda at: at[0] if at[1] or any(at.start() in each for each in code) else "", text)
 
 
 def _without_spans(prose: str, replacement: str, shortest: int) -> str:
@@ -113,6 +122,19 @@ class MarkdownDocument(NamedTuple):
     def front_lines(self, *without: str) -> str:
         """Renders the front matter as `key: value` lines, except for the keys given."""
         return "\n".join(f"{key}: {value}" for key, value in self.front.items() if value and key not in without)
+
+    def properties(self) -> dict[str, str]:
+        """Returns what the front matter, and the lines, tables and one-line sections near the top, say of the file."""
+        pairs = list(self.front.items())
+        for section in self.sections[:4]:
+            for block in (block for block in section.blocks[:8] if block.type not in ("fence", "code_block")):
+                rows = [row.strip().strip("|").split("|") for row in block.text[:4_000].split("\n")]
+                if block.type == "table" and len(rows) == 3:  # the names may be its header
+                    pairs += zip(rows[0], rows[2], strict=False)
+                pairs += _PROPERTY.findall(block.text[:4_000]) if block.type != "table" or len(rows[0]) == 2 else []
+            pairs += [(section.title, section.body)] if "\n" not in section.body else []
+        named = ((" ".join(re.findall(r"[^\W_]+", name.lower())), value.strip("*_ ")) for name, value in pairs)
+        return dict(reversed([(name, value) for name, value in named if value]))
 
 
 def parse_markdown(text: str) -> MarkdownDocument:

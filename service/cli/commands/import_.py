@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import sys
 import time
@@ -26,6 +27,7 @@ _PROBLEMS_SHOWN = 50
 _BAR_CELLS = 20
 _LARGE_BYTES = 2**20
 _COMMITS = "unindexed_commits"  # which a 0.2.0 service does not report
+_RULES = {"new_rules": "New rule", "retired_rules": "No longer a rule"}
 _FIRST_STEPS = {"transcripts": "`treering handoff`", "beads": "`treering list`, `treering next`"}
 
 
@@ -122,7 +124,7 @@ def _reply(context: CommandContext, targets: list[Target], reports: list[Json], 
         "format": ", ".join(dict.fromkeys(formats)) or "history" * bool(histories),
         "project": counted[0]["project"],
         **{key: sum(report.get(key, 0) for report in counted) for key in upload.COUNTS},
-        **{key: [each for report in reports for each in report[key]] for key in ("problems", "dropped", "warnings")},
+        **{key: [each for report in reports for each in report[key]] for key in (*upload.LISTS, "dropped", "warnings")},
         "history": histories,
     }
     if not context.terminal.as_json:
@@ -130,13 +132,17 @@ def _reply(context: CommandContext, targets: list[Target], reports: list[Json], 
         for warning in _problem_lines(sorted(total["problems"], key=lambda problem: problem.get("skipped", False))):
             context.terminal.warn(warning)
     stored = (report for report in reports if report["format"] or report["updated"] or not histories)
-    context.reply(total, [*map(_summary, stored), *map(_history_summary, histories)])
+    rules = [f"{label}: {views.shorten(text, 200)}" for key, label in _RULES.items() for text in total[key]]
+    context.reply(total, [*map(_summary, stored), *map(_history_summary, histories), *rules])
     if total["dropped"]:
         places = views.first_few(map(_place, total["dropped"]))
         context.terminal.error(f"The import is incomplete. Dropped: {places}. The rest is stored.")
         sys.exit(1)
     if skipped := import_plan.notable_skips(targets):
         context.terminal.hint(f"Not read: {views.first_few(skipped, 3)}. `--dry-run` says why.")
+    if inside := [skip for skip in total["skips"] if not os.path.isabs(skip["file"])]:
+        named = views.first_few(f"{skip['file']} ({skip['why']})" for skip in inside)
+        context.terminal.hint(f"Skipped: {named}. --json lists them all.")
     if any(history["created"] for history in histories):
         context.terminal.hint(
             "All is found by keyword now, and by meaning once it has been embedded in the background."

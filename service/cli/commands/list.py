@@ -16,7 +16,7 @@ from treering.service.text.times import local_period
 
 
 @command(
-    argument("-s", "--status", help="todo, doing, done, abandoned, blocked, ready or open"),
+    argument("-s", "--status", help="todo, doing, done, abandoned, blocked, deferred, ready or open"),
     flag("-m", "--memories", help="list memories in place of events"),
     KIND,
     argument("-t", "--tag", help="only those with this tag"),

@@ -195,7 +195,7 @@ def _dry_run(context: CommandContext, settings: RunSettings) -> None:
 def _rounds(events: list[Json]) -> list[list[Json]]:
     """Groups the open events in the order in which they would become ready, if each were done."""
     ids = {event["id"] for event in events}
-    startable = {event["id"] for event in events if event["status"] == "todo" and not event["needs_person"]}
+    startable = {event["id"] for event in events if views.state_of(event) in ("todo", "blocked")}
     order = TopologicalSorter({event["id"]: ids & {*event["blocked_by"], *event["parts"]} for event in events})
     with suppress(CycleError):  # the events outside a cycle are still sorted
         order.prepare()

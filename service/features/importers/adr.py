@@ -5,19 +5,22 @@ from __future__ import annotations
 import posixpath
 import re
 
-from treering.service.features.importers.entries import ImportEntry, parse_day, parse_tags
+from treering.service.features.importers.entries import ImportEntry, day_of, parse_day, parse_tags
 from treering.service.memories.file_sources import STATUS_MARK
 from treering.service.text.markdown import MarkdownDocument, MarkdownSection
 
 TAG = "adr"
+ENDED = ("superseded", "rejected", "deprecated")
+# What may stand before a record's number, as in `SHOP-ADR-0001` or `ADR-Search-12`.
+PREFIX = r"(?:[a-z]{1,20}[-_]){0,3}adr[-_ #]{0,2}(?:[a-z]{1,20}[-_])?"
 
-_NUMBER = re.compile(r"(?:\d{4}-\d\d-\d\d[-_])?(?:adr[-_ ]?)?(\d{1,8})(?![^\W_])", re.IGNORECASE)
+_NUMBER = re.compile(rf"(?:\d{{4}}-\d\d-\d\d[-_])?(?:{PREFIX})?(\d{{1,8}})(?![^\W_])", re.IGNORECASE)
 _DATED = re.compile(r"\d{4}-\d\d-\d\d[-_](?!\d)")
 _FOLDER = re.compile(r"adrs?|decisions?|(?:architecture[-_])?decision[-_](?:records|log)", re.IGNORECASE)
 _TEMPLATE_OR_INDEX = re.compile(
-    r"(?:readme|index|toc)(?:[._-]\w+)?|(?:0+[-_])?[\D]{0,40}(?:template|模板)", re.IGNORECASE
+    r"(?:readme|index|toc)(?:[._-]\w+)?|(?:\D{0,30}0+[-_])?\D{0,40}(?:template|模板)", re.IGNORECASE
 )
-_STATUS = re.compile(r"\W*(?:status|状态)\W*", re.IGNORECASE)
+_STATUS = re.compile(r"[\W\d]*(?:status|状态)\W*", re.IGNORECASE)
 _CONTEXT = re.compile(r"context|背景|上下文", re.IGNORECASE)
 _DECISIONS = [
     re.compile(pattern, re.IGNORECASE)
@@ -27,16 +30,17 @@ _DECISIONS = [
         r"[\W\d]*(?:decisions?\b(?! drivers)|proposal|(?:proposed )?solution|conclusion|结论)",
     )
 ]
-_FIELD = re.compile(r"^[-*| ]{0,6}(status|date|状态|日期)[* ]{0,3}[:：|][* ]{0,6}(.+)", re.IGNORECASE | re.MULTILINE)
+_FIELD = re.compile(r"^[-*| ]{0,6}(?:status|date|状态|日期)[* ]{0,60}[:：|]", re.IGNORECASE | re.MULTILINE)
 _TEMPLATE_HINT = re.compile(r"^<!-- This is an optional element[^\n]{0,100}-->$", re.MULTILINE)
 _STATES = {
     "superseded": r"^\W{0,8}(?:super[sc]eded|replaced|overridden)"
     r"|^\W{0,8}已?被?(?:取代|替代)|^\W{0,8}已?被.{1,80}(?:取代|替代)",
-    "rejected": r"^\W{0,8}(?:rejected|declined|withdrawn|abandoned|已?(?:拒绝|否决|撤回))",
+    "rejected": r"^\W{0,8}(?:rejected|declined|not (?:accepted|approved|adopted)|cancell?ed|withdrawn|abandoned"
+    r"|已?(?:拒绝|否决|撤回))",
     "deprecated": r"(?:^\W{0,8}|[&,] |and |now )(?:deprecated|obsoleted?|retired|reverted|已?(?:废弃|弃用|过时))"
     r"(?= ?(?:$|[^\w ]|by|in|on|as|since|\d))",
-    "proposed": r"\A\W{0,8}(?:proposed|draft|in.progress|experimental|提议|草[案稿])",
-    "accepted": r"^\W{0,8}(?:accepted|approved|adopted|implemented|已?(?:接受|采纳|通过|批准))",
+    "proposed": r"\A\W{0,8}(?:proposed|draft|pending|in.progress|(?:in.|under.)?review|experimental|提议|草[案稿])",
+    "accepted": r"^\W{0,8}(?:accepted|approved|adopted|(?:partially )?implemented|已?(?:接受|采纳|通过|批准))",
 }
 _STATE_CUES = {name: re.compile(cue, re.IGNORECASE | re.MULTILINE) for name, cue in _STATES.items()}
 
@@ -95,25 +99,22 @@ def read(path: str, document: MarkdownDocument) -> list[ImportEntry]:
             rest.append(section.with_heading)
     body = _TEMPLATE_HINT.sub("", "\n\n".join(filter(None, (*decision, *rest)))).strip() or title
     label = f"({state.capitalize()}) " if state in ("proposed", "rejected", "deprecated") else ""
-    dates = (front.get("date", ""), _field(document, "date", "日期"), name[:10])
-    initial = {
+    fields = {
         "kind": "decision",
         "certainty": "confirmed" if state in ("accepted", "superseded") else "inferred",
-        "created_at": next(filter(None, map(parse_day, dates)), None),
+        "created_at": day_of(document.properties(), path) or parse_day(status_text),
         "tags": [TAG, *filter(None, [state]), *map(str.lower, tags)],
+        "retracted": state in ENDED,
     }
-    text = label + body + STATUS_MARK + "\n\n".join(filter(None, footer))
-    return [ImportEntry(text, title, retracted=state in ("superseded", "rejected", "deprecated"), initial=initial)]
+    return [ImportEntry(label + body + STATUS_MARK + "\n\n".join(filter(None, footer)), title, fields=fields)]
 
 
 def _status(document: MarkdownDocument) -> str:
     section = next((section.body for section in document.sections if _STATUS.fullmatch(section.title)), "")
-    return document.front.get("status") or section or _field(document, "status", "状态")
-
-
-def _field(document: MarkdownDocument, *names: str) -> str:
-    head = "\n".join(section.body[:2_000] for section in document.sections[:3])
-    return next((value for name, value in _FIELD.findall(head) if name.lower() in names), "")
+    properties = document.properties()
+    stated = properties.get("status") or properties.get("状态", "")
+    # A section's other lines may say that the record was superseded later.
+    return document.front.get("status") or f"{stated}\n{section}".strip()
 
 
 def _decision(document: MarkdownDocument) -> MarkdownSection | None:

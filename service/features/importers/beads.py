@@ -1,19 +1,24 @@
-"""Reads a beads `issues.jsonl` into tasks."""
+"""Says what the records of the beads tracker mean as tasks."""
 
 from __future__ import annotations
 
-import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, model_validator
 
-from treering.service.features.importers.task_merge import Comment, Task, TaskFile
-from treering.service.schemas.fields import Lower, Name, Names, Prose, Time, Title, describe
+from treering.graph.model import Deferral
+from treering.service.features.importers.task_merge import Task
+from treering.service.schemas.fields import Lower, Name, Names, Prose, Time, Title
 from treering.service.text.sanitize import clean
 
-_BLOCKING_TYPES = {"blocks", "conditional-blocks", "waits-for"}
+# These, and what `_deferral` tests, are what `bd ready` leaves out.
+_ACTIVE = ("open", "in_progress", "hooked")
+_NO_WORK_TYPES = ("gate", "molecule", "message", "merge-request", "agent", "role", "rig")
+# The words by which beads tells from a close reason that the work failed.
+_FAILED = re.compile(r"failed|rejected|won'?t ?fix|cancell?ed|abandoned|blocked|error|timeout|aborted", re.IGNORECASE)
 _REPLACING_TYPES = {"supersedes": "Superseded by", "duplicates": "Duplicate of"}
 _RELATED_TYPES = {"related", "relates-to", "discovered-from", "caused-by"}
 # beads closes an issue whether or not the work was done. How the reason begins tells which.
@@ -46,7 +51,8 @@ class _Dependency(_LenientModel):
     """An edge from a beads issue to another."""
 
     depends_on_id: _Id
-    type: Annotated[Name, Lower] = "blocks"
+    type: Annotated[Name, Lower, AfterValidator(lambda kind: kind.replace("_", "-"))] = "blocks"
+    metadata: Any = ""
 
 
 class _Comment(_LenientModel):
@@ -57,7 +63,14 @@ class _Comment(_LenientModel):
     created_at: Time | None = None
 
 
-class _Issue(_LenientModel):
+class Remembered(_LenientModel):
+    """What `bd remember` has stored."""
+
+    key: _Id
+    value: Prose = ""
+
+
+class Issue(_LenientModel):
     """One line of a beads export."""
 
     id: _Id
@@ -68,7 +81,13 @@ class _Issue(_LenientModel):
     acceptance_criteria: Annotated[
         Prose, BeforeValidator(lambda v: "\n".join(map(str, v)) if type(v) is list else v)
     ] = ""
-    status: Annotated[Name, Lower] = "open"
+    status: Annotated[Name, Lower, AfterValidator(lambda status: re.sub("[ -]", "_", status))] = "open"
+    issue_type: Annotated[Name, Lower] = "task"
+    defer_until: Time | None = None
+    await_type: Name = ""
+    pinned: bool = False
+    is_template: bool = False
+    ephemeral: bool = False
     priority: Annotated[int, BeforeValidator(lambda v: v.strip().lstrip("Pp") if type(v) is str else v)] = 2
     assignee: Name | None = None
     labels: Names = []
@@ -79,54 +98,55 @@ class _Issue(_LenientModel):
     dependencies: list[_Dependency] = []
     comments: list[_Comment] = []
 
-
-def recognises(text: str) -> bool:
-    """Tells whether any line of a text is an object with an id and a title."""
-    objects = (fields for _, fields in _values(text) if isinstance(fields, dict))
-    return any({"id", "title"} <= {name.strip().lower() for name in fields} for fields in objects)
+    def others(self, *kinds: str) -> list[str]:
+        """Returns the ids of the issues to which this one has an edge of these kinds."""
+        return [edge.depends_on_id for edge in self.dependencies if edge.type in kinds]
 
 
-def read(text: str) -> TaskFile:
-    """Parses a beads export. A bad line is reported and the others are kept."""
-    found = TaskFile(source="beads")
-    for line, fields in _values(text):
-        if not isinstance(fields, dict):
-            found.report(line, str(fields) if isinstance(fields, ValueError) else "not a JSON object")
-        elif fields.get("_type", "issue") != "issue":
-            found.skipped += 1
-        else:
-            try:
-                found.add(_task(_Issue.model_validate(fields), line))
-            except ValidationError as error:
-                found.report(line, describe(error.errors()))
-    return found
+def tasks(issues: dict[str, tuple[int, Issue]]) -> dict[str, Task]:
+    """Turns a file's issues, each with its line, into tasks."""
+    by_id, parts = {ref: issue for ref, (_, issue) in issues.items()}, defaultdict(list)
+    for issue in by_id.values():
+        for parent in issue.others("parent-child"):
+            parts[parent].append(issue)
+    return {ref: _task(issue, line, by_id, parts) for ref, (line, issue) in issues.items()}
 
 
-def _values(text: str) -> Iterator[tuple[int, Any]]:
-    """Yields each line's value or error. `bd list --json` prints one array, whose items are numbered like lines."""
-    text = text.removeprefix("\ufeff")
-    if text.lstrip().startswith("[") and isinstance(whole := _parse(text), list):
-        yield from enumerate(whole, 1)
-        return
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        if line := line.strip().strip("\ufeff\x1a"):
-            yield number, _parse(line)
+def _deferral(issue: Issue, issues: dict[str, Issue], has_parts: bool) -> Deferral | None:
+    """Says why beads would not offer an issue, apart from its blockers."""
+    conditions = issue.others("conditional-blocks")
+    unmet = [ref for ref in conditions if ref not in issues or not _FAILED.search(issues[ref].close_reason)]
+    reasons = {
+        "Pinned in beads, as context and not as work.": issue.pinned or issue.status == "pinned",
+        f"A gate in beads, which waits for {issue.await_type}.": issue.await_type,
+        "A template in beads.": issue.is_template,
+        "Ephemeral in beads.": issue.ephemeral,
+        # A molecule only groups its steps, which are offered.
+        f"Its type in beads is {issue.issue_type}.": issue.issue_type in _NO_WORK_TYPES
+        and not (issue.issue_type == "molecule" and has_parts),
+        f"To be done only if {', '.join(unmet)} fails.": unmet,
+        f"Its status in beads is {issue.status}.": issue.status not in _ACTIVE
+        and not (issue.status == "deferred" and issue.defer_until),
+    }
+    if reason := next((reason for reason, holds in reasons.items() if holds), ""):
+        return Deferral(reason=clean(reason))
+    return Deferral(issue.defer_until, "Deferred in beads.") if issue.defer_until else None
 
 
-def _parse(text: str) -> Any:
-    try:
-        return json.loads(text, strict=False)
-    except json.JSONDecodeError as error:
-        return ValueError(f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
-    except (RecursionError, ValueError):
-        return ValueError("not valid JSON: nested too deeply, or a number is too long")
+def _awaited(issue: Issue, issues: dict[str, Issue], parts: dict[str, list[Issue]]) -> Iterator[str]:
+    """Yields an issue's blockers. A pinned one blocks nothing, and `waits-for` means the other's parts."""
+    for ref in issue.others("blocks", "conditional-blocks"):
+        yield from [] if ref in issues and issues[ref].status == "pinned" else [ref]
+    for edge in (edge for edge in issue.dependencies if edge.type == "waits-for"):
+        others = [part for part in parts[edge.depends_on_id] if part is not issue]
+        closed = [part for part in others if part.status == "closed"] if "any-children" in str(edge.metadata) else []
+        yield from [part.id for part in closed or others] or [edge.depends_on_id]
 
 
-def _task(issue: _Issue, line: int) -> Task:
+def _task(issue: Issue, line: int, issues: dict[str, Issue], parts: dict[str, list[Issue]]) -> Task:
     sections = [issue.description, issue.design and f"Design: {issue.design}", issue.notes and f"Notes: {issue.notes}"]
     # Texts that are cut or joined are cleaned again, because that can bring a name and its secret together.
     criteria = (clean(_ACCEPTANCE_MARK.sub("", item)) for item in issue.acceptance_criteria.splitlines())
-    edges = [(dependency.type.replace("_", "-"), dependency.depends_on_id) for dependency in issue.dependencies]
     task = Task(
         ref=issue.id,
         line=line,
@@ -137,16 +157,14 @@ def _task(issue: _Issue, line: int) -> Task:
         tags=issue.labels,
         created_at=issue.created_at,
         updated_at=issue.updated_at,
-        deleted=issue.status == "tombstone",
-        parents=[other for kind, other in edges if kind == "parent-child"],
-        depends_on=[other for kind, other in edges if kind in _BLOCKING_TYPES],
-        related=[other for kind, other in edges if kind in _RELATED_TYPES],
-        comments=[
-            Comment(comment.text, comment.author, comment.created_at) for comment in issue.comments if comment.text
-        ],
+        deleted=issue.status in ("tombstone", "deleted"),
+        parents=issue.others("parent-child"),
+        depends_on=list(_awaited(issue, issues, parts)),
+        related=issue.others(*_RELATED_TYPES),
+        comments=[dict(each, ref=issue.id) for each in issue.comments if each.text],
     )
     # In both of these the issue that holds the edge is the one that gives way.
-    replaced = next(((_REPLACING_TYPES[kind], other) for kind, other in edges if kind in _REPLACING_TYPES), None)
+    replaced = next(((words, ref) for kind, words in _REPLACING_TYPES.items() for ref in issue.others(kind)), None)
     if replaced:
         task.status, task.successor = "abandoned", replaced[1]
         reason = issue.close_reason
@@ -156,8 +174,10 @@ def _task(issue: _Issue, line: int) -> Task:
         task.result = issue.close_reason or _NO_REASON
         if named := _NAMES_SUCCESSOR.match(issue.close_reason):
             task.mentioned_successor = named[1]
-    elif issue.status.replace(" ", "_").replace("-", "_") in ("in_progress", "hooked"):
-        task.status, task.agent = "doing", issue.assignee
+    else:
+        task.deferral = _deferral(issue, issues, bool(parts[issue.id]))
+        if issue.status in ("in_progress", "hooked"):
+            task.status, task.agent = "doing", issue.assignee
     if task.result:
         task.finished_at = issue.closed_at or issue.updated_at
     return task

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
@@ -16,6 +17,7 @@ from treering.service.memories.auto_link import AutoLinker
 from treering.service.schemas.export_and_sync import ImportExport
 from treering.service.schemas.imports import Import, ImportFile, ImportProblem, ImportReport
 from treering.service.store.indexer import Indexer
+from treering.service.store.store import Store
 
 
 class Format(NamedTuple):
@@ -37,6 +39,7 @@ class Format(NamedTuple):
 class Importer:
     """The use case behind `POST /import`. The first of `formats` that recognises a file takes it."""
 
+    store: Store
     indexer: Indexer
     linker: AutoLinker
     formats: Sequence[Format]
@@ -57,7 +60,8 @@ class Importer:
             raise self._unrecognised(request.files[0])
         # Markdown has several formats, which its loader names.
         report.format = ", ".join(each.name for each in groups if each.name != "markdown")
-        written = {each.name: each.load(files, report) for each, files in groups.items()}
+        with listing_rules(self.store, report):
+            written = {each.name: each.load(files, report) for each, files in groups.items()}
         report.format = report.format or "markdown"
         self._finish(report, [node_id for ids in written.values() for node_id in ids], wait=request.wait)
         # Conflicts are found by comparing vectors, so a caller that does not wait leaves that to a thread.
@@ -71,14 +75,17 @@ class Importer:
     def import_export(self, request: ImportExport, file: IO[bytes]) -> ImportReport:
         """Stores an export of any size, as `import_files` would."""
         report = ImportReport(format="treering", project=request.project)
-        self._finish(report, self.load_export(request.name, partial(lines_of, file), report), wait=request.wait)
+        with listing_rules(self.store, report):
+            written = self.load_export(request.name, partial(lines_of, file), report)
+        self._finish(report, written, wait=request.wait)
         return report
 
     def _finish(self, report: ImportReport, written: list[str], *, wait: bool) -> None:
         if report.problems and not (report.created or report.updated or report.unchanged or report.skipped):
             first = report.problems[0]
             line = f"Line {first.line}: " if first.line else ""
-            raise InvalidInput(f"Nothing in {first.file} could be imported. {line}{first.message.rstrip('.')}.")
+            cause = f"Nothing in {first.file} could be imported. {line}{first.message.rstrip('.')}."
+            raise InvalidInput(cause, skipped=all(problem.skipped for problem in report.problems))
         for start in range(0, len(written) if wait else 0, limits.PIECE_RECORDS):
             if warnings := self.indexer.index_now(written[start : start + limits.PIECE_RECORDS]):
                 report.warnings += warnings
@@ -94,3 +101,19 @@ class Importer:
         known = "; or ".join(each.description for each in self.formats)
         # As in an ImportProblem, `skipped` tells a client that sends several requests that this one lost no record.
         return InvalidInput(f"{file.name} {fault}.", f"It reads {known}.", skipped=True)
+
+
+@contextmanager
+def listing_rules(store: Store, report: ImportReport) -> Iterator[None]:
+    """Notes in a report the rules that began or ceased to hold in its project during the block."""
+
+    def rules() -> dict[str, None]:
+        with store.read() as reader:
+            own = (rule for rule in reader.rules() if rule.project == report.project)
+            return dict.fromkeys(rule.text for rule in own if reader.is_current(rule.id))
+
+    before = rules()
+    yield
+    after = rules()
+    report.new_rules = [text for text in after if text not in before]
+    report.retired_rules = [text for text in before if text not in after]

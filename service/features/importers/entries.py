@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -12,6 +13,8 @@ from treering.service.text.markdown import fenced_blocks
 from treering.service.text.times import parse_time
 
 _DAY = re.compile(r"(\d{4})\s?[-/.年]\s?(\d{1,2})\s?[-/.月]\s?(\d{1,2})(?!\d)")
+_DAY_IN_NAME = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?!\d)")
+DATE_KEYS = ("date", "日期", "decision date", "date decided", "decided", "created", "created at", "date created")
 # The first that fits wins.
 _KINDS: tuple[tuple[Kind, str], ...] = (
     (
@@ -40,12 +43,8 @@ class ImportEntry:
     """The section's title, which follows the `#` in the memory's `ref`."""
     owns_heading: bool = True
     """True if no other entry shares its heading, so that it is the same entry however much its text changes."""
-    retracted: bool = False
-    """True if the file itself says that the entry no longer holds."""
-    initial: dict[str, Any] = field(default_factory=dict)
-    """Fields of a new memory. Later changes made in Treering stay."""
-    stated: dict[str, Any] = field(default_factory=dict)
-    """Fields that the file spells out, and that follow it."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """The memory's other fields. It is `retracted` if the file itself says that the entry no longer holds."""
 
 
 def guess_kind(text: str, heading: str) -> Kind:
@@ -57,12 +56,20 @@ def guess_kind(text: str, heading: str) -> Kind:
 def parse_day(text: str) -> datetime | None:
     """Parses a date as people write it, such as `2024-5-7` or `2024年5月7日`. Returns None if there is none."""
     text = text[:100].strip("{}[]*`\"' ")
+    text = re.sub(r"^([^\W\d]{3,9})\W+(\d{4})$", r"1 \1 \2", text)  # a month stands for its first day
     try:
         day = _DAY.search(text)
         moment: datetime = datetime(int(day[1]), int(day[2]), int(day[3]), tzinfo=UTC) if day else parse_time(text)
     except ValueError:
         return None
     return moment.replace(tzinfo=moment.tzinfo or UTC) if 1900 < moment.year < 3000 else None
+
+
+def day_of(properties: dict[str, str], path: str) -> datetime | None:
+    """Returns the day on which a file was written, by its properties or else by how its name begins."""
+    named = _DAY_IN_NAME.match(posixpath.basename(path))
+    written = [properties.get(key, "") for key in DATE_KEYS] + ["-".join(named.groups()) if named else ""]
+    return next(filter(None, map(parse_day, written)), None)
 
 
 def parse_tags(value: str) -> list[str]:

@@ -30,11 +30,10 @@ class ImportedDocuments:
         with self.store.snapshot() as reader:
             places = _places(reader, project)
             for memory in reader.memories_in(project):
-                for origin, name in map(
-                    places.__getitem__, source_keys(memory) if reader.is_current(memory.id) else ()
-                ):
-                    held[origin][memory.id] = memory
+                for origin, name in map(places.__getitem__, source_keys(memory)):
                     files[origin].add(name)
+                    if reader.is_current(memory.id):
+                        held[origin][memory.id] = memory
         return [
             ImportView(
                 origin=origin,

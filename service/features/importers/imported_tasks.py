@@ -6,9 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from treering.graph.erasure import erase
-from treering.graph.model import Event
+from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
 from treering.service.features.importers.task_merge import ORIGIN, UNDONE
+from treering.service.features.importers.task_notes import notes_source
 from treering.service.memories.erasures import Erasures
 from treering.service.schemas.imports import ImportView, UndoImport, UndoReport
 from treering.service.store.store import Store
@@ -28,7 +29,12 @@ class ImportedTasks:
         with self.store.snapshot() as reader:
             imported = (event for event in reader.events_in(project) if event.imported)
             counts = Counter(_origin(event) for event in imported if not _was_worked_on(reader, event))
-        return [ImportView(origin=origin, tasks=count) for origin, count in counts.items()]
+            notes = Counter(str(m.source) for m in reader.members("from", project, _TRACKER) if reader.is_current(m.id))
+        return [ImportView(origin=origin, tasks=count) for origin, count in counts.items()] + [
+            ImportView(origin=source.partition(":")[2], memories=count)
+            for source, count in notes.items()
+            if ":" in source
+        ]
 
     def brought(self, project: str, found: ImportView) -> list[str]:
         """Returns the tasks, also those that were worked on here, and their comments."""
@@ -36,6 +42,7 @@ class ImportedTasks:
             own = [event for event in reader.events_in(project) if event.imported and _origin(event) == found.origin]
             refs = {event.ref for event in own}
             comments = [m for m in reader.memories_in(project) if m.source == _TRACKER and m.ref in refs]
+            comments += _notes(reader, project, found)
         return [event.id for event in own] + [memory.id for memory in comments]
 
     def undo(self, request: UndoImport, found: ImportView, report: UndoReport) -> None:
@@ -50,6 +57,10 @@ class ImportedTasks:
             report.tasks = len(gone)
             if kept := len(own) - len(gone):
                 report.warnings.append(f"Tasks that were worked on here stay: {kept:,}.")
+            notes = [note for note in _notes(reader, request.project, found) if reader.is_current(note.id)]
+            report.memories += len(notes)
+            for note in () if request.dry_run else notes:
+                tx.memory(note.id, retracted=True, source=None)
             if request.dry_run or not gone:
                 return
             refs = {event.ref for event in gone}
@@ -64,6 +75,10 @@ class ImportedTasks:
             # Only the events are purged: a result's words are no secret to be cut out of the sessions that quote them.
             self.erasures.note_pending(gone)
         self.erasures.finish(gone)
+
+
+def _notes(reader: Reader, project: str, found: ImportView) -> list[Memory]:
+    return [m for m in reader.members("from", project, _TRACKER) if m.source == notes_source(_TRACKER, found.origin)]
 
 
 def _origin(event: Event) -> str:

@@ -5,22 +5,27 @@ from __future__ import annotations
 import posixpath
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from itertools import islice
+from pathlib import Path
 
+from treering.errors import InvalidInput, TreeringError
 from treering.graph.model import new_id
 from treering.graph.write_scope import in_projects
 from treering.service.base import limits
-from treering.service.base.import_sources import CONFIDENCE_FILE, is_markdown
-from treering.service.features.importers import adr, memory_files, rules_files
-from treering.service.features.importers.entries import ImportEntry
+from treering.service.base.import_sources import CONFIDENCE_FILE, is_markdown, read_file
+from treering.service.features.importers import adr, memory_files, rules_files, rules_scope
+from treering.service.features.importers.dispatch import listing_rules
+from treering.service.features.importers.entries import DATE_KEYS, ImportEntry
 from treering.service.features.importers.reconcile import Reconciler
 from treering.service.features.importers.source_paths import SourcePath, SourcePaths, in_repository
-from treering.service.features.importers.supersede_links import SupersedeLinker, names_a_successor
+from treering.service.features.importers.supersede_links import SupersedeLinker
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.schemas.imports import ImportFile, ImportProblem, ImportReport
 from treering.service.store.store import Store
-from treering.service.text.markdown import MarkdownDocument, parse_markdown
+from treering.service.text.conflict_markers import refuse_conflict_markers
+from treering.service.text.markdown import MarkdownDocument, parse_markdown, without_comments
 from treering.service.text.sanitize import clean
 
 DESCRIPTION = "Markdown, such as rules files and decision records"
@@ -28,13 +33,11 @@ _MAX_FILE_CHARS = 2_000_000
 _STDIN = "stdin"
 _ENTRIES_IN_ONE_COMMIT = 1_000
 
-_Files = list[tuple[SourcePath, list[ImportEntry]]]
-
 
 def recognises(file: ImportFile) -> bool:
     """Tells whether a file is Markdown or a confidence file, by its name. Piped text is judged by how it begins."""
     piped = file.name == _STDIN and file.text.lstrip("\ufeff \r\n").startswith(("#", "- ", "* ", "---"))
-    return piped or (bool(file.text.strip()) and (is_markdown(file.name) or file.name.endswith(CONFIDENCE_FILE)))
+    return piped or is_markdown(file.name) or file.name.endswith(CONFIDENCE_FILE)
 
 
 def mirror_markdown(
@@ -46,12 +49,17 @@ def mirror_markdown(
     root: str = "",
     complete: bool = False,
 ) -> ImportReport:
-    """Imports files whose names are relative to `root`, then indexes and links what is new.
+    """Imports watched files, whose names are relative to `root`, then indexes and links what is new.
 
     With `complete`, these are all the files under `root`, and the memories of any that was deleted are retracted.
+    An empty file may be one that an editor is saving, so it changes nothing.
     """
-    report = ImportReport(format="", project=project)
-    report.warnings += linker.index_and_link(_store(store, files, report, root, complete))
+    report, files = ImportReport(format="", project=project), [file for file in files if file.text.strip()]
+    with suppress(TreeringError):  # it says more of the entries than their own files do, also when it is unchanged
+        files.append(ImportFile(name=CONFIDENCE_FILE, text=read_file(Path(root, CONFIDENCE_FILE)).text))
+    with listing_rules(store, report):
+        added = _store(store, files, report, root, complete)
+    report.warnings += linker.index_and_link(added)
     return report
 
 
@@ -63,46 +71,29 @@ def load(store: Store, files: Sequence[ImportFile], report: ImportReport) -> lis
 
 def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root: str, complete: bool) -> list[str]:
     paths = SourcePaths(root)
-    texts = {_source_path(paths, file): file.text for file in files}
-    ahead, entries = _store_ahead(store, list(_read(texts, report)), report, paths)
-    with in_projects(report.project), store.transaction("import") as tx:
-        reconciler = Reconciler(tx, report, paths)
-        reconciler.run(entries)
-        if complete:
-            reconciler.release_deleted_files(present={source.key for source in texts})
-        mark = len(tx.ops)
-        if added := [*ahead, *reconciler.added]:
-            report.problems += SupersedeLinker(tx, report.project).link(set(added))
-        report.edges += sum(op["op"] == "link" for op in tx.ops[mark:])
+    entries = dict(_read({_source_path(paths, file): file.text for file in files}, report))
+    # Other writers get their turn between the pieces of a large import.
+    piece = limits.PIECE_RECORDS if sum(map(len, entries.values())) > _ENTRIES_IN_ONE_COMMIT else None
+    reconciler, is_done = None, False
+    while not is_done:
+        with in_projects(report.project), store.transaction("import") as tx:
+            if reconciler is None:
+                reconciler = Reconciler(store, tx, report, paths)
+                steps = reconciler.steps(entries, complete=complete)
+            reconciler.tx = tx
+            if is_done := len(list(islice(steps, piece))) != piece:
+                mark = len(tx.ops)
+                report.problems += SupersedeLinker(store, tx, report.project).link(set(reconciler.added))
+                report.edges += sum(op["op"] == "link" for op in tx.ops[mark:])
+    assert reconciler
     if reconciler.removed:
         report.updated += reconciler.removed
         report.warnings.append(f"No longer in their files, and so no longer current: {reconciler.removed:,} memories.")
-    return added
-
-
-def _store_ahead(store: Store, files: _Files, report: ImportReport, paths: SourcePaths) -> tuple[list[str], _Files]:
-    """Commits a large import's new files in pieces. Returns the ids added, and the files that are left.
-
-    Whatever a supersession may concern is left, so if this breaks off, importing again gives the same store.
-    """
-    if sum(len(entries) for _, entries in files) <= _ENTRIES_IN_ONE_COMMIT:
-        return [], files
-
-    def is_plain(entry: ImportEntry) -> bool:
-        return adr.TAG not in (entry.initial | entry.stated).get("tags", ()) and not names_a_successor(entry.text)
-
-    with in_projects(report.project), store.transaction("import") as tx:
-        if any(names_a_successor(memory.text) for memory in tx.reader.memories_in(report.project)):
-            return [], files
-        reconciler = Reconciler(tx, report, paths)
-        new = {each: found for each, found in files if all(map(is_plain, found)) and reconciler.is_all_new(each, found)}
-    listed = list({(each, e.heading, e.text): (each, e) for each, found in new.items() for e in found}.values())
-    for start in range(0, len(listed), limits.PIECE_RECORDS):
-        piece = groupby(listed[start : start + limits.PIECE_RECORDS], key=lambda pair: pair[0])
-        with in_projects(report.project), store.transaction("import") as tx:
-            reconciler.go_on_in(tx)
-            reconciler.run([(source, [entry for _, entry in pairs]) for source, pairs in piece])
-    return reconciler.added, [file for file in files if file[0] not in new]
+    blank = [
+        file for file in files if not file.text.strip() and _source_path(paths, file).key not in reconciler.by_file
+    ]
+    report.problems += [ImportProblem(file=file.name, line=None, message="it is empty", skipped=True) for file in blank]
+    return reconciler.added
 
 
 def _source_path(paths: SourcePaths, file: ImportFile) -> SourcePath:
@@ -117,42 +108,51 @@ def _without_surrogates(text: str) -> str:
 
 
 def _read(files: dict[SourcePath, str], report: ImportReport) -> Iterator[tuple[SourcePath, list[ImportEntry]]]:
-    """Yields the entries of each file, and notes the formats, problems and skipped files in the report."""
+    """Yields the entries of each file, and notes the formats and what is skipped. One with a problem is left out."""
     records: list[memory_files.ConfidenceRecord] = []
     documents: dict[SourcePath, MarkdownDocument] = {}
     for source, text in files.items():
         try:
+            if len(text) > _MAX_FILE_CHARS and not source.path.endswith(CONFIDENCE_FILE):
+                raise ValueError(f"it is longer than {_MAX_FILE_CHARS:,} characters; split it into several files")
+            refuse_conflict_markers(text, "it")
             if source.path.endswith(CONFIDENCE_FILE):
                 records += memory_files.parse_confidences(text.lstrip("\ufeff"))
-            elif len(text) > _MAX_FILE_CHARS:
-                raise ValueError(f"it is longer than {_MAX_FILE_CHARS:,} characters; split it into several files")
             else:
-                documents[source] = parse_markdown(clean(unicodedata.normalize("NFC", _without_surrogates(text))))
-        except ValueError as error:
+                files[source] = clean(unicodedata.normalize("NFC", _without_surrogates(text)))
+                documents[source] = parse_markdown(files[source])
+        except (ValueError, InvalidInput) as error:
             report.problems.append(ImportProblem(file=source.name, line=None, message=str(error)))
     formats = {source: _format(source, document) for source, document in documents.items()}
     folders = {(posixpath.dirname(source.path), name) for source, name in formats.items()}
     for source, document in documents.items():
         among_records = adr.in_adr_folder(source.path) or (posixpath.dirname(source.path), "adr") in folders
         numbered = adr.record_number(source.path) is not None
-        name = "adr" if among_records and numbered and formats[source] != "pi" else formats[source]
+        name = "adr" if among_records and numbered and formats[source] == "markdown" else formats[source]
         generated = posixpath.basename(source.path) == "_index.md" and (
             "pi" in formats.values() or "[[" in files[source]
         )
-        skipped = generated or (among_records and adr.is_template_or_index(source.path))
-        found = [] if skipped else _entries(name, source, document, records)
+        is_index = generated or (among_records and adr.is_template_or_index(source.path))
+        found = [] if is_index else _entries(name, source, files[source], document, records)
         if entries := [part for entry in found for part in _within_limits(entry)]:
             report.format = ", ".join(dict.fromkeys(filter(None, [*report.format.split(", "), name])))
-            yield source, entries
-        else:
-            report.skipped += 1
+            if name == "adr" and not entries[0].fields["created_at"]:
+                dates = filter(None, map(document.properties().get, DATE_KEYS))
+                report.warnings += [f"{source.name}: write the date {day[:40]!r} like 2026-03-02." for day in dates]
+        elif files[source]:
+            report.skip(source.name, "a template or an index" if is_index else "it has no text to keep")
+        yield source, entries
 
 
 def _format(source: SourcePath, document: MarkdownDocument) -> str:
-    if memory_files.is_memory_tree(document):
+    if memory_files.is_memory_tree(document) and (
+        posixpath.basename(source.path).lower() == "memory.md" or rules_scope.scope_of(source, document.front).always
+    ):
         return "memory-tree"
     if memory_files.is_pi(source.path, document):
         return "pi"
+    if rules_scope.place_of(source):
+        return "rules"
     is_rules_file = rules_files.recognises(source.path)
     if (not is_rules_file or adr.record_number(source.path) is not None) and adr.recognises(source.path, document):
         return "adr"
@@ -160,25 +160,33 @@ def _format(source: SourcePath, document: MarkdownDocument) -> str:
 
 
 def _entries(
-    name: str, source: SourcePath, document: MarkdownDocument, records: list[memory_files.ConfidenceRecord]
+    name: str, source: SourcePath, text: str, document: MarkdownDocument, records: list[memory_files.ConfidenceRecord]
 ) -> list[ImportEntry]:
+    """Reads a file in its format, and limits its entries to where and for whom an agent would load them."""
     if name == "adr":
         return adr.read(source.path, document) if any(section.blocks for section in document.sections) else []
-    if name == "rules":
-        return rules_files.read(document, source.name)
     if name == "markdown":
-        return list(memory_files.read_sections(document))
-    return memory_files.read_entries(source.path, document, records if name == "memory-tree" else ())
+        return list(memory_files.read_sections(source.path, document))
+    if name == "memory-tree":  # each agent's own, wherever its folder lies
+        return memory_files.read_entries(source.path, document, records)
+    if name == "pi":
+        entries = memory_files.read_entries(source.path, document)
+    else:
+        entries = rules_files.read(parse_markdown(without_comments(text)) if "<!--" in text else document)
+    scope = rules_scope.scope_of(source, document.front)
+    for entry in entries:
+        entry.fields |= {"paths": scope.paths, "personal": source.name.endswith(".local.md")}
+        if entry.fields.get("priority") == "P0" and not scope.always:
+            entry.fields["priority"] = "P1"
+    return entries
 
 
 def _within_limits(entry: ImportEntry) -> Iterator[ImportEntry]:
     """Cuts an entry to a memory's limits, and cleans it again because its front matter has been unescaped."""
-    for fields in entry.initial, entry.stated:
-        if "tags" in fields:
-            tags = (_short_line(tag, limits.NAME_CHARS) for tag in fields["tags"][: limits.LIST_ITEMS])
-            fields["tags"] = list(dict.fromkeys(filter(None, tags)))
-        if "author" in fields:
-            fields["author"] = _short_line(fields["author"], limits.NAME_CHARS) or None
+    tags = (_short_line(tag, limits.NAME_CHARS) for tag in entry.fields["tags"][: limits.LIST_ITEMS])
+    entry.fields["tags"] = list(dict.fromkeys(filter(None, tags)))
+    if "author" in entry.fields:
+        entry.fields["author"] = _short_line(entry.fields["author"], limits.NAME_CHARS) or None
     heading, text = _short_line(entry.heading, limits.TITLE_CHARS), clean(_without_surrogates(entry.text))
     for start in range(0, len(text), limits.TEXT_CHARS):
         if part := clean(text[start : start + limits.TEXT_CHARS]):

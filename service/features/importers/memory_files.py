@@ -8,9 +8,16 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from treering.embeddings.terms import terms
 from treering.graph.model import Kind
-from treering.service.features.importers.entries import ImportEntry, guess_kind, parse_day, parse_tags
-from treering.service.text.markdown import MarkdownDocument, MarkdownSection, fenced_lines
+from treering.service.features.importers.entries import ImportEntry, day_of, guess_kind, parse_day, parse_tags
+from treering.service.text.markdown import (
+    MarkdownDocument,
+    MarkdownSection,
+    fenced_lines,
+    without_code,
+    without_comments,
+)
 
 SUPERSEDED = re.compile(
     r"[-*> ]{0,4}(?:↗\ufe0f? ?\**(?:superseded|已?被取代)|\**superseded\**[:：]\** ?true)", re.IGNORECASE
@@ -28,19 +35,26 @@ _PRIORITY = re.compile(r"\[(P[012])\] *", re.IGNORECASE)
 _TTL = re.compile(r"<!-- ?TTL ?[:：] ?(\w{1,12}) ?-->", re.IGNORECASE)
 _PI_KINDS: dict[str, Kind] = {"facts": "fact", "preferences": "preference", "decisions": "decision", "events": "note"}
 _PARTS = re.compile(r"\W*(?:rejected alternatives|falsification condition)", re.IGNORECASE)
+# Front matter that tells a site generator how to show a page, or that the memory has as a field of its own.
+_NO_KNOWLEDGE = re.compile(
+    r"title|tags|date|created|id|slug|layout|weight|draft|permalink|order|(?:sidebar|nav|toc|hide).*"
+)
+_EMBED = re.compile(r"!\[\[[^\]]*\]\]")  # which shows another file in Obsidian
 
 ConfidenceRecord = dict[str, Any]
 
 
 def is_memory_tree(document: MarkdownDocument) -> bool:
-    """Tells whether a file is Memory-Like-A-Tree's, whose entries have headings such as `## [P0] Title`."""
+    """Tells whether a file has Memory-Like-A-Tree's headings, such as `## [P0] Title`."""
     return any(section.level == 2 and _PRIORITY.match(section.title) for section in document.sections)
 
 
 def is_pi(path: str, document: MarkdownDocument) -> bool:
     """Tells whether a file is the Pi Memory System's, by its name or by the fields under its headings."""
     entries = [section for section in document.sections if section.level == 2]
-    lines = [line for section in entries for line in section.body.split("\n", 8)[:8]]
+    lines = [
+        line for section in entries for line in without_code(section.body[:2_000], "", shortest_span=3).split("\n")[:8]
+    ]
     fields = {
         _FIELDS.get(found[1].lower()) for line in lines if line.startswith("- ") and (found := _FIELD.match(line))
     }
@@ -79,16 +93,25 @@ def read_entries(path: str, document: MarkdownDocument, records: Sequence[Confid
     return entries
 
 
-def read_sections(document: MarkdownDocument) -> Iterator[ImportEntry]:
-    """Reads plain Markdown as one note for its front matter and one for each section."""
-    front = document.front
-    shared = {"tags": parse_tags(front.get("tags", "")), "created_at": parse_day(front.get("date", ""))}
-    if about := document.front_lines("tags", "date"):
-        yield ImportEntry(about, front.get("title", ""), owns_heading=False, initial=shared | {"priority": "P2"})
+def read_sections(path: str, document: MarkdownDocument) -> Iterator[ImportEntry]:
+    """Reads plain Markdown as one note for its front matter and one for each section, all under the note's name."""
+    front, stem = document.front, posixpath.splitext(posixpath.basename(path))[0]
+    ended = front.get("status", "").lower().startswith(("superseded", "rejected")) or front.get("superseded") == "true"
+    fields = {"tags": parse_tags(front.get("tags", "")), "created_at": day_of(front, path), "retracted": ended}
+
+    def heading(*above: str) -> str:
+        for name in front.get("title", ""), "" if stem.lower() in ("readme", "index", "_index") else stem:
+            above = above if set(terms(name)) <= set(terms(" ".join(above))) else (name, *above)
+        return " > ".join(above)
+
+    if any(value and not _NO_KNOWLEDGE.fullmatch(key) for key, value in front.items()):
+        about = document.front_lines("tags", "date")
+        yield ImportEntry(about, heading(), owns_heading=False, fields=fields | {"priority": "P2"})
     for section in document.sections:
-        if section.blocks or (section.title and not section.has_subsections):
-            heading = " > ".join(section.path) or front.get("title", "")
-            yield ImportEntry(section.body or section.title, heading, section.title, initial=shared | {"kind": "note"})
+        if _EMBED.sub("", without_comments(section.body)).strip() or (
+            section.title and not (section.blocks or section.has_subsections)
+        ):
+            yield ImportEntry(section.body or section.title, heading(*section.path), section.title, fields=dict(fields))
 
 
 def _pi_kind(path: str) -> Kind | None:
@@ -98,10 +121,10 @@ def _pi_kind(path: str) -> Kind | None:
 
 
 def _entry(path: str, title: str, body: str, document: MarkdownDocument) -> ImportEntry:
-    stated: dict[str, Any] = {}
-    tags, day = parse_tags(document.front.get("tags", "")), parse_day(document.front.get("date", ""))
+    fields: dict[str, Any] = {}
+    tags, day = parse_tags(document.front.get("tags", "")), day_of(document.front, path)
     if priority := _PRIORITY.match(title):
-        stated["priority"], title = priority[1].upper(), title[priority.end() :]
+        fields["priority"], title = priority[1].upper(), title[priority.end() :]
     tags += [f"ttl:{ttl.lower()}" for ttl in _TTL.findall(title)]
     title = _TTL.sub("", title).strip()
     kept: list[str] = []
@@ -117,7 +140,7 @@ def _entry(path: str, title: str, body: str, document: MarkdownDocument) -> Impo
         elif ttl := _TTL.fullmatch(line.strip()):
             tags.append(f"ttl:{ttl[1].lower()}")
         elif name == "certainty" and (certainty := _CERTAINTY.match(value)):
-            stated[name] = certainty[1].lower()
+            fields[name] = certainty[1].lower()
             footer += [line] if value[certainty.end() :] else []
         elif name == "tags":
             tags += parse_tags(value)
@@ -129,14 +152,9 @@ def _entry(path: str, title: str, body: str, document: MarkdownDocument) -> Impo
             kept.append(line)
     prose = "\n".join(kept).strip()
     text = "\n\n".join(filter(None, (f"{title}:\n{prose}" if title and prose else title or prose, "\n".join(footer))))
-    initial = {
-        "kind": _pi_kind(path) or guess_kind(prose, title),
-        "created_at": day or parse_day(posixpath.basename(path)[:10]),
-    }
     retracted = retracted or document.front.get("superseded", "").lower() == "true"
-    return ImportEntry(
-        text, title, title, retracted=retracted, initial=initial, stated=stated | ({"tags": tags} if tags else {})
-    )
+    fields |= {"kind": _pi_kind(path) or guess_kind(prose, title), "created_at": day, "tags": tags}
+    return ImportEntry(text, title, title, fields=fields | {"retracted": retracted})
 
 
 def _apply_record(entry: ImportEntry, path: str, records: list[ConfidenceRecord]) -> None:
@@ -152,12 +170,12 @@ def _apply_record(entry: ImportEntry, path: str, records: list[ConfidenceRecord]
     record = next(filter(is_own, records), records[0] if len(records) == 1 else None)
     if record is None:
         return
-    entry.initial["author"] = str(record["agent"])
-    entry.initial["created_at"] = entry.initial["created_at"] or parse_day(str(record.get("last_accessed")))
+    entry.fields["author"] = str(record["agent"])
+    entry.fields["created_at"] = entry.fields["created_at"] or parse_day(str(record.get("last_accessed")))
     if isinstance(confidence := record.get("confidence"), int | float) and 0 <= confidence <= 1:
-        entry.initial["confidence"] = float(confidence)
+        entry.fields["confidence"] = float(confidence)
     if record.get("priority") in ("P0", "P1", "P2"):
-        entry.stated.setdefault("priority", record["priority"])
-    tags = entry.stated.get("tags", [])
+        entry.fields.setdefault("priority", record["priority"])
+    tags = entry.fields["tags"]
     if record.get("ttl") and not any(tag.startswith("ttl:") for tag in tags):
-        entry.stated["tags"] = [*tags, f"ttl:{record['ttl']}"]
+        entry.fields["tags"] = [*tags, f"ttl:{record['ttl']}"]

@@ -5,158 +5,208 @@ An entry's id is derived from its text. That is how one that was forgotten, and 
 
 from __future__ import annotations
 
+import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import count, takewhile
+from collections.abc import Callable, Iterator
+from datetime import time
+from itertools import chain, count, takewhile
+from typing import Any
 
 from treering.embeddings.terms import terms
 from treering.graph import rules
-from treering.graph.model import Memory, new_id
+from treering.graph.model import Edge, Memory, new_id
 from treering.graph.transaction import Transaction
 from treering.service.base import limits
 from treering.service.features.importers.entries import ImportEntry
+from treering.service.features.importers.local_changes import (
+    EDITED,
+    is_edit,
+    was_superseded_or_restored_here,
+    with_local_changes,
+)
+from treering.service.features.importers.rules_scope import is_main_rules_file
 from treering.service.features.importers.source_paths import SourcePath, SourcePaths, join_source_keys
 from treering.service.memories.file_sources import from_files, source_keys
 from treering.service.schemas.imports import ImportReport
+from treering.service.store.store import Store
 from treering.service.text.sanitize import safe_line
 
 # The share of their terms that two texts have in common if one is an edit of the other.
 _SIMILAR_UNDER_ONE_HEADING, _SIMILAR = 0.4, 0.7
 _MAX_PAIRS = 250_000
+_UNSTATED = {"kind": "note", "certainty": "inferred", "priority": "P1", "tags": (), "paths": (), "personal": False}
+
+# Each file that has an entry, with the entry as it stands there. Several files with one entry make one memory.
+_Copies = list[tuple[SourcePath, ImportEntry]]
 
 
 class Reconciler:
-    """Adds, updates and retracts imported memories within one transaction, and counts them in a report."""
+    """Adds, updates and retracts imported memories, and counts them in a report."""
 
-    def __init__(self, tx: Transaction, report: ImportReport, paths: SourcePaths) -> None:
-        self._tx, self._report, self._paths = tx, report, paths
-        self._by_file: defaultdict[str, list[str]] = defaultdict(list)
+    def __init__(self, store: Store, tx: Transaction, report: ImportReport, paths: SourcePaths) -> None:
+        self._store, self.tx, self._report, self._paths = store, tx, report, paths
         self.added: list[str] = []  # the ids of memories that are new, or that a file holds again
         self.removed = 0
+        self.by_file: defaultdict[str, list[Memory]] = defaultdict(list)
+        self._read: set[str] = set()  # the keys of the files whose whole content this import knows
         self._seeds = tx.reader.id_seeds(report.project)
         # A clone that calls the project otherwise derives other ids, so what it imported is found by its text.
         self._by_text: defaultdict[str, list[str]] = defaultdict(list)
         for memory in from_files(tx.reader, report.project):
             self._by_text[_normalised(memory.text)].append(memory.id)
             for key in source_keys(memory):
-                self._by_file[key].append(memory.id)
+                self.by_file[key].append(memory)
 
-    def run(self, files: list[tuple[SourcePath, list[ImportEntry]]]) -> None:
-        """Stores each file's entries. All that stays is settled before anything goes, so an entry may move."""
-        changes = [(source, *self._match_unchanged(source, entries)) for source, entries in files]
-        for source, new, gone in changes:
-            memories = [self._tx.reader.memory(memory_id) for memory_id in gone]
-            edits = _match_edits(new, [memory for memory in memories if not self._other_files(memory, source.key)])
-            for position, entry in enumerate(new):
-                self._add(source, entry, edits.get(position))
-            for memory_id in gone:
-                self._release(source.key, memory_id)
+    def steps(self, files: dict[SourcePath, list[ImportEntry]], *, complete: bool) -> Iterator[None]:
+        """Stores the entries, and yields after each memory, when `tx` may be replaced by the next transaction.
 
-    def is_all_new(self, source: SourcePath, entries: list[ImportEntry]) -> bool:
-        """Tells whether the project has nothing from a file, and none of its entries from elsewhere."""
-        return source.key not in self._by_file and not any(map(self._known, entries))
+        If that breaks off, importing again gives the same store. With `complete`, these are all the root's files.
+        """
+        wanted: defaultdict[tuple[str, str], _Copies] = defaultdict(list)
+        for source, entry in ((source, entry) for source, entries in files.items() for entry in entries):
+            wanted[entry.heading, _normalised(entry.text)].append((source, entry))
+        self._read = {source.key for source in files}
+        self._read |= set(self._former_keys(files, {text for _, text in wanted}, complete))
+        held = {memory.id: memory for key in sorted(self._read) for memory in self.by_file.get(key, ())}
+        taken: set[str] = set()
 
-    def go_on_in(self, tx: Transaction) -> None:
-        """Moves on to another transaction, in which it may `run` parts of the files that were all new."""
-        self._tx = tx
+        def is_spare(memory: Memory) -> bool:
+            in_place = (memory.heading, _normalised(memory.text)) in wanted
+            return not (in_place or memory.id in taken or self._other_files(memory))
 
-    def release_deleted_files(self, present: set[str]) -> None:
-        """Releases the memories of files under the root that are neither among the keys `present` nor on disk."""
-        for key in self._by_file.keys() - present:
-            if self._paths.is_under_root(key) and self._paths.has_gone(key):
-                for memory_id in self._by_file[key]:
-                    self._release(key, memory_id)
+        stored: dict[tuple[str, str], Memory | None] = {}
+        for place, copies in wanted.items():
+            stored[place] = found = self._find(copies[0][1], is_spare)
+            taken.add(found.id if found else "")
+        new = {place: copies[0] for place, copies in wanted.items() if stored[place] is None}
+        filled = {source.key for source, entries in files.items() if entries}
+        edits = _match_edits(new, [*filter(is_spare, held.values())], filled)
+        for place, copies in wanted.items():
+            # Looked up again, since others may have written between two transactions.
+            memory = self.tx.reader.memory(found.id) if (found := stored[place]) else self._find(copies[0][1])
+            if memory and memory.forgotten:
+                self._report.skip(copies[0][0].name, "an entry was forgotten, and stays so")
+            else:
+                held.pop(self._write(copies, memory, edits.get(place)), None)
+            yield
+        for memory_id in held:
+            self._release(memory_id)
+            yield
 
-    def _release(self, key: str, memory_id: str) -> None:
-        """Takes a file out of a memory's sources, and retracts the memory if no other file holds it."""
-        memory = self._tx.reader.memory(memory_id)
-        others = self._other_files(memory, key)
-        self._tx.memory(memory_id, source=join_source_keys(others))
-        if not others and self._tx.reader.is_current(memory_id):
-            self._tx.memory(memory_id, retracted=True)
-            self.removed += 1
+    def _former_keys(self, files: dict[SourcePath, Any], texts: set[str], complete: bool) -> Iterator[str]:
+        """Yields the keys under which these files were imported before they, or their folder, were renamed."""
+        paths, gone = self._paths, defaultdict(list)
+        names = {self._report.project, *self._seeds}  # one may be the label of the repository before it was moved
+        names -= {source.key.partition("/")[0] for source in files}
+        new_rules = {posixpath.dirname(key) for key in self._read - self.by_file.keys() if is_main_rules_file(key)}
+        for key in self.by_file.keys() - self._read:
+            missing, label = paths.missing(key), key.partition("/")[0]
+            replaced = is_main_rules_file(key) and posixpath.dirname(key) in new_rules
+            is_known = replaced or (complete and paths.is_under_root(key))
+            if paths.present_key(key) in self._read or (missing and is_known):
+                yield key
+            elif missing or label in names:
+                gone[missing or label].append(key)
+        for keys in gone.values():
+            had = {_normalised(memory.text) for key in keys for memory in self.by_file[key]}
+            yield from keys if 2 * len(had & texts) >= len(had) else ()
 
-    def _other_files(self, memory: Memory, key: str) -> list[str]:
-        return [other for other in source_keys(memory) if other != key and not self._paths.has_gone(other)]
+    def _other_files(self, memory: Memory) -> list[str]:
+        return [key for key in source_keys(memory) if key not in self._read and not self._paths.missing(key)]
 
-    def _known(self, entry: ImportEntry) -> list[Memory]:
+    def _with_text(self, entry: ImportEntry) -> list[Memory]:
         """Finds the memories that have an entry's text. Those that a file holds come first."""
-        reader = self._tx.reader
+        reader = self.tx.reader
         ids = [key for seed in self._seeds for key in takewhile(reader.find_memory, _candidate_ids(seed, entry))]
         ids += self._by_text[_normalised(entry.text)]
         return sorted(map(reader.memory, dict.fromkeys(ids)), key=lambda memory: not source_keys(memory))
 
-    def _match_unchanged(self, source: SourcePath, entries: list[ImportEntry]) -> tuple[list[ImportEntry], list[str]]:
-        """Refreshes the entries that are stored. Returns the new ones, and the ids that the file has lost."""
-        gone, new = dict.fromkeys(self._by_file[source.key]), []
-        written = {(entry.heading, entry.text): entry for entry in entries}
-        for entry in written.values():
-            known = self._known(entry)
-            live = [m for m in known if not m.forgotten and (source_keys(m) or not self._tx.reader.supersession(m.id))]
-            moved = (m for m in live if m.id in gone and (m.heading, entry.text) not in written)
-            if memory := next((m for m in live if m.heading == entry.heading), None) or next(moved, None):
-                gone.pop(memory.id, None)
-                self._refresh(source, entry, memory)
-            elif any(m.forgotten for m in known):
-                self._report.skipped += 1
-            else:
-                new.append(entry)
-        return new, list(gone)
+    def _find(self, entry: ImportEntry, is_spare: Callable[[Memory], bool] = lambda _: False) -> Memory | None:
+        """Finds an entry's memory: under its heading, or a spare one that it has moved from, or a forgotten one."""
+        known = self._with_text(entry)
+        live = [m for m in known if not m.forgotten and (source_keys(m) or not is_edit(self._successor(m.id)))]
+        same = (m for m in live if m.heading == entry.heading)
+        return next(chain(same, filter(is_spare, live), (m for m in known if m.forgotten)), None)
 
-    def _refresh(self, source: SourcePath, entry: ImportEntry, memory: Memory) -> None:
-        tx, keys = self._tx, source_keys(memory)
-        if source.key not in keys:
-            tx.memory(memory.id, source=join_source_keys([*self._other_files(memory, source.key), source.key]))
-        mark = len(tx.ops)
-        if not keys:
-            tx.memory(memory.id, retracted=entry.retracted)
-            self.added.append(memory.id)
-        if memory.heading != entry.heading or not (source.key in keys or self._other_files(memory, source.key)):
-            tx.memory(memory.id, heading=entry.heading, ref=_ref(source, entry))
-        stated = entry.stated | {"tags": list(dict.fromkeys([*memory.tags, *entry.stated.get("tags", ())]))}
-        if memory.used_at and memory.certainty == "confirmed":
-            stated.pop("certainty", None)
-        if (paths := stated.pop("paths", None)) is not None and not memory.event:
-            if self._other_files(memory, source.key):  # it holds wherever any of its files does
-                paths = list(dict.fromkeys([*memory.paths, *paths])) if memory.paths and paths else []
-            tx.memory(memory.id, paths=paths)
-        if source_keys(tx.reader.memory(memory.id))[:1] == [source.key]:
-            tx.memory(memory.id, **stated)
-        self._report.updated += len(tx.ops) > mark
-        self._report.unchanged += len(tx.ops) == mark
+    def _last_version(self, entry: ImportEntry) -> Memory | None:
+        """Finds what an entry's text was once edited into, if no file holds that any more."""
+        for memory in self._with_text(entry):
+            while (edge := self._successor(memory.id)) and is_edit(edge):
+                memory = self.tx.reader.memory(edge.source)
+            if memory.retracted and not memory.source and memory.text != entry.text:
+                return memory
+        return None
 
-    def _add(self, source: SourcePath, entry: ImportEntry, old: Memory | None) -> None:
-        tx, reader = self._tx, self._tx.reader
-        duplicates = (m for m in self._known(entry) if m.heading == entry.heading and source_keys(m))
-        if duplicate := next(duplicates, None):  # an earlier file of this import has it too
-            self._refresh(source, entry, duplicate)
-            if old and not reader.supersession(old.id) and reader.is_current(duplicate.id):
-                rules.supersede(tx, old, duplicate, _edited(source))
-            return
-        fields = entry.initial | ({"priority": old.priority, "files": old.files} if old else {}) | entry.stated
-        memory = tx.memory(
-            next(key for key in _candidate_ids(self._seeds[0], entry) if tx.whole.find_memory(key) is None),
-            **{"author": tx.author} | fields,
-            project=self._report.project,
-            text=entry.text,
-            heading=entry.heading,
-            ref=_ref(source, entry),
-            source=join_source_keys([source.key]),
-            retracted=entry.retracted,
-        )
+    def _successor(self, memory_id: str) -> Edge | None:
+        return self.tx.reader.supersession(memory_id)
+
+    def _write(self, copies: _Copies, memory: Memory | None, old: Memory | None) -> str:
+        """Creates or updates an entry's memory, which replaces `old`, and returns its id."""
+        tx, report = self.tx, self._report
+        others = self._other_files(memory) if memory else []
+        source, entry = min(copies, key=lambda copy: (copy[1].fields.get("priority", "P1"), copy[0].name))
+        fields = _combined(source, entry, copies, memory if others else None)
+        keys = join_source_keys([*others, source.key, *(each.key for each, _ in copies)])
+        report.unchanged += len({each for each, _ in copies}) - 1
+        if memory:
+            fields.pop("confidence", None)
+            fields["retracted"] &= not self._successor(memory.id)
+            stored_at = memory.stored_at or memory.created_at
+            # A date from a file has no time of day. Any other is that of an import, here or in another clone.
+            undated = stored_at if memory.created_at.time() == time.min else memory.created_at
+            fields["created_at"] = fields.get("created_at") or undated
+            if any((tuple(new) if type(new) is list else new) != getattr(memory, key) for key, new in fields.items()):
+                fields = with_local_changes(self._store, tx.reader, fields, memory.id)
+            is_changed = tx.memory(memory.id, **fields) != memory
+            dated = fields["created_at"] != stored_at
+            same_files = set(source_keys(memory)) == {*others, *(each.key for each, _ in copies)}
+            tx.memory(memory.id, source=memory.source if same_files else keys, stored_at=stored_at if dated else None)
+            self.added += [] if source_keys(memory) else [memory.id]
+            report.updated += is_changed
+            report.unchanged += not is_changed
+            return memory.id
+        old = tx.reader.memory(old.id) if old and tx.reader.node(old.id) else self._last_version(entry)
+        if old:
+            fields = with_local_changes(self._store, tx.reader, fields, old.id, edited=True) | {"files": old.files}
+        own = next(key for key in _candidate_ids(self._seeds[0], entry) if tx.whole.find_memory(key) is None)
+        memory = tx.memory(own, **{"author": tx.author} | fields, project=report.project, text=entry.text, source=keys)
         self.added.append(memory.id)
-        self._report.updated += old is not None
-        self._report.created += old is None
-        if old is None:
-            return
-        # A link that a file stated is made again from the new text. A correction made in Treering stays beside it.
-        if (edge := reader.supersession(old.id)) and source_keys(reader.newest(old.id) or reader.memory(edge.source)):
-            tx.unlink("supersedes", edge.source, old.id)
-        if not reader.supersession(old.id):
-            rules.supersede(tx, old, memory, _edited(source))
-        for event_id in reader.targets("about", old.id):
-            tx.link("about", memory.id, event_id)
+        report.updated += old is not None
+        report.created += old is None
+        if old:
+            # A link that a file stated is made again from the new text. A correction made in Treering stays beside it.
+            if (edge := self._successor(old.id)) and not was_superseded_or_restored_here(self._store, old.id):
+                tx.unlink("supersedes", edge.source, old.id)
+            if not self._successor(old.id):
+                rules.supersede(tx, old, memory, safe_line(source.name + EDITED))
+            for event_id in tx.reader.targets("about", old.id):
+                tx.link("about", memory.id, event_id)
+            self._release(old.id)
+        return memory.id
+
+    def _release(self, memory_id: str) -> None:
+        """Takes this import's files out of a memory's sources, and retracts the memory if no other file holds it."""
+        others = self._other_files(self.tx.reader.memory(memory_id))
+        self.tx.memory(memory_id, source=join_source_keys(others))
+        if not others and self.tx.reader.is_current(memory_id):
+            self.tx.memory(memory_id, retracted=True)
+            self.removed += 1
+
+
+def _combined(source: SourcePath, entry: ImportEntry, copies: _Copies, stored: Memory | None) -> dict[str, Any]:
+    """Returns an entry's fields, so that it holds wherever any copy does. `stored` stands for copies not read now."""
+    name = source.name[-limits.NAME_CHARS :]
+    ref = safe_line((f"{name}#{entry.section}" if entry.section else name)[: limits.NAME_CHARS].strip())
+    each: list[dict[str, Any]] = [_UNSTATED | {"retracted": False} | copy.fields for _, copy in copies]
+    fields: dict[str, Any] = _UNSTATED | entry.fields | {"heading": entry.heading, "ref": ref}
+    if stored:
+        each.append({key: getattr(stored, key) for key in (*fields, "retracted", "created_at")})
+        fields = each[-1] | {"priority": min(stored.priority, fields["priority"])}
+    paths = dict.fromkeys(path for copy in each for path in copy["paths"])
+    joined = sorted(paths)[: limits.LIST_ITEMS] if len(each) > 1 else list(paths)
+    fields["paths"] = joined if all(copy["paths"] for copy in each) else ()
+    return fields | {key: all(copy[key] for copy in each) for key in ("personal", "retracted")}
 
 
 def _candidate_ids(seed: str, entry: ImportEntry) -> Iterator[str]:
@@ -169,33 +219,29 @@ def _normalised(text: str) -> str:
     return "\n".join(filter(None, map(str.rstrip, lines)))
 
 
-def _ref(source: SourcePath, entry: ImportEntry) -> str:
-    name = source.name[-limits.NAME_CHARS :]
-    return safe_line((f"{name}#{entry.section}" if entry.section else name)[: limits.NAME_CHARS].strip())
-
-
-def _edited(source: SourcePath) -> str:
-    return safe_line(f"{source.name} was edited")
-
-
-def _match_edits(new: list[ImportEntry], gone: list[Memory]) -> dict[int, Memory]:
-    """Maps the position of each new entry that is an edit to the memory that it replaces."""
+def _match_edits(
+    new: dict[tuple[str, str], tuple[SourcePath, ImportEntry]], gone: list[Memory], filled: set[str]
+) -> dict[tuple[str, str], Memory]:
+    """Pairs each new entry that is an edit with the memory that it replaces, of its own file or a vanished one."""
     words = {memory.id: set(terms(memory.text[:5_000])) for memory in gone}
-    by_heading: defaultdict[str, list[Memory]] = defaultdict(list)
+    near: defaultdict[tuple[str, ...], list[Memory]] = defaultdict(list)
     for memory in gone:
-        by_heading[memory.heading].append(memory)
+        for key in filled.intersection(source_keys(memory)) or [""]:
+            near[key,].append(memory)
+            near[key, memory.heading].append(memory)
     scored = []
-    for position, entry in enumerate(new if gone else ()):
+    for place, (source, entry) in new.items() if gone else ():
         own = set(terms(entry.text[:5_000]))
-        for memory in gone if len(new) * len(gone) <= _MAX_PAIRS else by_heading[entry.heading][:50]:
-            similarity = 2 * len(own & words[memory.id]) / (len(own) + len(words[memory.id]) or 1)
-            same_heading = memory.heading == entry.heading
-            if similarity >= _SIMILAR or (
-                same_heading and (entry.owns_heading or similarity >= _SIMILAR_UNDER_ONE_HEADING)
-            ):
-                scored.append((-similarity - same_heading, position, memory.id, memory))
-    edits: dict[int, Memory] = {}
-    for _, position, memory_id, memory in sorted(scored, key=lambda row: row[:3]):
-        if position not in edits and words.pop(memory_id, None) is not None:
-            edits[position] = memory
+        for key in source.key, "":
+            for memory in near[key,] if len(new) * len(near[key,]) <= _MAX_PAIRS else near[key, entry.heading][:50]:
+                similarity = 2 * len(own & words[memory.id]) / (len(own) + len(words[memory.id]) or 1)
+                same_heading = memory.heading == entry.heading
+                if similarity >= (_SIMILAR_UNDER_ONE_HEADING if same_heading else _SIMILAR) or (
+                    same_heading and entry.owns_heading and key
+                ):
+                    scored.append((-similarity - same_heading, place, memory.id, memory))
+    edits: dict[tuple[str, str], Memory] = {}
+    for _, place, memory_id, memory in sorted(scored, key=lambda row: row[:3]):
+        if place not in edits and words.pop(memory_id, None) is not None:
+            edits[place] = memory
     return edits

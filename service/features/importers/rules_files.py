@@ -5,12 +5,10 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterator
-
-from pydantic import TypeAdapter, ValidationError
+from dataclasses import replace
 
 from treering.service.features.importers.entries import ImportEntry, guess_kind, parse_tags
-from treering.service.schemas.fields import Paths
-from treering.service.text.markdown import MarkdownBlock, MarkdownDocument, MarkdownSection
+from treering.service.text.markdown import MarkdownBlock, MarkdownDocument, MarkdownSection, without_code
 
 _PATH = re.compile(
     r"(?:^|[/.])(?:claude|agents?|gemini|qwen|memory|conventions|rules|(?:copilot-)?instructions)(?:\.\w{1,20})?\.md$"
@@ -18,16 +16,19 @@ _PATH = re.compile(
     r"|\.mdc$|\.\w{1,20}rules(?:$|/)|/(?:rules|steering)/[^/]{1,255}$",
     re.IGNORECASE,
 )
-# The folder that a file governs: the one that holds a file of the usual names, or an agent's own folder of rules.
-_NESTED = re.compile(r"([^./][^/]*(?:/[^./][^/]*)*)/(?:(?:CLAUDE|AGENTS|GEMINI)[.\w]*\.md|\.\w+rules|\.\w+/.+)")
-_GLOB = re.compile(r"(?:\{[^{}]*\}|[^,\n])+")
-_PATHS: TypeAdapter[list[str]] = TypeAdapter(Paths)
 _EMPTY_TITLE = re.compile(r"(?:claude|agents?|gemini|memory)(?:\.md)?", re.IGNORECASE)
 _MARKER = re.compile(r" {0,3}(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)")
 _TYPED_BULLET = re.compile(r"^(?:[•·●▪]|\d{1,3}、)[ \t]*", re.MULTILINE)
 _STEPS = re.compile(r"\b(?:steps?|workflow|process|flow|order|how to|releas\w+)\b|步骤|流程|顺序", re.IGNORECASE)
-_EMPHATIC = re.compile(r"\W{0,8}(?:\[P0\]|CRITICAL\b|NEVER\b|严禁|绝对禁止)")
+_EMPHATIC = re.compile(r"[^\w`~\"]{0,8}(?:\[P0\]|CRITICAL\b|NEVER\b|严禁|绝对禁止)")
 _INCLUDES = re.compile(r"(?:@\S+\s*)+")
+# A line that stands for a heading, and front matter that has slipped into the text.
+_LABEL = re.compile(r"[^\W\d][\w/&-]*(?: [A-Z&][\w/&-]*){0,3}", re.ASCII)
+_STRAY_FRONT = re.compile(r"(?:description:.*\s)?(?:globs|alwaysApply):")
+# The lines that open and close a bracket or a template string, in code that has no fence.
+_OPENS, _CLOSES = re.compile(r"(?:[{\[(]|= ?`)$", re.MULTILINE), re.compile(r"^\s*(?:[}\])]|`;?$)", re.MULTILINE)
+_MARKUP = re.compile(r"</?[\w-]+(?: [^<>]*)?>|\[?!\[[^\]]*\]\([^)]*\)(?:\]\([^)]*\))?")
+_CODE_CHARS = 4_000
 _LEAD_CHARS = 140
 _FRAGMENT_BYTES = 24
 _TABLE_CHARS = 1_200
@@ -36,64 +37,51 @@ _MAX_P0_RULES = 3
 
 
 def recognises(path: str) -> bool:
-    """Tells whether a path is one that coding agents read rules from."""
+    """Tells whether a file is named like a list of rules, whether or not an agent loads it."""
     return bool(_PATH.search(path))
 
 
-def read(document: MarkdownDocument, name: str) -> list[ImportEntry]:
-    """Splits a file into rules. The first few emphatic ones become P0, if the file applies to the whole repository.
-
-    `name` is the file's path in its repository. Its globs, or else the folder that it governs, limit its rules.
-    """
-    front = document.front
-    scope = next((front[key] for key in ("globs", "paths", "applyto") if front.get(key)), "")
-    scope = "" if front.get("alwaysapply", "").lower() == "true" else scope
-    everywhere = "/" not in name or name.startswith(".")
-    stated = {"paths": _paths(scope, nested[1] if (nested := _NESTED.fullmatch(name)) else "")}
-    tags = parse_tags(front.get("tags", ""))
-    entries = []
-    if about := document.front_lines("alwaysapply", "tags"):
-        entries.append(
-            ImportEntry(about, owns_heading=False, initial={"kind": "note", "priority": "P2"}, stated=stated)
-        )
-    p0_left = _MAX_P0_RULES if everywhere and not scope and front.get("alwaysapply", "").lower() != "false" else 0
-    for section in document.sections:
-        path = " > ".join(filter(None, section.path[bool(section.path and _EMPTY_TITLE.fullmatch(section.path[0])) :]))
-        for text in _rules(section):
-            initial: dict[str, object] = {"kind": guess_kind(text, section.title), "tags": tags}
+def read(document: MarkdownDocument) -> list[ImportEntry]:
+    """Splits a file into rules, of which the first few emphatic ones are P0."""
+    tags, entries, p0_left = parse_tags(document.front.get("tags", "")), [], _MAX_P0_RULES
+    for section in (part for whole in document.sections for part in _split_at_labels(whole)):
+        path = " > ".join(title for title in section.path if not _says_nothing(title))
+        for text in (rule for rule in _rules(section) if re.search(r"\w", _MARKUP.sub("", rule))):
+            fields: dict[str, object] = {"kind": guess_kind(text, section.title), "tags": tags}
             if _INCLUDES.fullmatch(text):
-                initial |= {"kind": "note", "priority": "P2"}
+                fields |= {"kind": "note", "priority": "P2"}
             elif p0_left and len(text) <= _P0_CHARS and _EMPHATIC.match(text):
-                initial |= {"kind": "constraint", "priority": "P0"}
+                fields |= {"kind": "constraint", "priority": "P0"}
                 p0_left -= 1
-            entries.append(ImportEntry(text, path, section.title, owns_heading=False, initial=initial, stated=stated))
-    for entry in entries if name.endswith(".local.md") else ():  # as in CLAUDE.local.md, which is one person's
-        entry.initial["personal"] = True
+            heading = path or document.front.get("description", "")[:_LEAD_CHARS]
+            entries.append(ImportEntry(text, heading, section.title, owns_heading=False, fields=fields))
     return entries
 
 
-def _paths(scope: str, folder: str) -> list[str]:
-    """Returns a file's globs from the root. Those of a file in a subfolder count from that folder."""
-    globs = [glob.strip(" \t\"'").removeprefix("/") for glob in _GLOB.findall(scope.strip("[]"))]
-    globs = [glob for glob in globs if glob and not glob.startswith("!")]
-    inside = [f"{folder}/{'' if '/' in glob else '**/'}{glob}" for glob in globs] or [folder] if folder else globs
-    try:
-        return _PATHS.validate_python(inside)
-    except ValidationError:  # too many, or outside the repository
-        return []
+def _says_nothing(title: str) -> bool:
+    return bool(not title or _EMPTY_TITLE.fullmatch(title) or _STRAY_FRONT.match(title))
+
+
+def _split_at_labels(section: MarkdownSection) -> list[MarkdownSection]:
+    parts = [replace(section, blocks=[])]
+    for block in section.blocks:
+        if block is not section.blocks[-1] and _LABEL.fullmatch(block.text):
+            parts[-1].has_subsections |= len(parts) == 1
+            parts.append(MarkdownSection(section.level + 1, (*section.path, block.text)))
+        elif not _STRAY_FRONT.match(block.text):
+            parts[-1].blocks.append(block)
+    return parts
 
 
 def _rules(section: MarkdownSection) -> list[str]:
     if not section.blocks:
-        return (
-            []
-            if section.has_subsections or not section.title or _EMPTY_TITLE.fullmatch(section.title)
-            else [section.title]
-        )
+        return [] if section.has_subsections or _says_nothing(section.title) else [section.title]
     rules: list[str] = []
     leads = False  # the last rule announces what follows it
     for block in section.blocks:
-        if block.items:
+        if rules and (_is_open_code(rules[-1]) or _CLOSES.match(block.text)):
+            rules[-1] += f"\n\n{block.text}"
+        elif block.items:
             rules += _list_rules(block, rules.pop() if leads else "", section.title)
         elif block.type == "table" and len(block.text) > _TABLE_CHARS:
             header, line, *rows = block.text.split("\n")
@@ -106,6 +94,11 @@ def _rules(section: MarkdownSection) -> list[str]:
             rules.append(block.text)
         leads = bool(rules) and block.type == "paragraph" and _introduces_next(block.text)
     return rules
+
+
+def _is_open_code(text: str) -> bool:
+    prose = without_code(text, shortest_span=3) if len(text) < _CODE_CHARS else ""
+    return len(_OPENS.findall(prose)) > len(_CLOSES.findall(prose))
 
 
 def _introduces_next(text: str) -> bool:

@@ -43,8 +43,8 @@ class SourcePaths:
         if not posixpath.isabs(path):
             return SourcePath(_key(path), path, path)
         if self._on_disk and (found := self._repository(posixpath.dirname(path))):
-            label, top = found
-            self._tops[label] = top
+            label, top, label_without_remote = found
+            self._tops[label] = self._tops[label_without_remote] = top
             inside = posixpath.relpath(
                 posixpath.join(os.path.realpath(posixpath.dirname(path)), posixpath.basename(path)), top
             )
@@ -55,17 +55,25 @@ class SourcePaths:
         """Tells whether a key names a file under the import's root."""
         return key.startswith(self.of("_").key.removesuffix("_"))
 
-    def has_gone(self, key: str) -> bool:
-        """Tells whether a key's file is known to be deleted. One that cannot be looked for is not."""
+    def present_key(self, key: str) -> str:
+        """Returns the key that a file has now, which changes with `git init` and with a repository's first remote."""
+        return self.of(path).key if (path := self._path(key)) else key
+
+    def missing(self, key: str) -> str:
+        """Returns the highest folder that has gone with a key's file, or the file, or "" if it may still be there."""
+        path, gone = self._path(key), ""
+        while path and not os.path.exists(path):
+            path, gone = posixpath.dirname(path), path
+        return gone
+
+    def _path(self, key: str) -> str:
         label, _, inside = key.partition("/")
         top = self._tops.get(label) if label else "/"
-        if top is None or "…" in key or not self._on_disk:
-            return False
-        return not os.path.exists(posixpath.join(top, inside))
+        return posixpath.join(top, inside) if top and self._on_disk and "…" not in key else ""
 
 
 def in_repository(label: str, inside: str) -> SourcePath:
-    """Names a file on another machine, whose sender gave its repository and its path there."""
+    """Names a file whose sender gave its repository or folder, and its path there."""
     whole = f"{label}/{inside}"
     return SourcePath(_key(whole), inside, whole)
 
@@ -78,10 +86,10 @@ def join_source_keys(keys: Iterable[str]) -> str | None:
     return source if kept else None
 
 
-def _repository(folder: str) -> tuple[str, str] | None:
-    """Finds a folder's repository: its label and top folder. Several may share a project, so that is no label."""
+def _repository(folder: str) -> tuple[str, str, str] | None:
+    """Finds a folder's repository: its label, its top folder, and the label that it had before it got a remote."""
     top, common = locate_repository(folder)
-    return None if common is None else (derive_project_name(common), str(top))
+    return None if common is None else (derive_project_name(common), str(top), derive_project_name(common, hops=0))
 
 
 def _key(path: str) -> str:

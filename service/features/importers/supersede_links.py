@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -14,9 +15,11 @@ from treering.graph.model import Memory
 from treering.graph.state import title_key
 from treering.graph.transaction import Transaction
 from treering.service.features.importers import adr, memory_files
+from treering.service.features.importers.local_changes import was_superseded_or_restored_here
 from treering.service.memories.file_sources import STATUS_MARK, from_files, source_keys
 from treering.service.schemas.imports import ImportProblem
 from treering.service.store.link_index import links_in
+from treering.service.store.store import Store
 from treering.service.text.sanitize import clean
 
 _VERB = r"(?:super[sc]ed|replac|overrid|obsolet|deprecat)"
@@ -38,11 +41,11 @@ _HEDGED = re.compile(
 )
 _REFERENCE = re.compile(
     r"\[(?P<label>[^\[\]]{0,200})\](?:\((?P<target>[^()\s]{1,300})\))?|(?P<file>[\w.-]{1,200}\.md)\b"
-    r"|(?:ADR[- _#]{0,2}|#)?(?P<number>\d{1,8})(?![\d-])",
+    rf"|(?:{adr.PREFIX}|#)?(?P<number>\d{{1,8}})(?!-?\d)",
     re.IGNORECASE,
 )
-_GAP = re.compile(r"(?:[\s,:：、&*`和与-]|and\b|the\b|decision\b|ADRs\b){0,20}", re.IGNORECASE)
-_LABEL_NUMBER = re.compile(r"(?:ADR[- _#]{0,2})?(\d{1,8})\b", re.IGNORECASE)
+_GAP = re.compile(r"(?:[\s,:：、&*`|和与-]|and\b|the\b|decision\b|ADRs\b){0,40}", re.IGNORECASE)
+_LABEL_NUMBER = re.compile(rf"\W?(?:{adr.PREFIX})?(\d{{1,8}})\b", re.IGNORECASE)
 
 
 class SupersedeClaim(NamedTuple):
@@ -56,41 +59,62 @@ class SupersedeClaim(NamedTuple):
 class SupersedeLinker:
     """Finds what a project's imported memories say they replace or are replaced by, and links them."""
 
-    def __init__(self, tx: Transaction, project: str) -> None:
-        self._tx = tx
-        self._imported = from_files(tx.reader, project)
+    def __init__(self, store: Store, tx: Transaction, project: str) -> None:
+        self._store, self._tx = store, tx
+        # In the order of the files, so that the result does not depend on the order of imports.
+        self._imported = sorted(from_files(tx.reader, project), key=lambda memory: memory.ref or "")
         self._named: dict[tuple[str, str | int | None], list[Memory]] = {}
         for memory in self._imported:
-            self._named.setdefault(("#", title_key(memory.heading)), []).append(memory)
+            for title in {memory.heading, (memory.ref or "").partition("#")[2]}:
+                self._named.setdefault(("#", title_key(title)), []).append(memory)
             for key in source_keys(memory) if adr.TAG in memory.tags else ():
                 folder, name = posixpath.split(key)
                 for handle in (folder, name), (folder, adr.record_number(name)), ("*", name):
                     self._named.setdefault(handle, []).append(memory)
 
     def link(self, added: set[str]) -> list[ImportProblem]:
-        """Makes the links of which one end is in `added`, and returns those that would close a cycle."""
+        """Makes the supersessions those that the files state, and returns the ones that would close a cycle."""
+        tx, problems = self._tx, []
         claims = [(memory, claim) for memory in self._imported for claim in self._claims(memory)]
-        problems = []
+        stated: dict[str, tuple[Memory, str]] = {}
         # A record knows best what replaced it.
         for memory, (other, role, reason) in sorted(claims, key=lambda pair: pair[1].role != "old"):
-            if memory.id == other.id or not {memory.id, other.id} & added:
-                continue
             old, new = (memory, other) if role == "old" else (other, memory)
-            if role is None or (role == "new" and {"proposed", "rejected"} & set(new.tags)):
-                self._tx.link("links_to", memory.id, other.id)
-            elif edge := self._tx.reader.supersession(old.id):
-                # Of several successors one takes its place, and leads to the others.
-                if self._tx.reader.newest(edge.source) != self._tx.reader.newest(new.id):
-                    self._tx.link("links_to", edge.source, new.id)
-            else:
-                try:
-                    stated = reason or f"{posixpath.basename(_file(memory))} says so"
-                    rules.supersede(self._tx, old, new, clean(stated))
-                    self._tx.memory(old.id, retracted=False)
-                except Conflict:
-                    message = f"its supersede link to {other.ref} would close a cycle"
-                    problems.append(ImportProblem(file=_file(memory), line=None, message=message))
+            last = new
+            while last.id in stated:
+                last = stated[last.id][0]
+            replaces = role == "old" or (role == "new" and not {"proposed", "rejected"} & set(new.tags))
+            # Of several successors one takes its place, and leads to the others.
+            source, target = (stated[old.id][0], new) if replaces and old.id in stated else (memory, other)
+            if not replaces or old.id in stated:
+                if source.id != target.id and {source.id, target.id} & added:
+                    tx.link("links_to", source.id, target.id)
+            elif last.id != old.id:
+                stated[old.id] = new, clean(reason or f"{posixpath.basename(_file(memory))} says so")
+            elif old.id != new.id:
+                message = f"its supersede link to {other.ref} would close a cycle"
+                problems.append(ImportProblem(file=_file(memory), line=None, message=message))
+        changed = [old for old in self._imported if self._has_to_change(old, stated.get(old.id, (None,))[0])]
+        for old in changed:
+            if edge := tx.reader.supersession(old.id):
+                tx.unlink("supersedes", edge.source, old.id)
+                tx.memory(old.id, retracted=_says_it_has_ended(old))
+        for old in (old for old in changed if old.id in stated):
+            with suppress(Conflict):  # it was reversed in Treering
+                rules.supersede(tx, old, *stated[old.id])
+                tx.memory(old.id, retracted=False)
         return problems
+
+    def _has_to_change(self, old: Memory, wanted: Memory | None) -> bool:
+        """Tells whether a memory has another successor than its files say. Edits of the successor are passed over."""
+        reader, found = self._tx.reader, None
+        while edge := reader.supersession((found or old).id):
+            if (found := reader.memory(edge.source)).forgotten:
+                return False
+            if source_keys(found):
+                break
+        is_same = (found and found.id) == (wanted and wanted.id)
+        return not (is_same or was_superseded_or_restored_here(self._store, old.id))
 
     def _claims(self, memory: Memory) -> Iterator[SupersedeClaim]:
         if adr.TAG in memory.tags:
@@ -120,9 +144,10 @@ class SupersedeLinker:
             yield from next((self._named[handle][-1:] for handle in handles if handle in self._named), ())
 
 
-def names_a_successor(text: str) -> bool:
-    """Tells whether a text that is no decision record may say what has replaced it."""
-    return "[[" in text and any(map(memory_files.SUPERSEDED.match, text.split("\n")))
+def _says_it_has_ended(memory: Memory) -> bool:
+    if adr.TAG in memory.tags:
+        return not set(adr.ENDED).isdisjoint(memory.tags)
+    return any(map(memory_files.SUPERSEDED.match, memory.text.split("\n")))
 
 
 def _file(memory: Memory) -> str:

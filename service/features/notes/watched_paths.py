@@ -72,6 +72,8 @@ class WatchedPaths:
         watch = Watch(project=project, path=str(resolved))
         found = self._signatures(watch)
         report = self._merge(watch, found, self._read(watch, list(found)), complete=False)
+        linked = import_sources.linked_folders(resolved)
+        report.warnings += [f"{link} is a link to a folder, so it is skipped. Watch it by itself." for link in linked]
         self.all[:] = [*(other for other in self.all if (other.project, other.path) != (project, watch.path)), watch]
         self._save()
         return report

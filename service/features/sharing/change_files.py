@@ -23,13 +23,24 @@ from treering.service.features.sharing import records
 from treering.service.schemas.common import Request
 from treering.service.schemas.fields import Time
 
-# Version 2 added `paths`. A file without them is still written as version 1, which older releases read.
+# Version 2 added `paths` and `deferral`. A file without them is still written as version 1, which older releases read.
 VERSION = 2
 PROJECT = "project"
 # By a key's first letter. Anything else stays on its machine, and so will a field that is added later.
 SHARED = {
     "p": ("goal",),
-    "e": ("created_at", "title", "description", "acceptance", "priority", "ref", "tags", "split", "question"),
+    "e": (
+        "created_at",
+        "title",
+        "description",
+        "acceptance",
+        "priority",
+        "ref",
+        "tags",
+        "split",
+        "question",
+        "deferral",
+    ),
     "m": (
         *("created_at", "text", "heading", "kind", "certainty", "priority", "tags", "author", "source", "thread"),
         *("ref", "files", "file_hashes", "event", "role", "retracted", "paths"),
@@ -152,7 +163,7 @@ def _validated(record: str, values: Values) -> Values:
 
 
 def _body(record: str, at: datetime, replaces: tuple[str, ...], values: Values) -> Values:
-    version = 2 if "paths" in values else 1
+    version = 2 if values.keys() & {"paths", "deferral"} else 1
     return {"treering": version, "record": record, "at": to_jsonable_python(at), "replaces": [*replaces], "set": values}
 
 

@@ -67,6 +67,11 @@ class _Question(Request):
     decision: MemoryId | None = None
 
 
+class _Deferral(Request):
+    until: Time | None = None
+    reason: StoredText = ""
+
+
 # The fields whose values the store relies on beyond their type. Every other field is read with the model's own type.
 _CHECKED: dict[str, Any] = {
     "project": ProjectName | None,
@@ -74,6 +79,7 @@ _CHECKED: dict[str, Any] = {
     "event": EventId | None,
     "result_id": MemoryId | None,
     "question": _Question | None,
+    "deferral": _Deferral | None,
     "kind": Kind,
     "certainty": Certainty,
     "confidence": Annotated[float, Field(ge=0, le=1)],

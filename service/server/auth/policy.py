@@ -38,6 +38,7 @@ _ROUTES = {
         POST /forget,
         POST /events, POST /events/batch, PATCH /events/{id}, DELETE /events/{id},
         POST /events/{id}/claim, POST /events/{id}/done, POST /events/{id}/abandon, POST /events/{id}/split,
+        POST /events/{id}/defer,
         POST /events/{id}/reopen, PUT /events/{id}/dependencies/{other}, DELETE /events/{id}/dependencies/{other},
         POST /events/{id}/lease, POST /events/{id}/renew, POST /events/{id}/release, POST /events/{id}/feedback,
         POST /events/{id}/answer, POST /feedback-check, POST /plan, POST /lint/fix,

@@ -69,7 +69,10 @@ def stored(memory: Json) -> str:
 
 def event(reply: Json) -> str:
     """Renders an event as one line: id, status and title."""
-    return f"{reply['id']} ({'blocked' if reply['blocked'] else reply['status']}) {_one_line(reply['title'])}"
+    state = "blocked" if reply["blocked"] else reply["status"]
+    if deferred := reply.get("deferred"):
+        state = f"deferred until {deferred['until'][:10]}" if deferred["until"] else "deferred"
+    return f"{reply['id']} ({state}) {_one_line(reply['title'])}"
 
 
 def reported(reply: Json) -> str:

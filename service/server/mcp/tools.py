@@ -19,6 +19,7 @@ from treering.service.client import workplace
 from treering.service.client.session import Session, without_none
 from treering.service.client.transport import Json
 from treering.service.server.mcp import render, workspace
+from treering.service.text.future_times import local_future
 
 Project = Annotated[str, Field(description="Default: this repository's")]
 Branch = Annotated[str, Field(description="Its name, if this is only about an unmerged branch")]
@@ -30,7 +31,7 @@ INSTRUCTIONS = (
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 # Codex asks before each call of a writing tool that may reach the outside world, and `codex exec` refuses it.
 _ADDS = ToolAnnotations(destructive_hint=False, open_world_hint=False)
-_ACTIONS = {"doing": "claim", "done": "done", "abandoned": "abandon", "todo": "reopen"}
+_ACTIONS = {"doing": "claim", "done": "done", "abandoned": "abandon", "deferred": "defer", "todo": "reopen"}
 
 
 class Caller(NamedTuple):
@@ -191,20 +192,23 @@ def create_server(connect: Connect, agent: Callable[[], str], *, asks_roots: boo
     def report(
         caller: Resolved,
         event: str,
-        status: Literal["doing", "done", "abandoned", "todo"],
+        status: Literal["doing", "done", "abandoned", "deferred", "todo"],
         text: Annotated[str, Field(description="done: what was chosen and why. Otherwise the reason")] = "",
         constraints: Annotated[list[str], Field(description="What later work must respect")] = [],  # noqa: B006
         rejected: Annotated[list[str], Field(description="Each as 'option: why not'")] = [],  # noqa: B006
+        until: Annotated[str, Field(description="deferred: a date, or a span like 3d")] = "",
         agent_name: Annotated[str, Field(description="If several agents share this connection")] = "",
         project: Project = "",
     ) -> str:
-        """Claim (doing), finish, abandon or reopen (todo) an event, given by id or title."""
+        """Claim (doing), finish, abandon, defer or reopen (todo) an event, given by id or title."""
         if status in ("done", "abandoned") and not text.strip():
             raise ToolError(f"`text` is empty. Say {'what was chosen and why' if status == 'done' else 'why'}.")
         found = caller.get("/resolve", project, name=event, type="event")["id"]
         fields: Json = {} if status == "doing" else {"reason": text}
         if status == "done":
             fields = {"outcome": text, "constraints": constraints, "rejected": rejected}
+        elif status == "deferred":
+            fields["until"] = local_future(until or None)
         # Only a named agent is held to its claim: one that reconnects has another default name.
         name = agent_name or (agent() if status == "doing" else None)
         return render.reported(caller.post(f"/events/{found}/{_ACTIONS[status]}", project, agent=name, **fields))

@@ -14,6 +14,7 @@ from treering.service.schemas.events import (
     EventList,
     EventQuery,
     EventView,
+    Postponement,
     Proposal,
     Reopening,
     Split,
@@ -35,7 +36,7 @@ def add(api: FastAPI, app: Application) -> None:
 
     @api.get("/events", tags=["events"])
     def list_events(query: Annotated[EventQuery, Query()]) -> EventList:
-        """Lists events, oldest first. `status` may also be `blocked`, `ready` or `open`."""
+        """Lists events, oldest first. `status` may also be `blocked`, `deferred`, `ready` or `open`."""
         return app.events.list_page(query)
 
     @api.get("/events/{id}", tags=["events"])
@@ -68,6 +69,11 @@ def add(api: FastAPI, app: Application) -> None:
         """Gives up an event and its open parts."""
         return app.transitions.abandon(id, report)
 
+    @api.post("/events/{id}/defer", tags=["events"])
+    def defer(id: str, request: Postponement | None = None) -> EventView:
+        """Defers an event: neither it nor its parts are ready `until` a time, or else until it is reopened."""
+        return app.transitions.defer(id, request or Postponement())
+
     @api.post("/events/{id}/split", tags=["events"])
     def split(id: str, request: Split) -> EventView:
         """Splits an event into parts. Its dependants wait for them, and it finishes with the last."""
@@ -75,7 +81,7 @@ def add(api: FastAPI, app: Application) -> None:
 
     @api.post("/events/{id}/reopen", tags=["events"])
     def reopen(id: str, request: Reopening | None = None) -> EventView:
-        """Reopens an event. What it produced stops being current."""
+        """Reopens an event, or resumes a deferred one. What it produced stops being current."""
         return app.transitions.reopen(id, request or Reopening())
 
     @api.put("/events/{id}/dependencies/{other}", tags=["events"])

@@ -123,3 +123,49 @@ def test_bad_lines_and_edges_are_reported_by_line_and_the_rest_is_kept(api):
 def test_a_file_with_nothing_to_import_is_refused(api, text):
     body = {"project": api.project, "files": [{"name": "odd.dat", "text": text}]}
     assert "odd.dat" in api.refused(422, "POST", "/import", body)["detail"]
+
+
+def test_what_beads_would_not_offer_is_not_ready(api):
+    waiting = [
+        issue("w-1", "Later", status="deferred"),
+        issue("w-2", "Much later", defer_until="2099-01-01T00:00:00Z"),
+        issue("w-3", "Part of later", ("parent-child", "w-1")),
+        issue("w-4", "Context", status="pinned"),
+        issue("w-5", "Marked as context", pinned=True),
+        issue("w-6", "Stuck", status="blocked"),
+        issue("w-7", "Gate", issue_type="gate", await_type="human"),
+        issue("w-8", "Behind the gate", ("blocks", "w-7")),
+        issue("w-9", "Roll back", ("conditional-blocks", "c-1")),
+        issue("w-10", "Gather", ("waits-for", "c-1")),
+        issue("w-11", "Gone", status="deleted"),
+    ]
+    closed = [
+        issue("c-1", "Deploy", status="closed", close_reason="Shipped"),
+        issue("c-2", "Migrate", status="closed", close_reason="It failed twice"),
+    ]
+    ready = [
+        issue("r-1", "Due", defer_until="2020-01-01T00:00:00Z"),
+        issue("r-2", "Restore", ("conditional-blocks", "c-2")),
+        issue("r-3", "After the context", ("blocks", "w-4")),
+        issue("r-4", "Spawned", ("parent-child", "c-1")),
+    ]
+    assert load(api, lines(waiting + closed + ready))["skips"] == [{"file": "issues.jsonl", "why": "w-11 is deleted"}]
+    events = by_ref(api)
+    assert [ref for ref, event in sorted(events.items()) if event["ready"]] == [each["id"] for each in ready]
+    api.post(f"/events/{events['w-1']['id']}/reopen")
+    api.post(f"/events/{events['r-2']['id']}/defer")
+    load(api, lines([waiting[0], waiting[1] | {"defer_until": None}, *waiting[2:], *closed, *ready]))
+    assert [by_ref(api)[ref]["ready"] for ref in ("w-2", "w-3", "r-2")] == [True, True, False]
+
+
+def test_an_edited_comment_or_note_replaces_the_old_one(api):
+    for port in 80, 443, 80:
+        comments = [{"author": "mei", "created_at": "2026-01-13T00:00:00Z", "text": f"Try {port}"}, {"text": "Thanks"}]
+        note = {"_type": "memory", "key": "port", "value": f"It listens on {port}"}
+        load(api, lines([issue("x-1", "Serve", comments=comments), note]))
+        held = {m["text"]: m for m in api.get("/memories", project=api.project)["memories"] if m["current"]}
+        assert sorted(held) == [f"It listens on {port}", "Thanks", f"Try {port}"]
+    assert [old["text"] for old in held["Try 80"]["supersedes"]] == ["Try 443"]
+    (found,) = api.get("/imports", project=api.project)["imports"]
+    assert api.post(f"/imports/{found['id']}/undo", project=api.project)["memories"] == 1
+    assert not any(memory["current"] for memory in api.get("/memories", project=api.project)["memories"])

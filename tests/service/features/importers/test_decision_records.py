@@ -110,3 +110,42 @@ def test_a_memory_tree_folder(api, tmp_path):
     ]
     write(tmp_path / "confidence-db.json", "[")
     assert load(api, tmp_path)["problems"][0]["file"] == "confidence-db.json"
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "|        |          |\n|---|---|\n| Date   | 11-April-2023 |\n| Status     | {} |\n| Superseded by: | N/A |",
+        "| Status | Date | Owner |\n|---|---|---|\n| {} | 2023-04-11 | Mei |",
+        "**Status:** {}  \n**Decision date:** April 11, 2023",
+        "## Date\n\n2023/4/11\n\n## Status\n\n{}",
+        "## Status\n\n{} on 2023-04-11",
+    ],
+)
+def test_the_date_and_the_status_are_found_wherever_they_stand(api, tmp_path, head):
+    for name, status in ("SHOP-ADR-0001-queue", "Rejected"), ("SHOP-ADR-Mail-0002", "Accepted"):
+        write(tmp_path / f"{name}.md", f"# {name}\n\n{head.format(status)}\n\n## What\n\nUse it.\n")
+    load(api, tmp_path)
+    assert [(m["kind"], m["created_at"][:10], m["current"]) for m in everything(api)] == [
+        ("decision", "2023-04-11", False),
+        ("decision", "2023-04-11", True),
+    ]
+
+
+def test_a_table_names_a_successor_and_a_doubtful_date_is_reported(api, tmp_path):
+    table = "| | |\n|---|---|\n| Status | Accepted |\n| Date | 01/02/2024 |\n| Supersedes     | {} |\n\nUse it.\n"
+    write(tmp_path / "SHOP-ADR-0001-queue.md", table.format("N/A"))
+    write(tmp_path / "SHOP-ADR-0002-stream.md", table.format("SHOP-ADR-0001"))
+    assert "01/02/2024" in load(api, tmp_path)["warnings"][0]
+    assert [(m["ref"], len(m["supersedes"])) for m in current(api)] == [("SHOP-ADR-0002-stream.md", 1)]
+
+
+def test_a_note_is_found_by_its_name_and_keeps_its_date(api, tmp_path):
+    write(tmp_path / "Kestrel.md", "---\ncreated: 2023-05-06\n---\n## Hosting\n\nIt runs in Dublin.\n")
+    write(tmp_path / "2023-05-07.md", "Moved the backups.\n\n## Views\n\n![[Daily.base]]\n")
+    load(api, tmp_path)
+    assert [(m["heading"], m["created_at"][:10]) for m in current(api)] == [
+        ("Kestrel > Hosting", "2023-05-06"),
+        ("2023-05-07", "2023-05-07"),
+    ]
+    assert api.recall("What is Kestrel?")["items"][0]["text"] == "Kestrel.md § Hosting: It runs in Dublin."

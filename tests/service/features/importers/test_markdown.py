@@ -123,7 +123,8 @@ def test_included_files_come_along_but_not_from_outside(tmp_path):
 
 def test_an_emptied_file_removes_nothing_and_a_deleted_one_does(api, tmp_path):
     def merge(*texts):
-        files = [ImportFile(name="MEMORY.md", text=text) for text in texts]
+        (tmp_path / "MEMORY.md").unlink(missing_ok=True)
+        files = [ImportFile(name=write(tmp_path / "MEMORY.md", text).name, text=text) for text in texts]
         mirror_markdown(api.app.store, api.app.linker, api.project, files, root=str(tmp_path), complete=True)
         return len(current(api))
 
@@ -140,7 +141,7 @@ def test_secrets_are_not_stored(api, tmp_path):
 @given(st.lists(st.sampled_from(["# ", "## ", "- ", "  - ", "1. ", "```\n", "> ", "    ", "", "\n", "---\n", "| "])))
 def test_no_word_is_lost(starts):
     text = "".join(f"{start}w{n}x{':' * (n % 3 == 0)}\n" for n, start in enumerate(starts))
-    kept = " ".join(f"{e.heading} {e.text}" for e in rules_files.read(parse_markdown(f"\n{text}"), "AGENTS.md"))
+    kept = " ".join(f"{e.heading} {e.text}" for e in rules_files.read(parse_markdown(f"\n{text}")))
     assert all(f"w{n}x" in kept for n in range(len(starts)))
 
 
@@ -154,6 +155,6 @@ def test_a_large_import_that_breaks_off_is_completed_by_the_next(api, monkeypatc
     ]
     with patch.object(markdown_import, "SupersedeLinker", side_effect=StorageError("The disk is full.")):
         assert api.http.post("/import", json={"project": api.project, "files": files}).status_code == 507
-    assert len(everything(api)) == 5
+    assert len(everything(api)) == 6
     report = api.post("/import", project=api.project, files=files)
-    assert (report["created"], report["unchanged"], report["edges"], len(current(api))) == (1, 5, 1, 5)
+    assert (report["created"], report["unchanged"], report["edges"], len(current(api))) == (0, 6, 1, 5)

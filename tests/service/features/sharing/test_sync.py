@@ -365,3 +365,13 @@ def test_the_command_reads_only_new_files_and_has_no_limit(pair, tmp_path, monke
     assert [read_by(a, fails=True), read_by(a, fails=True)] == [1, 1]
     assert a.http.post("/sync/file", params={"project": a.project}, content='["a", null]\n[1]').status_code == 409
     assert "Line 1" in a.http.post("/sync/file", params={"project": a.project}, content="[1]").text
+
+
+def test_a_deferral_and_its_end_travel(pair):
+    a, b = pair
+    event = a.add("Add dark mode")
+    deferred = a.post(f"/events/{event}/defer", until="2099-01-02", reason="After the launch")["deferred"]
+    meet(a, b)
+    assert (b.event(event)["deferred"], b.sync()["write"]) == (deferred, {})
+    b.post(f"/events/{event}/reopen")
+    assert meet(a, b) == [] and a.event(event)["ready"]

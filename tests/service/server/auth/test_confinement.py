@@ -192,6 +192,7 @@ def writes():
             ("answer", {"answer": "All of them"}),
             ("done", {"outcome": "A single page, for speed"}),
             ("reopen", {}),
+            ("defer", {"reason": "After the launch"}),
             ("split", {"into": ["Draw the form"]}),
             ("abandon", {"reason": "We sell by phone"}),
         ):

@@ -124,6 +124,7 @@ def test_a_change_that_nothing_announces_is_found_by_the_rescan(fresh, docs, mon
     silent, real = tmp_path_factory.mktemp("silent"), watchfiles.watch
     monkeypatch.setattr(watchfiles, "watch", lambda *paths, **options: real(silent, **options))
     monkeypatch.setattr(file_monitor, "_RESCAN_SECONDS", 3)
+    monkeypatch.setattr(file_monitor, "_RESCAN_SHARE", 1)
     watch(fresh, docs)
     change(docs / "MEMORY.md", "Postgres", "SQLite")
     learns(fresh, "SQLite")

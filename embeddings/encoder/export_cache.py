@@ -86,7 +86,7 @@ class ExportCacheEntry:
             if "settings" not in outcome:
                 path.unlink()
                 continue
-            with path.open("rb") as file:
+            with path.open("r+b") as file:  # Windows syncs only what is open for writing
                 os.fsync(file.fileno())
             files[path.name] = {"size": path.stat().st_size, "mtime_ns": path.stat().st_mtime_ns, "crc": _crc(path)}
         manifest = {"source": self._source_stamp, "outcome": outcome, "files": files}

@@ -88,7 +88,7 @@ def serve(
         if not config.on_loopback:
             _require_a_token(app)
             report_address()
-        _run(app, listener, key, hurried=detached)
+        _run(app, listener, key)
     log.info("Stopped")
 
 
@@ -154,14 +154,14 @@ def _require_a_token(app: Application) -> None:
         )
 
 
-def _run(app: Application, listener: socket.socket, owner_key: str, *, hurried: bool) -> None:
+def _run(app: Application, listener: socket.socket, owner_key: str) -> None:
     # A question gives up the interpreter at many short native calls, and must not wait long for it during an import.
     sys.setswitchinterval(0.0002)
     with _uncollected():
         from treering.service.server.uvicorn_server import WebServer
 
         app.start()
-        server = WebServer(app, owner_key, hurried=hurried)
+        server = WebServer(app, owner_key)
     threading.Thread(target=_freeze_heap_when, args=(app.ready,), daemon=True).start()
     server.run(sockets=[listener])
 

@@ -26,10 +26,10 @@ _KEEP_ALIVE_SECONDS = 3600
 class WebServer(uvicorn.Server):
     """Serves the API. When told to stop, it reports `draining` and lets the requests in flight finish."""
 
-    def __init__(self, app: Application, owner_key: str, *, hurried: bool = False) -> None:
+    def __init__(self, app: Application, owner_key: str) -> None:
         self._draining = threading.Event()
         config = uvicorn.Config(
-            create_api(app, owner_key=owner_key, draining=self._draining, hurried=hurried),
+            create_api(app, owner_key=owner_key, draining=self._draining),
             http=_BoundedHead,
             ws="none",
             lifespan="off",

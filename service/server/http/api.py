@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import threading
-from types import ModuleType
+from contextlib import nullcontext
 
 from fastapi import FastAPI
 
 from treering import __version__
+from treering.errors import StorageError
 from treering.service.app import Application
 from treering.service.server.http import problems
 from treering.service.server.http.lenient_route import LenientRoute
 from treering.service.server.http.middleware.admission import Admission
-from treering.service.server.http.middleware.catch_up import CatchUp
-from treering.service.server.http.middleware.late_routes import LateRoutes
+from treering.service.server.http.middleware.catch_up import CatchUp, failed_meanwhile
 from treering.service.server.http.middleware.request_limits import RequestLimits
 from treering.service.server.http.middleware.request_log import RequestLog
 from treering.service.server.http.routes import (
@@ -39,18 +39,13 @@ from treering.service.server.http.routes import (
     web,
 )
 from treering.service.server.metrics import Metrics
-from treering.service.server.readiness import FOR_HOOKS, PROBES, Readiness
-
-FIRST_PATHS = frozenset((*PROBES, *FOR_HOOKS, "/status", "/recall", "/search", "/memories"))
+from treering.service.server.readiness import Readiness
 
 
-def create_api(
-    app: Application, *, owner_key: str = "", draining: threading.Event | None = None, hurried: bool = False
-) -> FastAPI:
+def create_api(app: Application, *, owner_key: str = "", draining: threading.Event | None = None) -> FastAPI:
     """Builds the API for an open application.
 
     Where tokens are required, `owner_key` is one that may do everything. `draining` is set when the service stops.
-    `hurried` puts off the routes that the command or hook which started the service is unlikely to wait for.
     """
     api = FastAPI(
         title="Treering",
@@ -63,30 +58,24 @@ def create_api(
         redoc_url=None,
     )
     api.router.route_class = LenientRoute
+    api.router.lifespan_context = lambda _: nullcontext()  # FastAPI's own would build every route
     api.state.project_names = app.project_names
     metrics, readiness = Metrics(app), Readiness(app.store, app.ready, draining or threading.Event())
-
-    def add(*groups: ModuleType) -> None:
-        for routes in groups:
-            routes.add(api, app)
-
-    def add_the_rest() -> None:
-        add(events, sessions, activity, commits, context, upkeep, notes, export_and_sync, runs, plan)
-        add(projects, tokens, doctor, web, mcp)
-
-    add(recall, memories, injections, store)
+    for routes in recall, memories, injections, store:
+        routes.add(api, app)
     operations.add(api, readiness, metrics)
+    for routes in events, sessions, activity, commits, context, upkeep, notes, export_and_sync, runs, plan, projects:
+        routes.add(api, app)
+    for routes in tokens, doctor, web, mcp:
+        routes.add(api, app)
     problems.install(api)
     # The last one added is the first to see a request.
     if app.store.shared:
         api.add_middleware(CatchUp, store=app.store)
+        api.exception_handler(StorageError)(failed_meanwhile)
     api.add_middleware(RequestLimits, rate=app.config.rate_limit)
     api.add_middleware(
         Admission, ready=app.maintenance.answering, tokens=app.tokens, config=app.config, owner_key=owner_key
     )
     api.add_middleware(RequestLog, config=app.config, metrics=metrics)
-    if hurried:
-        api.add_middleware(LateRoutes, early=FIRST_PATHS, add_routes=add_the_rest)
-    else:
-        add_the_rest()
     return api

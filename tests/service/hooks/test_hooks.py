@@ -51,7 +51,7 @@ def test_before_the_model_has_loaded_a_prompt_gets_the_rules_and_keyword_hits_in
     monkeypatch.setattr(tokens, "_loaded", threading.Event())
     with (
         closing(Application(Home(tmp_path))) as app,
-        TestClient(create_api(app, hurried=True), base_url="http://localhost") as http,
+        TestClient(create_api(app), base_url="http://localhost") as http,
     ):
         answer = inject(Api(app, http), opening="start", prompt=QUESTION, within=1.0)
         assert (answer["items"], answer["late"], app.ready.is_set()) == ([rule, fact], False, False)

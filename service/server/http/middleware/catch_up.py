@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from treering.errors import TreeringError
+from treering.errors import StorageError, TreeringError
 from treering.service.server.http.problems import from_error
 from treering.service.store.store import Store
 
@@ -30,3 +32,11 @@ class CatchUp:
             except TreeringError as error:
                 return await from_error(error)(scope, receive, send)
         return await self._app(scope, receive, send)
+
+
+async def failed_meanwhile(request: Request, error: StorageError) -> Response:
+    """Answers a request that failed after it had caught up. The database may have been lost after its commit."""
+    if error.status == 503 and request.method != "GET" and not error.extra.get("uncertain"):
+        fix = f"{error.fix} If this was a write, see whether it is stored before repeating it."
+        error = type(error)(error.cause, fix, **error.extra | {"uncertain": True})
+    return from_error(error)

@@ -9,9 +9,11 @@ import sys
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import pytest
+from fastapi.routing import APIRoute
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 from support.api import running
@@ -19,12 +21,13 @@ from support.processes import PATIENCE_SECONDS, Cli, command_line, wait_until
 
 from treering.errors import StorageError, TreeringError
 from treering.eval.stress import growth
+from treering.graph.postgres.database import Unavailable
 from treering.service.app import Application
 from treering.service.base import limits
 from treering.service.base.home import Home
 from treering.service.client.session import Session
 from treering.service.server import logs
-from treering.service.server.http.api import FIRST_PATHS, create_api
+from treering.service.server.http.api import create_api
 
 MARKER = "zanzibar"
 ELSEWHERE = "127.0.0.2"
@@ -120,7 +123,7 @@ def test_status_asks_a_remote_server_and_stop_leaves_it_alone(server, tmp_path):
     remote = Cli(tmp_path / "data", tmp_path).using(TREERING_URL=server.cli.address.url, TREERING_TOKEN=token)
     assert server.cli.address.url in remote.text("status")
     assert "TREERING_URL" in remote.run("stop").err
-    assert server.process.poll() is None and not remote.home.exists()
+    assert server.process.poll() is None and not (remote.home / "service.lock").exists()
 
 
 @pytest.mark.slow
@@ -235,15 +238,23 @@ def test_a_service_that_is_starting_is_not_ready(tmp_path):
     assert (reply.status_code, reply.json()) == (503, {"status": "starting"})
 
 
-def test_a_hurried_start_has_the_first_paths_whole_and_the_others_once_they_are_asked_for(api):
-    def routes(of):
-        return {(route.path, *sorted(route.methods)) for route in of.routes}
+def test_a_request_builds_only_the_routes_of_its_path(api):
+    new = create_api(api.app)
+    with TestClient(new, base_url="http://localhost") as http:
+        assert http.get("/events", params={"project": api.project}).is_success
+        built = {route.path for route in new.routes if isinstance(route, APIRoute) and "path" in vars(route)}
+        assert built == {"/events"}
+        assert http.put("/search").status_code == 405
 
-    whole, hurried = routes(api.http.app), create_api(api.app, hurried=True)
-    with TestClient(hurried, base_url="http://localhost") as http:
-        assert http.get("/recall", params={"task": "x", "project": api.project}).is_success
-        assert {route for route in whole if route[0] in FIRST_PATHS} <= routes(hurried) < whole
-        assert http.get("/events").is_success and routes(hurried) == whole
+
+def test_a_write_that_loses_the_database_after_its_commit_does_not_pass_for_refused(tmp_path, database_url):
+    lost = Unavailable("The database cannot be reached.", "Check that it runs.")
+    with running(tmp_path, database_url) as api:
+        with patch.object(api.app.linker, "index_and_link", side_effect=lost):
+            reply = api.http.post("/memories", json={"project": "shop", "text": "Prices are whole cents"})
+        assert (reply.status_code, reply.json()["uncertain"], api.get("/memories")["total"]) == (503, True, 1)
+        with patch.object(api.app.store, "catch_up", side_effect=lost):
+            assert "uncertain" not in api.http.post("/memories", json={"project": "shop", "text": "More"}).json()
 
 
 def test_a_node_is_ready_only_while_it_can_catch_up(tmp_path, database_url, monkeypatch):

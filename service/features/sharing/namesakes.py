@@ -49,10 +49,9 @@ class Namesakes:
             known_folders.save(self._home, told)
         if not (found and is_empty):
             self._settled.add((project, folder))
-        join = f"projects merge {quote(project)}" if has_project else "init"
         return [
             f"This folder's project is {project}, but it seems to be {name}: {why}. "
-            f"If they are one, run `treering {join} {quote(name)}`."
+            + how_to_join(project, name, has_project)
             for name, why in found.items()
         ]
 
@@ -80,6 +79,12 @@ class Namesakes:
                 if commits := listed.stdout.decode().split():
                     known_folders.save(self._home, known := known._replace(first_commits=commits))
         return known
+
+
+def how_to_join(project: str, other: str, exists: bool) -> str:
+    """Returns the advice for making a folder's project another one. One that does not exist yet cannot be merged."""
+    command = f"projects merge {quote(project)}" if exists else "init"
+    return f"If they are one, run `treering {command} {quote(other)}`."
 
 
 def _stem(project: str) -> str:

@@ -92,10 +92,10 @@ class Puller:
             if unread or len(report.conflicts) > _CONFLICTS_TOLD:
                 left = f"{sync_folder.FOLDER}/ has {'files that were left out' if unread else 'more conflicts'}"
                 notices.append(f"{left}; `treering sync --dry-run` lists them.")
-            if report.forgotten or report.withdrawn:
-                counts = f"{report.forgotten:,} forgotten, {report.withdrawn:,} withdrawn"
-                notices.append(f"The repository has taken back shared records: {counts}.")
-            if notices:
+            counts = {"forgotten": report.forgotten, "withdrawn": report.withdrawn}
+            if ended := ", ".join(f"{count:,} {how}" for how, count in counts.items() if count):
+                notices.append(f"Shared records that no longer hold here: {ended}.")
+            if notices := notices + report.warnings:
                 self._notices[checkout] = notices
 
     def _take(self, project: str, folder: SharedFolder, since: Bookmark) -> SyncReport:

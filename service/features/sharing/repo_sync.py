@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from shlex import quote
 from typing import IO
 
 from treering.errors import Conflict, InvalidInput
@@ -15,6 +14,7 @@ from treering.service.base.collector import without_full_collections
 from treering.service.features.sharing import arrivals, local_changes, outgoing
 from treering.service.features.sharing.arrivals import NO_HISTORY, Arrival, File
 from treering.service.features.sharing.change_files import PROJECT
+from treering.service.features.sharing.namesakes import how_to_join
 from treering.service.features.sharing.sync_plan import SyncPlan
 from treering.service.features.sharing.sync_state import SyncState, SyncStates
 from treering.service.memories.auto_link import AutoLinker
@@ -85,15 +85,17 @@ class Syncer:
                 after = plan.fields_after(tx)
                 if dry_run:
                     _report_files(tx.whole, incoming, plan, report)
+                    report.warnings += _own_removals(tx.whole, incoming, plan)
                     tx.roll_back()
                     tx.erased.clear()
                 elif erased:
                     self.erasures.note_pending(erased, quotations=not is_pull)
             if not dry_run:
                 self.states.save(project, plan.state_after(after))
-            if not (dry_run or is_pull):
                 with self.store.whole_snapshot() as (whole, _):
-                    _report_files(whole, incoming, plan, report)
+                    if not is_pull:
+                        _report_files(whole, incoming, plan, report)
+                    report.warnings += _own_removals(whole, incoming, plan)
         changed = {key for key, values in plan.here.items() if "-" not in key and after[key] and after[key] != values}
         created, updated = [*ahead, *created], sorted(changed.difference(ahead))
         report.created, report.updated, report.forgotten = len(created), len(updated), len(erased)
@@ -126,15 +128,14 @@ class Syncer:
         with self.store.whole_snapshot() as (whole, _):
             holders = {node.project for change in arrival.changes if (node := whole.node(change.record))}
             own = options.folder_project and whole.current_name(options.folder_project)
+            exists = whole.find_project(options.project) is not None
         names = (name for name in sorted(holders - {options.project}))
         other = next((n for n in names if not self.states.load(n).changes.keys().isdisjoint(arrival.present)), None)
         if not other and own != options.project and plan.state.changes.keys() - arrival.present.keys():
             other = own
         if other:
-            raise Conflict(
-                f"{sync_folder.FOLDER}/ here shares the project {other}, not {options.project}.",
-                f"If they are one, run `treering projects merge {quote(options.project)} {quote(other)}`.",
-            )
+            fix = "Sync without naming a project." if other == own else how_to_join(options.project, other, exists)
+            raise Conflict(f"{sync_folder.FOLDER}/ here shares the project {other}, not {options.project}.", fix)
 
     def _index(self, created: list[str], updated: list[str], *, is_pull: bool) -> list[str]:
         if is_pull and len(created) + len(updated) > _INDEXED_AT_ONCE:
@@ -142,7 +143,7 @@ class Syncer:
             return []
         warnings = [each for some in _pieces(created) for each in self.linker.index_and_link(some)]
         warnings += [each for some in _pieces(updated) for each in self.indexer.index_now(some)]
-        return list(dict.fromkeys(warnings))
+        return [] if is_pull else list(dict.fromkeys(warnings))
 
 
 def _pieces(ids: list[str]) -> Iterator[list[str]]:
@@ -162,16 +163,21 @@ def _report_files(whole: Reader, arrival: Arrival, plan: SyncPlan, report: SyncR
     wanted = (change for change in lacking if plan.removed.isdisjoint(change.record.split("-")))
     report.write = {change.name: text for change in wanted if (text := change.text)}
     outgoing.describe(whole, state, report)
+
+
+def _own_removals(whole: Reader, arrival: Arrival, plan: SyncPlan) -> Iterator[str]:
+    """Yields a warning for each of this store's own memories whose files git has just taken away."""
+    state = plan.state
     lost = {state.changes[name].record for name in arrival.gone.keys() & state.gone.keys() & state.changes.keys()}
     own = (whole.node(key) for key in sorted(lost & plan.removed))
     held = [n for n in own if isinstance(n, Memory) and not n.shared_by and whole.is_current(n.id)]
     for memory in held[:_NAMED]:
-        report.warnings.append(
+        yield (
             f'A commit removed {memory.id} "{truncate(memory.text, 80)}", so it is withdrawn from the others. It is '
             f"yours and still holds here; `treering undo {memory.id}` ends that."
         )
     if len(held) > _NAMED:
-        report.warnings.append(f"The same goes for {len(held) - _NAMED:,} more.")
+        yield f"The same goes for {len(held) - _NAMED:,} more."
 
 
 def _report_merge(arrival: Arrival, plan: SyncPlan, report: SyncReport) -> None:

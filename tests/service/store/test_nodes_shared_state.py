@@ -351,3 +351,16 @@ def test_a_start_finishes_what_a_kill_left_and_knows_what_the_first_release_had_
         assert not files_with(api, "straight to the release")
         asked = {"project": "shop", "prompt": "How are commits signed?"}
         assert [api.post("/injections", session=name, **asked)["items"] for name in ("old", "new")] == [[], [shown]]
+
+
+def test_another_node_follows_a_rename_a_merge_and_a_deletion(nodes):
+    one, other = nodes
+    fact, second = other.remember("The quince orchard closes at noon"), one.remember("Hugo builds it", project="site")
+    assert other.search("quince orchard") == [fact]
+    one.post("/projects/rename", name=one.project, to="orchard", confirm=True)
+    assert other.search("quince orchard") == other.search("quince orchard", project="orchard") == [fact]
+    other.post("/projects/merge", name="site", to=one.project, confirm=True)
+    assert one.search("Hugo builds", project="site")[0] == one.search("Hugo builds")[0] == second
+    assert one.get(f"/memories/{one.remember('Crates are weighed twice')}")["project"] == "orchard"
+    one.post("/projects/delete", name="orchard", confirm=True)
+    assert not other.search("quince orchard", project="orchard") and not holders("quince orchard", *nodes)

@@ -185,7 +185,7 @@ def test_a_revert_withdraws_a_rule_until_it_is_reverted_itself(team, command):
     bo.run(*command)
     bo.git("branch", "old")
     ada.git("revert", "--no-edit", "HEAD")
-    assert f"treering undo {ada.rule}" in ada.run("sync").err
+    assert f"treering undo {ada.rule}" in ada.run(*command).err
     bo.pull(ada)
     told = bo.run(*command)
     assert "1 withdrawn" in told.out + told.err
@@ -238,6 +238,22 @@ def test_another_project_is_not_synced_into_the_repository(team):
         person.remember("The blog uses Hugo")
         refused = person.run("sync")
         assert refused.code and f"{own}, not other" in refused.err and person.files() == before
+
+
+@pytest.mark.parametrize("has_own", [False, True])
+def test_a_fork_of_a_known_repository_is_given_a_command_that_joins_the_two(team, tmp_path, has_own):
+    ada, bo = team
+    bo.pack()
+    git(tmp_path, "clone", ada.folder, "fork")
+    git(tmp_path / "fork", "remote", "set-url", "origin", f"https://example.com/{tmp_path.name}.git")
+    fork = Teammate(bo, "Bo", tmp_path / "fork")
+    if has_own:
+        fork.remember("The fork ships to Peru")
+    advice = fork.run("recall", "anything").err.partition("run `treering ")[2].partition("`")[0]
+    assert not fork.run(*advice.split(), *["--yes"] * has_own).code
+    fork = Teammate(bo, "Bo", fork.folder)
+    assert f"by Ada] {RULE}" in fork.pack() and not fork.run("sync").code
+    assert len(fork.files()) == 1 + has_own
 
 
 def test_a_repository_cannot_name_itself_after_a_project_of_the_users(team, services, tmp_path):

@@ -23,6 +23,8 @@ from treering.service.local.imported_repositories import RepositoryFiles, common
 # Some file systems round a file's times down by this much.
 _COARSEST_SECONDS = 2
 _GIT_SECONDS = 60
+# No folder has this stamp, not even a missing one, so the next pull reads it.
+_OUTDATED = "outdated"
 _PREFIX = f"{sync_folder.FOLDER}/"
 
 # A file's name, its text unless it is gone or was read before, and the fields of a `FileHistory`.
@@ -56,8 +58,9 @@ class SharedFolder:
         """Where the last reading ended, or the beginning if there was none."""
         with suppress(OSError, ValueError, TypeError):
             if (found := Bookmark(*json.loads(self._bookmark.read_bytes()))).time < time.time():
-                is_other = self._reader not in ("", found.reader)
-                return found._replace(time=0, stamp="", reader=self._reader) if is_other else found
+                if self._reader in ("", found.reader):
+                    return found
+                return found._replace(time=0, stamp=found.stamp and _OUTDATED, reader=self._reader)
         return Bookmark(reader=self._reader)
 
     @property
@@ -88,7 +91,8 @@ class SharedFolder:
     def save_bookmark(self, *, reread: bool) -> None:
         """Notes that the reading has ended. With `reread`, the next one takes the same files' texts again."""
         read_until = self.bookmark.time if reread else self._began - _COARSEST_SECONDS
-        self._save(self.bookmark._replace(time=read_until, head=self._head, stamp=self._stamp))
+        stamp = self._stamp if self._reader else _OUTDATED  # `sync` names no reader, and goes on to write files
+        self._save(self.bookmark._replace(time=read_until, head=self._head, stamp=stamp))
         with suppress(OSError):
             if self._repository_note:
                 self._repository_note.touch()

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -285,7 +286,7 @@ def test_a_record_of_several_megabytes_survives_sync(stores, empty):
     with empty.store.transaction("add") as tx:
         event = tx.event(None, project="large", title="Large", acceptance=["x" * limits.TEXT_CHARS] * 21)
     assert copy_by_sync(empty, stores[2], "large") == []
-    assert stores[2].store.state.events[event.id] == event
+    assert stores[2].store.state.events[event.id] == replace(event, shared_by="a teammate")
 
 
 def test_a_creation_date_that_a_sync_changed_survives_export(stores, empty):

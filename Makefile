@@ -49,7 +49,7 @@ lint: dev ## Check style, formatting, types and the imports between layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	@$(MAKE) --no-print-directory --jobs 2 types
+	@$(MAKE) --no-print-directory --jobs 2 types types-windows
 
 types:
 	$(BIN)/mypy --strict treering

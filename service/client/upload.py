@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -234,7 +235,7 @@ def _screened(session: Session, project: str, sources: Iterable[Source], warning
 
 def origin_for(session: Session, origin: str) -> str:
     """Returns an origin as the service knows it. A team's server tells paths apart by their machine's name."""
-    return os.uname().nodename + origin if session.remote_url and os.path.isabs(origin) else origin
+    return socket.gethostname() + origin if session.remote_url and os.path.isabs(origin) else origin
 
 
 def _dropped(file: str, message: str, line: int | None = None) -> Json:

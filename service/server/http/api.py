@@ -14,6 +14,7 @@ from treering.service.server.http import problems
 from treering.service.server.http.lenient_route import LenientRoute
 from treering.service.server.http.middleware.admission import Admission
 from treering.service.server.http.middleware.catch_up import CatchUp, failed_meanwhile
+from treering.service.server.http.middleware.redaction_warning import RedactionWarning
 from treering.service.server.http.middleware.request_limits import RequestLimits
 from treering.service.server.http.middleware.request_log import RequestLog
 from treering.service.server.http.routes import (
@@ -70,6 +71,7 @@ def create_api(app: Application, *, owner_key: str = "", draining: threading.Eve
         routes.add(api, app)
     problems.install(api)
     # The last one added is the first to see a request.
+    api.add_middleware(RedactionWarning)
     if app.store.shared:
         api.add_middleware(CatchUp, store=app.store)
         api.exception_handler(StorageError)(failed_meanwhile)

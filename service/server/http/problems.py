@@ -13,7 +13,6 @@ from starlette.exceptions import HTTPException
 from treering.errors import InvalidInput, LimitExceeded, TreeringError
 from treering.service.schemas.common import Problem
 from treering.service.schemas.fields import describe
-from treering.service.server.http.middleware.redaction_warning import RedactionWarning
 
 MEDIA_TYPE = "application/problem+json"
 _REFERENCE = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}}
@@ -48,8 +47,7 @@ def from_error(error: TreeringError) -> Response:
 
 
 def install(api: FastAPI) -> None:
-    """Adds the exception handlers that answer every kind of failure as problem+json, and the warning of redaction."""
-    api.add_middleware(RedactionWarning)
+    """Adds the exception handlers that answer every kind of failure as problem+json."""
 
     @api.exception_handler(TreeringError)
     async def _refused(request: Request, error: TreeringError) -> Response:

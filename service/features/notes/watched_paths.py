@@ -164,6 +164,7 @@ class WatchedPaths:
             raise InvalidInput(f"A file in {resolved} has a name that is not valid text.", "Rename it.") from None
         report = mirror_markdown(self._store, self._linker, watch.project, files, root=str(root), complete=complete)
         report.warnings += filter(None, [watch.problem])
+        watch.problem = watch.problem or next((f"{each.file}: {each.message}" for each in report.problems), "")
         watch.files = found
         self._texts |= {(watch.project, path): text for path, text in texts.items()}
         return report

@@ -143,3 +143,14 @@ def test_typed_entries_that_differ_only_in_a_secret_stay_two(api, facts):
     buffer = facts.read_text() + "".join(f"## The password is {'hunter'}{number}\n" for number in (22, 33))
     for _ in range(2):
         assert saved(api, facts, buffer).count("The password is [redacted-password]") == 2
+
+
+def test_a_watched_file_with_conflict_markers_is_named_and_changes_nothing(api, tmp_path):
+    rules = tmp_path / "AGENTS.md"
+    save(rules, "- Never use yarn.\n")
+    api.ok("POST", "/watches", {"project": api.project, "path": str(rules)})
+    before = current(api)
+    save(rules, f"{OPEN}\n- Never use yarn.\n{MIDDLE}\n- Never use pnpm.\n{CLOSE}\n")
+    settle(api)
+    assert current(api) == before
+    assert "conflict markers" in api.get("/watches", project=api.project)["watches"][0]["problem"]

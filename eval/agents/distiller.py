@@ -15,8 +15,8 @@ from treering.service.text.tokens import count_tokens
 _SAID = "The quince ledger is reconciled by hand"
 _FINDING = {"turn": 1, "text": _SAID, "quote": _SAID, "kind": "fact"}
 _FILE_TEXT, _REFUSAL = "persimmon", "Your balance is used up"
-# One can only write to the terminal, and the other list our empty folder.
-_HARMLESS_TOOLS = {"message_user", "list_directory"}
+# It can only list our empty folder.
+_HARMLESS_TOOLS = {"list_directory"}
 _SERVERS = {
     "claude": (".claude.json", "mcpServers"),
     "codex": (".codex/config.toml", "mcp_servers"),

@@ -18,6 +18,7 @@ from treering.errors import Conflict, InvalidInput, StorageError
 from treering.service.base.server_url import without_token
 
 _BACKUP_SUFFIX = ".treering-backup"
+_OUR_FOLDERS = ("treering", "treering-client")  # which `setup` makes for a plugin
 _BYTE_ORDER_MARKS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
 
 Rewrite = Callable[[str], tuple[str, bool]]
@@ -50,6 +51,9 @@ class FileChange:
             backup = _back_up(self.path, self.old) if self.old is not None and self.back_up else None
             if self.new is None:
                 target.unlink()
+                if target.parent.name in _OUR_FOLDERS:
+                    with suppress(OSError):  # it still has files
+                        target.parent.rmdir()
             else:
                 _replace(target, self.new, None if self.old is None else target.stat())
         except OSError as error:

@@ -23,6 +23,7 @@ class Copilot(Adapter):
     )
     next_step = "Start a new session. VS Code asks once whether to trust the MCP server."
     shared_servers = ".mcp.json"
+    shows_notices = "COPILOT_CLI" not in os.environ  # the command drops them, so they wait for another agent
 
     def folder(self) -> Path:
         return Path(os.environ.get("COPILOT_HOME") or Path.home() / ".copilot").expanduser().absolute()

@@ -107,11 +107,6 @@ def current_answers(reader: Reader, event_id: str) -> list[Memory]:
     return _current_versions(reader, sorted((*answers, *replacements), key=lambda memory: memory.created_at))
 
 
-def current_decisions(reader: Reader, event_id: str) -> list[Memory]:
-    """Returns the current version of each of `decisions_of`, once."""
-    return _current_versions(reader, decisions_of(reader, event_id))
-
-
 def current_results(reader: Reader, event_id: str, role: Role) -> list[Memory]:
     """Returns the current versions of an event's constraints, rejected options, lessons or answers."""
     return _current_versions(reader, (memory for memory in reader.produced_by(event_id) if memory.role == role))
@@ -135,6 +130,16 @@ def went_with(memory: Memory) -> str:
 def is_side_effect(supersession: Edge) -> bool:
     """Tells whether a memory was superseded only because another one was."""
     return supersession.reason.startswith(_WENT_WITH)
+
+
+def versions_of(reader: Reader, memory_ids: Iterable[str]) -> list[str]:
+    """Returns the memories and all of their earlier versions, without what only ended together with one of those."""
+
+    def replaced(newer: str) -> list[str]:
+        edges = filter(None, map(reader.supersession, reader.targets("supersedes", newer)))
+        return [edge.target for edge in edges if not is_side_effect(edge)]
+
+    return traverse.reachable(memory_ids, replaced)
 
 
 def own_newest(reader: Reader, memory_id: str) -> Memory | None:

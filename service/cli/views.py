@@ -130,7 +130,7 @@ def event_details(event: Json) -> Iterator[str]:
         yield from field("Held", f"until a person has reviewed {held['decision']}: see `treering inbox`")
     yield from field("Deferred", (event.get("deferred") or {}).get("reason"))
     yield from field("Attempts", f"{event['attempts']} failed" if event["attempts"] else None)
-    yield from field("Last failure", None if event["question"] else event["failure"])
+    yield from field("Last failure", event["failure"])
     yield from field("Project", event["project"])
     yield from field("Priority", str(event["priority"]))
     yield from field("Tags", ", ".join(event["tags"]))

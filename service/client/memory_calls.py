@@ -129,6 +129,11 @@ class MemoryCalls(Calls):
         ids = {"keep": self.resolve(keep, type="memory"), "other": other and self.resolve(other, type="memory")}
         return MemoryView(**self._session.post("/review", both=both, reason=reason, **ids))
 
+    def undo_settlement(self, memory: str, other: str | None = None) -> MemoryView:
+        """Opens a memory's last settled conflict again, or the one with `other`."""
+        ids = {"memory": self.resolve(memory, type="memory"), "other": other and self.resolve(other, type="memory")}
+        return MemoryView(**self._session.post("/review/undo", **ids))
+
     def promote(self, memory: str) -> MemoryView:
         """Makes a memory apply to every project, and returns the new memory in `global`."""
         return self._on_memory(memory, "promote")

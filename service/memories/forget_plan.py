@@ -242,12 +242,7 @@ class ForgetPlan:
 
 def _replaces_anothers(reader: Reader, memory: Memory) -> bool:
     """Tells whether a memory is an answer that superseded, perhaps in an earlier wording, what its event never made."""
-
-    def replaced(newer: str) -> list[str]:
-        edges = filter(None, map(reader.supersession, reader.targets("supersedes", newer)))
-        return [edge.target for edge in edges if not chain.is_side_effect(edge)]
-
-    versions = map(reader.memory, traverse.reachable([memory.id], replaced) if memory.role == "answer" else ())
+    versions = map(reader.memory, chain.versions_of(reader, [memory.id]) if memory.role == "answer" else ())
     return any(version.event != memory.event and not version.forgotten for version in versions)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from treering.embeddings.terms import terms
 from treering.errors import Conflict
 from treering.graph import chain, reach, rules
-from treering.graph.model import Memory
+from treering.graph.model import GLOBAL, Memory
 from treering.graph.reader import Reader
 from treering.graph.selection import Selection
 from treering.graph.transaction import Transaction
@@ -66,7 +66,7 @@ def take_place(tx: Transaction, old: Memory, new: Memory, reason: str, carried: 
 
     A global memory must not become a rule of every project, so a project's rule gets a version with its words.
     """
-    if new.project != old.project and old.priority == "P0" != new.priority:
+    if new.project == GLOBAL != old.project and old.priority == "P0" != new.priority:
         new = tx.memory(None, **place_of(old), text=new.text, certainty=new.certainty, author=tx.author)
     supersede(tx, old, new, reason, carried)
     if new.project == old.project and not new.thread:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from treering.graph import chain, traverse
+from treering.graph import chain
 from treering.graph.model import Memory
 from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
@@ -16,7 +16,7 @@ def wording(answer: str, decision: Memory, objection: str) -> str:
 def upholds_of(reader: Reader, decision: Memory) -> list[Memory]:
     """Returns the latest version of each answer that upheld a decision, or an earlier wording of it."""
     found = {}
-    for version in traverse.reachable([decision.id], lambda newer: reader.targets("supersedes", newer)):
+    for version in chain.versions_of(reader, [decision.id]):
         # Releases before 0.4.0 made no link, so their answers are found through the decision's events.
         beside = (other for event in reader.targets("about", version) for other in reader.sources("about", event))
         for answer in map(reader.memory, (*reader.sources("links_to", version), *beside)):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from treering.graph import rules, staleness
-from treering.graph.chain import abandonment_reason, current_results, decisions_of
+from treering.graph.chain import abandonment_reason, current_answers, current_results, decisions_of
 from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
 from treering.service.memories import file_refs
@@ -16,6 +16,7 @@ from treering.service.schemas.events import EventView
 from treering.service.schemas.memories import MemoryView
 from treering.service.store.link_index import LinkIndex
 from treering.service.store.search_index import SearchIndex
+from treering.service.text import failures
 from treering.service.text.excerpts import truncate
 
 
@@ -62,7 +63,7 @@ def question_text(reader: Reader, event: Event) -> str | None:
         decision = f'{found.decision} "{truncate(found.text, 300)}"'
         return f"Keep or replace the decision {decision}? It is challenged: {found.reason}"
     if event.question.kind == "attempts" and event.failure:
-        return f"{event.question.text} The last one: {event.failure}"
+        return f"{event.question.text} The last one: {failures.summary(event.failure)}"
     return event.question.text
 
 
@@ -74,7 +75,14 @@ def replaced_versions(reader: Reader, old_ids: Sequence[str]) -> list[Replaced]:
 
 def memory_brief(memory: Memory) -> MemoryBrief:
     """Returns a memory's text and date."""
-    return MemoryBrief(id=memory.id, project=memory.project, text=memory.text, created_at=memory.created_at)
+    return MemoryBrief(
+        id=memory.id,
+        project=memory.project,
+        text=memory.text,
+        created_at=memory.created_at,
+        heading=memory.heading,
+        priority=memory.priority,
+    )
 
 
 @dataclass(frozen=True)
@@ -154,7 +162,7 @@ def event_view(reader: Reader, event: Event, *, deep: bool = False) -> EventView
         challenged=[found for m in decisions_of(reader, event.id) if (found := challenge_of(reader, m.id))],
         attempts=event.attempts,
         failure=event.failure or None,
-        answers=[memory.text for memory in current_results(reader, event.id, "answer")],
+        answers=[memory.text for memory in current_answers(reader, event.id)],
         agent=event.agent,
         ref=event.ref,
         tags=list(event.tags),

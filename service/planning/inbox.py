@@ -106,7 +106,7 @@ class Questions:
 
 def _question_id(reader: Reader, event: Event) -> str:
     """Returns a name for an open question as it reads now. It is derived, so every clone gives the same one."""
-    challenge = views.challenge_of(reader, event.question and event.question.decision)
+    challenge = views.challenge_of(reader, event.question.decision if event.question else None)
     asker = reader.event(challenge.event) if challenge else event
     asked_at = asker.question and moment_of(asker.question.at)
     return "q" + new_id("e", asker.id, str(asked_at), str(views.question_text(reader, asker)))[1:]

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 
-from treering.graph.model import Memory
+from treering.graph.commits import is_commit, subject_of
+from treering.graph.model import Event, Memory
+from treering.graph.reader import Reader
 from treering.service.recall.candidates import Candidate, Ranking
+from treering.service.recall.reasons import in_words
 from treering.service.recall.relevance import relevant
 from treering.service.recall.render import DETAIL_NAMES, PackEntry
 from treering.service.recall.resolve import resolve_hits, rivals_of
@@ -18,10 +22,14 @@ from treering.service.text.excerpts import truncate
 _LISTED: dict[Cause, int] = {"budget": 50, "repeat": 20, "superseded": 10, "archived": 5, "irrelevant": 5}
 _LEADING_MATCHES = 20
 _TEXT_SIZE = 120
+_CAUSE = re.compile(r"^(?:no room in \w+;|too weak a match:) ")
 
 
-def pack_items(ranking: Ranking, entries: list[PackEntry]) -> list[PackItem]:
-    """Returns the packed entries as the reply's items, each with the reason that it is there."""
+def pack_items(ranking: Ranking, entries: list[PackEntry], task: str | None) -> list[PackItem]:
+    """Returns the packed entries as the reply's items, each with the reason that it is there.
+
+    That is also put into words if the `task` is given.
+    """
     return [
         PackItem(
             id=entry.node.id,
@@ -29,6 +37,8 @@ def pack_items(ranking: Ranking, entries: list[PackEntry]) -> list[PackItem]:
             text=entry.text,
             ref=entry.node.ref,
             why=_why(ranking, entry),
+            project=entry.node.project,
+            reason=_in_words(_why(ranking, entry), task, entry.node) if task else "",
             detail=DETAIL_NAMES[entry.detail or 0],
             contested=not entry.elsewhere and bool(rivals_of(ranking, entry.node)),
         )
@@ -38,7 +48,12 @@ def pack_items(ranking: Ranking, entries: list[PackEntry]) -> list[PackItem]:
 
 
 def left_out(
-    ranking: Ranking, sections: Sections, hits: list[Candidate], kept: list[Candidate], repeats: dict[str, str]
+    ranking: Ranking,
+    task: str,
+    sections: Sections,
+    hits: list[Candidate],
+    kept: list[Candidate],
+    repeats: dict[str, str],
 ) -> list[LeftOut]:
     """Returns the nearest misses. Of `hits`, `kept` were relevant, and `repeats` were dropped as duplicates."""
     reader, passed = ranking.reader, {candidate.node.id for candidate in kept}
@@ -55,7 +70,16 @@ def left_out(
         "irrelevant": ((c.node.id, f"too weak a match: {ranking.why(c)}") for c in hits if c.node.id not in passed),
     }
     return [
-        LeftOut(id=node.id, text=truncate(searchable_text(node), _TEXT_SIZE), ref=node.ref, cause=cause, why=reason)
+        LeftOut(
+            id=node.id,
+            text=truncate(searchable_text(node), _TEXT_SIZE),
+            ref=node.ref,
+            cause=cause,
+            why=reason,
+            project=node.project,
+            title=truncate(_title(reader, node), _TEXT_SIZE),
+            reason=_in_words(_CAUSE.sub("", reason), task, node),
+        )
         for cause, misses in found.items()
         for node_id, reason in islice(misses, _LISTED[cause])
         if (node := reader.node(node_id))
@@ -72,6 +96,18 @@ def warnings(ranking: Ranking) -> list[str]:
     if project and not ranking.reader.find_project(project):
         found.append(f"Nothing has been written to the project {project!r} yet.")
     return found
+
+
+def _title(reader: Reader, node: Event | Memory) -> str:
+    if isinstance(node, Event):
+        return node.title
+    if is_commit(node):
+        return subject_of(node)
+    return reader.event(node.event).title if node.event else node.heading
+
+
+def _in_words(why: str, task: str, node: Event | Memory) -> str:
+    return in_words(why, task, searchable_text(node), called="task")
 
 
 def _why(ranking: Ranking, entry: PackEntry) -> str:

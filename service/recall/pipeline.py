@@ -106,10 +106,11 @@ class Retriever:
                 tokens=packed.tokens,
                 budget=query.budget,
                 event=task.event.id if task.event else None,
-                items=explain.pack_items(ranking, packed.entries),
+                items=explain.pack_items(ranking, packed.entries, query.task if query.explain else None),
+                goal="".join(entry.text for entry in sections.goal if entry in packed.entries),
                 omitted={section: count for section, count in packed.omitted.items() if section != "files"},
                 files=[file for file, _ in history.files],
-                left_out=explain.left_out(ranking, sections, hits, kept, repeats) if query.explain else [],
+                left_out=explain.left_out(ranking, query.task, sections, hits, kept, repeats) if query.explain else [],
                 warnings=self.indexer.warnings() + explain.warnings(ranking),
             )
 

@@ -112,6 +112,8 @@ def _described_event(ranking: Ranking) -> tuple[Event | None, bool]:
             break
         node = ranking.reader.node(ranking.index.ids[slot])
         if event := ranking.reader.find_event(node.event or "") if isinstance(node, Memory) else node:
+            if ranking.query.request.project not in (None, event.project) and event.project != GLOBAL:
+                continue  # another project's work may be related, but is not the task
             strength = float(evidence(ranking, alone := np.array([slot]))[0])
             if strength < weights.EVENT_LIKELY_EVIDENCE or probabilities(ranking, alone)[0] < weights.ON_TOPIC:
                 break

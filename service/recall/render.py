@@ -19,6 +19,7 @@ from treering.service.recall.candidates import Candidate, Ranking
 from treering.service.recall.rank import QueryTarget
 from treering.service.recall.resolve import recency, rivals_of
 from treering.service.schemas.recall import Section
+from treering.service.text import failures
 from treering.service.text.empty_outcomes import is_empty_outcome
 from treering.service.text.excerpts import excerpt, truncate, unwrapped
 from treering.service.text.stubs import is_few_words, without_markup
@@ -330,11 +331,12 @@ class ItemRenderer:
 
 
 def _ends(text: str, size: int) -> str:
-    """Keeps a failure's start, which names what failed, and its end, where a log has the error."""
+    """Keeps a failure's summary, which names what failed and its error, and the end of its log."""
     if not (whole := truncate(text, size)).endswith("…"):
         return whole
-    tail = truncate(text[::-1], 2 * size // 3).removesuffix("…")[::-1]
-    return f"{truncate(text, size // 3)} {tail}"
+    head = truncate(failures.summary(text), 2 * size // 3).removesuffix("…")
+    tail = truncate(text[::-1], max(size - len(head), size // 3)).removesuffix("…")[::-1]
+    return f"{head}… {tail}"
 
 
 def _prose(text: str, size: int) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from treering.embeddings import chunker
 from treering.graph import rules
-from treering.graph.chain import abandoned_neighbours, abandonment_reason, current_results, decision_chain, decisions_of
+from treering.graph.chain import abandonment_reason, chain_items
 from treering.graph.commits import subject_of
 from treering.graph.model import GLOBAL, Event, Memory
 from treering.graph.reader import Reader
@@ -20,13 +20,10 @@ from treering.service.recall.history.ranking import HistoryHits, shown_for
 from treering.service.recall.rank import QueryTarget
 from treering.service.recall.render import FULL, GIST, GIST_SIZE, PackEntry
 from treering.service.recall.resolve import recency, rivals_of
-from treering.service.schemas.recall import Section
 from treering.service.store.search_index import searchable_text
 from treering.service.text.empty_outcomes import is_empty_outcome
 from treering.service.text.stubs import is_few_words, is_stub
 
-# How far upstream an abandoned event or a rejected option still counts as near the task.
-_NEAR = 3
 _LABEL_SIZE = 40
 _LONG_TEXT_CHARS = 1_500
 _FILES_SHOWN = 5
@@ -53,7 +50,6 @@ class Sections:
     def __init__(self, ranking: Ranking, task: QueryTarget, skip_rule: Callable[[Memory], bool]) -> None:
         self._reader, self._ranking, self._task = ranking.reader, ranking, task
         self.entries: list[PackEntry] = []
-        self._for_open_task = False
         self.taken: set[str] = set()
         self.rules: list[PackEntry] = []
         self.goal: list[PackEntry] = []
@@ -76,9 +72,8 @@ class Sections:
             self._add_chain(task.event)
 
     def admits(self, node: Event | Memory) -> bool:
-        """Tells whether a node may be added. An archived memory may only if an open task rests on it."""
-        archived = isinstance(node, Memory) and node.archived and not self._for_open_task
-        return node.id not in self.taken and not archived
+        """Tells whether a node may be added. An archived memory comes in only through the chain."""
+        return node.id not in self.taken and not (isinstance(node, Memory) and node.archived)
 
     def leading_ids(self, *, weak: bool) -> list[str]:
         """Returns the packed items that count as hit: the direct decisions, and the best of Related unless weak."""
@@ -118,28 +113,17 @@ class Sections:
                 self._event(self.waiting, reader.event(other), "Unblocks", "it waits for the task", 3)
 
     def _add_chain(self, event: Event) -> None:
-        reader, chain = self._reader, decision_chain(self._reader, event)
-        self._for_open_task = event.open
-        # However many decisions compete for the room, what a person said to this task comes first.
-        for answer in reversed(current_results(reader, event.id, "answer")):
-            self._add(
-                self.direct, PackEntry(answer, "decisions", chain[event.id].position, "a person's answer for this task")
-            )
-        for source in sorted(chain, key=lambda e: (chain[e].distance, -self._relevance(e), chain[e].position)):
-            distance, why, position = chain[source]
-            for memory in decisions_of(reader, source):
-                newest = reader.newest(memory.id) if self._ranking.query.recipe.supersede else memory
-                if newest:
-                    into = self.direct if distance <= 1 else self.further
-                    self._add(into, PackEntry(newest, "decisions", position, why, matched=memory.id))
-            if distance <= 1:
-                for lesson in current_results(reader, source, "lesson"):
-                    self._add(self.further, PackEntry(lesson, "decisions", position, why))
-            if distance <= _NEAR:
-                self._add_rejections(reader.event(source), why)
-        for relative in sorted(abandoned_neighbours(reader, event), key=lambda other: -self._relevance(other)):
-            self._add_rejections(reader.event(relative), "tried next to this task")
-        self._for_open_task = False
+        as_stored = not self._ranking.query.recipe.supersede
+        for item in chain_items(self._reader, event, self._relevance, as_stored=as_stored):
+            if item.section == "decisions":
+                entry = PackEntry(item.node, "decisions", item.position, item.why, matched=item.matched)
+                self._add(self.direct if item.is_direct else self.further, entry, of_chain=True)
+                continue
+            reason = abandonment_reason(self._reader, item.node) if isinstance(item.node, Event) else None
+            # An abandoned event that is shown under Task already has only its reason left to tell.
+            node = reason if reason and item.node.id in self.taken else item.node
+            self._add(self.rejected, PackEntry(node, "rejected", len(self.entries), item.why), of_chain=True)
+            self.taken.update([reason.id] if reason else [])
 
     def add_history(self, history: HistoryHits, skip: Callable[[Event | Memory], bool], *, unasked: bool) -> None:
         """Adds the relevant commits to Related, the reverted ones to Rejected, and the likeliest files."""
@@ -203,26 +187,12 @@ class Sections:
         result = self._reader.event(event_id).result_id
         return max(self._ranking.score_of(event_id), self._ranking.score_of(result or event_id))
 
-    def _add_rejections(self, event: Event, why: str) -> None:
-        def add(into: list[PackEntry], node: Event | Memory, section: Section = "rejected", why: str = why) -> None:
-            self._add(into, PackEntry(node, section, len(self.entries), why))
-
-        if event.status == "abandoned":
-            reason = abandonment_reason(self._reader, event)
-            add(self.rejected, reason if reason and event.id in self.taken else event)
-            self.taken.update([reason.id] if reason else [])
-            successor = self._reader.result(event)
-            if successor and successor.event not in (None, event.id):
-                add(self.further, successor, "decisions", f"it replaced {event.id}")
-        for option in current_results(self._reader, event.id, "rejected"):
-            add(self.rejected, option)
-
     def _event(self, into: list[PackEntry], event: Event, role: str, why: str, order: float) -> None:
         self._add(into, PackEntry(event, "task", order, why, role))
 
-    def _add(self, into: list[PackEntry], entry: PackEntry) -> None:
+    def _add(self, into: list[PackEntry], entry: PackEntry, *, of_chain: bool = False) -> None:
         """Adds an entry, and beside it those that it may conflict with. The newest is the first to get room."""
-        if not (entry.node and self.admits(entry.node)):
+        if not entry.node or entry.node.id in self.taken or not (of_chain or self.admits(entry.node)):
             return
         sides = {entry.node.id: (recency(self._ranking, entry.node), entry)}
         for rival in [] if entry.elsewhere else rivals_of(self._ranking, entry.node)[:_RIVALS_SHOWN]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from treering.graph.model import Status
+from treering.graph.model import Priority, Status
 from treering.service.schemas.common import Reply
 
 
@@ -37,6 +37,8 @@ class MemoryBrief(Reply):
     project: str
     text: str
     created_at: datetime
+    heading: str = ""
+    priority: Priority = "P1"
 
 
 class Replaced(Reply):

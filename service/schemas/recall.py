@@ -145,6 +145,9 @@ class PackItem(Reply):
     detail: Literal["full", "gist", "title"]
     contested: bool = False
     """It may have been reversed, or may reverse another. `review` settles that."""
+    project: str = ""
+    reason: str = ""
+    """With `explain`: `why` in words, without the scores."""
 
 
 class LikelyFile(Reply):
@@ -162,6 +165,11 @@ class LeftOut(Reply):
     ref: str | None
     cause: Cause
     why: str
+    project: str = ""
+    title: str = ""
+    """Its title, heading or subject, or else the title of the event that produced it."""
+    reason: str = ""
+    """`why` in words, without the scores."""
 
 
 class Pack(Reply):
@@ -172,6 +180,8 @@ class Pack(Reply):
     budget: int
     event: str | None
     items: list[PackItem]
+    goal: str = ""
+    """The project's goal, as far as the text shows it."""
     omitted: dict[Section, int]
     """How many items of each section found no room."""
     files: list[LikelyFile] = []

@@ -30,6 +30,15 @@ class ConflictResolution(InProject):
     reason: Prose = ""
 
 
+class SettlementUndo(InProject):
+    """Opens a settled conflict again."""
+
+    memory: Title
+    """Either side of it."""
+    other: Title | None = None
+    """The other side. By default, the memory's last settlement is meant."""
+
+
 class ProposalVerdict(InProject):
     """Settles a proposal."""
 

@@ -57,7 +57,11 @@ class LinkIndex:
         return links_in(memory.text) if memory and not is_commit(memory) else []
 
     def _resolve(self, source_id: str, link: WikiLink) -> list[str]:
-        reader, project = visible(self._unfiltered), self._unfiltered.memory(source_id).project
+        return self.targets(link, self._unfiltered.memory(source_id).project, source_id)
+
+    def targets(self, link: WikiLink, project: str, source_id: str | None = None) -> list[str]:
+        """Returns what a wiki link in a text of this project leads to, oldest first, apart from that text itself."""
+        reader = visible(self._unfiltered)
         name = link.name or link.file
         nodes = [reader.node(name), *reader.members("named", name), *reader.with_title(name)]
         within = [node for node in nodes if node and node.project in (project, GLOBAL) and node.id != source_id]

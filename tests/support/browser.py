@@ -75,9 +75,9 @@ class Tab:
 
 
 @contextmanager
-def opened(browser, origin, project):
+def opened(browser, origin, project, **options):
     """Whatever a test does, the page must log no error and ask no other origin."""
-    with browser.new_context(viewport={"width": 1280, "height": 800}, reduced_motion="reduce") as context:
+    with browser.new_context(viewport={"width": 1280, "height": 800}, reduced_motion="reduce", **options) as context:
         tab = Tab(context.new_page(), origin, project)
         yield tab
     assert [error for error in tab.errors if not (tab.allowed and tab.allowed in error)] == []

@@ -17,7 +17,7 @@ from treering.service.client.transport import Json
     argument(
         "action",
         nargs="?",
-        choices=("keep", "both", "promote", "accept", "drop"),
+        choices=("keep", "both", "undo", "promote", "accept", "drop"),
         help="leave it out to list what is open",
     ),
     argument("names", nargs="*", metavar="ID", help="the memory; for a conflict, perhaps the other one too"),
@@ -30,6 +30,7 @@ def review(context: CommandContext, args: Namespace) -> None:
 
     keep ID      it holds, and supersedes what it conflicts with
     both ID      both hold
+    undo ID      its last settled conflict is open again
     promote ID   it moves to `global`, and replaces the same lesson in each project
     accept ID    the proposal becomes a confirmed memory
     drop ID      the proposal is dropped; its turn stays
@@ -37,7 +38,7 @@ def review(context: CommandContext, args: Namespace) -> None:
     if args.action is None:
         found = context.session.get("/review", project=None if args.all else context.project)
         return context.reply(found, list(_review_lines(found)) or ["Nothing needs a review."])
-    if not 1 <= len(args.names) <= (2 if args.action in ("keep", "both") else 1):
+    if not 1 <= len(args.names) <= (2 if args.action in ("keep", "both", "undo") else 1):
         raise UsageError(f"`review {args.action}` takes a memory's id.", "`treering review` lists them.")
     if args.action == "promote":
         return apply_action(context, args.names[0], "promote")
@@ -46,8 +47,13 @@ def review(context: CommandContext, args: Namespace) -> None:
         memory = context.session.post(f"/proposals/{turn}", accept=accept, text=args.text)
         return context.reply(memory, [views.memory_line(memory) if accept else "Dropped."])
     keep, other, *_ = (*(context.session.resolve(name, "memory") for name in args.names), None)
+    if args.action == "undo":
+        memory = context.session.post("/review/undo", memory=keep, other=other)
+        rivals = (f"conflicts again with {_dated_line(rival)}" for rival in memory["conflicts"])
+        return context.reply(memory, [views.memory_line(memory), *rivals])
     memory = context.session.post("/review", keep=keep, other=other, both=args.action == "both", reason=args.reason)
-    return context.reply(memory, [views.memory_line(memory), *views.replaced_lines(memory)])
+    context.reply(memory, [views.memory_line(memory), *views.replaced_lines(memory)])
+    return context.terminal.hint(f"`treering review undo {keep}` takes this back.")
 
 
 def _review_lines(found: Json) -> Iterator[str]:

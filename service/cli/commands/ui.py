@@ -16,7 +16,7 @@ from treering.service.client.launcher import Launcher
 
 _OPEN = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.argv[1]))"
 _OPEN_SECONDS = 2
-_VIEWS = ("graph", "recall", "memories", "inbox", "activity")
+_VIEWS = ("graph", "recall", "memories", "inbox", "activity", "review", "files")
 
 
 @command(
@@ -26,8 +26,9 @@ _VIEWS = ("graph", "recall", "memories", "inbox", "activity")
 def ui(context: CommandContext, args: Namespace) -> None:
     """Open the web page on this project, and print its address.
 
-    It shows the graph of events, the memories, a recall playground, the inbox and your sessions' activity. With --json
-    no browser is opened. Where a token is needed, the browser is signed in, and the printed address asks for one.
+    It shows the graph of events, a recall playground, the memories, the inbox, your sessions' activity, what waits for
+    review, and each file's story. With --json no browser is opened. Where a token is needed, the browser is signed in,
+    and the printed address asks for one.
     """
     project = context.project
     server = remote_server() or Launcher(Home(), context.terminal).server()

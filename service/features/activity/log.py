@@ -21,9 +21,9 @@ from treering.service.base.home import file_name
 from treering.service.base.retention import DAY_SECONDS, Interval, prune
 from treering.service.features.activity.people import person_of
 from treering.service.features.activity.quotes import quotes_any
-from treering.service.features.activity.reasons import in_words
 from treering.service.local.pauses import Pauses
 from treering.service.recall.marks import start_of
+from treering.service.recall.reasons import in_words
 from treering.service.schemas.activity import Occasion
 from treering.service.schemas.recall import Pack
 from treering.service.store.store import Store

@@ -29,13 +29,14 @@ _ROUTES = {
         GET /feedback-schema,
         GET /commits/head, GET /activity, GET /marks, PUT /marks/{id}, DELETE /marks/{id},
         GET /handoff, GET /originals/{handle}, POST /injections, POST /context, POST /mcp, GET /openapi.json,
-        GET /ui/data/plan, GET /ui/data/event, GET /ui/data/memories, GET /ui/data/memory, GET /imports
+        GET /ui/data/plan, GET /ui/data/event, GET /ui/data/memories, GET /ui/data/memory, GET /imports,
+        GET /ui/data/caller, GET /ui/data/link, GET /ui/data/commits, GET /ui/data/files, GET /ui/data/file
     """,
     Permission.WRITE: """
         POST /memories, POST /memories/batch, PATCH /memories/{id}, DELETE /memories/{id},
         POST /memories/{id}/supersede, POST /memories/{id}/use, POST /memories/{id}/confirm,
         POST /memories/{id}/restore, POST /memories/{id}/promote, POST /memories/{id}/undo, POST /review,
-        POST /forget,
+        POST /review/undo, POST /forget,
         POST /events, POST /events/batch, PATCH /events/{id}, DELETE /events/{id},
         POST /events/{id}/claim, POST /events/{id}/done, POST /events/{id}/abandon, POST /events/{id}/split,
         POST /events/{id}/defer,

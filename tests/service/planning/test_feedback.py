@@ -115,6 +115,28 @@ def test_after_the_limit_a_person_is_asked_while_other_work_goes_on(api):
     assert (view["ready"], view["attempts"], inbox(api)) == (True, 0, [])
 
 
+@pytest.mark.parametrize(
+    ("log", "error"),
+    [
+        (
+            "==== ERRORS ====\n____ test_error_page ____\n    raise KeyError(x)\nE   KeyError: 'slug'",
+            "KeyError: 'slug'",
+        ),
+        ("--- FAIL: TestCart (0.00s)\nFAIL\nexit status 1", "--- FAIL: TestCart (0.00s)"),
+        ("coverage is 71%\nthat is under 80%\n=========", "that is under 80%"),
+    ],
+)
+def test_a_failed_check_is_summed_up_by_its_error(api, log, error):
+    event = api.add("Publish the post")
+    noise = "=" * 30 + " test session starts " + "=" * 30 + "\n" + "collecting ...\n" * 60
+    failure = f"The check `make` failed (status 1):\n{noise}{log}"
+    api.post(f"/events/{event}/feedback", feedback={"result": "failed", "reason": failure}, max_attempts=1)
+    summary, (asked,) = f"The check `make` failed (status 1): {error}", inbox(api)
+    assert api.get("/runs", project=api.project)["recent"][0]["text"] == summary
+    assert asked["question"].endswith(summary) and asked["failure"] == failure
+    assert summary in api.recall(event, budget=150)["text"]
+
+
 def test_an_answer_is_confirmed_and_reaches_the_event_and_its_dependants(api):
     event = api.add("发送收据")
     later = api.add("Announce it", event)

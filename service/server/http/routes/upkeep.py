@@ -6,7 +6,14 @@ from fastapi import FastAPI, Query
 
 from treering.service.app import Application
 from treering.service.schemas.memories import MemoryView
-from treering.service.schemas.upkeep import ConflictResolution, Garden, GardenQuery, ProposalVerdict, Review
+from treering.service.schemas.upkeep import (
+    ConflictResolution,
+    Garden,
+    GardenQuery,
+    ProposalVerdict,
+    Review,
+    SettlementUndo,
+)
 
 
 def add(api: FastAPI, app: Application) -> None:
@@ -26,6 +33,11 @@ def add(api: FastAPI, app: Application) -> None:
     def settle_conflict(resolution: ConflictResolution) -> MemoryView:
         """Settles a conflict: `keep` supersedes `other`, or with `both` they both stay."""
         return app.reviews.resolve_conflict(resolution)
+
+    @api.post("/review/undo", tags=["upkeep"])
+    def undo_settlement(undo: SettlementUndo) -> MemoryView:
+        """Opens a settled conflict again, with both memories as they were."""
+        return app.reviews.undo(undo)
 
     @api.post("/proposals/{id}", tags=["upkeep"])
     def settle_proposal(id: str, verdict: ProposalVerdict) -> MemoryView:

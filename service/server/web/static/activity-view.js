@@ -1,8 +1,20 @@
 // The Activity view: what each prompt was given and why, what each session taught, and the user's marks on both.
 
+import { mayWrite } from "./access.js";
 import { createLoader, get, poll, request } from "./api.js";
-import { adjacentItem, emptyState, errorState, h, pluralize, relativeTime, section, setChildren } from "./dom.js";
-import { errorText, toast } from "./forms.js";
+import { projectTag } from "./cards.js";
+import {
+  adjacentItem,
+  emptyState,
+  errorState,
+  h,
+  pluralize,
+  relativeTime,
+  section,
+  setChildren,
+  sidePanel,
+} from "./dom.js";
+import { actionButton, toast } from "./forms.js";
 import { recordLink, routeUrl } from "./router.js";
 
 const POLL_MILLISECONDS = 2500;
@@ -25,41 +37,36 @@ const quotedLink = ({ id, text, project }) => recordLink(id, `“${text}”`, pr
 
 export function activityView(root, project, signal) {
   const sessions = h("div.sessions");
-  const marks = h("aside.panel", { "aria-label": "Your marks" });
+  const marks = sidePanel("Your marks");
   setChildren(root, h("div.work", sessions), marks);
   let route = {};
+  let revealed;
 
   async function send(method, path, body, done) {
-    await request(method, path, body).then(
-      () => toast(done),
-      (error) => toast(errorText(error), "failed"),
-    );
-    await refresh();
+    await request(method, path, body).finally(refresh);
+    toast(done);
   }
   const unmark = (item) => send("DELETE", `/marks/${item.id}`, undefined, "The mark is taken back.");
 
   /** One click sets a mark, and another on the same button takes it back. */
   function markButtons(item, place, prompt) {
     const button = ([mark, title]) =>
-      h(
-        `button.${mark}`,
-        {
-          title,
-          "aria-pressed": `${item.mark === mark}`,
-          "data-key": `${place} ${item.id} ${mark}`,
-          onclick: () =>
-            item.mark === mark
-              ? unmark(item)
-              : send("PUT", `/marks/${item.id}`, { mark, prompt }, `Marked ${mark}. Click again to take it back.`),
-        },
+      actionButton(
         mark[0].toUpperCase() + mark.slice(1),
+        () =>
+          item.mark === mark
+            ? unmark(item)
+            : send("PUT", `/marks/${item.id}`, { mark, prompt }, `Marked ${mark}. Click again to take it back.`),
+        { class: mark, title, "aria-pressed": `${item.mark === mark}`, "data-key": `${place} ${item.id} ${mark}` },
       );
     const canBeMarked = item.current || item.mark;
-    return canBeMarked ? Object.entries(EFFECTS).map(button) : h("span.tag", "no longer holds");
+    // Marking a memory wrong changes it for everyone. The other marks are the user's own.
+    const allowed = Object.entries(EFFECTS).filter(([mark]) => mark !== "wrong" || mayWrite(item.project));
+    return canBeMarked ? allowed.map(button) : h("span.tag", "no longer holds");
   }
 
   const statement = ({ id, text, project, current }) =>
-    h(`p.prose${current ? "" : ".struck"}`, recordLink(id, text, project));
+    h(`p.prose${current ? "" : ".struck"}`, recordLink(id, text, project), " ", projectTag(project));
 
   const shownItem = (item, { at, prompt }) =>
     h(
@@ -68,16 +75,22 @@ export function activityView(root, project, signal) {
       h("div.marks", markButtons(item, at, prompt)),
     );
 
-  function promptCard(entry) {
+  function promptCard(entry, session) {
     const said = entry.occasion === "edit" && entry.prompt ? `Edit of ${entry.prompt}` : entry.prompt;
     const opening = OPENINGS[entry.occasion];
+    const href = routeUrl({ view: "activity", session, prompt: entry.at });
     return h(
       `article.item.prompt${entry.tokens ? "" : ".nothing"}`,
+      { "aria-current": entry.at === route.prompt && "true" },
       h(
         "div.head",
         opening && h("span.tag", opening),
         h("p.prose.said", said || (!opening && h("i.muted", "Forgotten"))),
-        h("span.muted", entry.tokens > 0 && `${pluralize(entry.tokens, "token")} · `, relativeTime(entry.at)),
+        h(
+          "span.muted",
+          entry.tokens > 0 && `${pluralize(entry.tokens, "token")} · `,
+          h("a", { href, title: "A link to this prompt" }, relativeTime(entry.at)),
+        ),
       ),
       entry.items.map((item) => shownItem(item, entry)),
       entry.also.length > 0 && h("p.muted", `With ${entry.also.join(", ")}.`),
@@ -89,7 +102,8 @@ export function activityView(root, project, signal) {
     const { label, tone, relation } = CHANGES[item.change];
     const undo = () => send("POST", `/memories/${item.id}/undo`, {}, "Undone. What it replaced holds again.");
     const settle = (accept, label) =>
-      h("button", { onclick: () => send("POST", `/proposals/${item.id}`, { accept }, "Settled.") }, label);
+      actionButton(label, () => send("POST", `/proposals/${item.id}`, { accept }, "Settled."));
+    const isChangeable = item.current && mayWrite(item.project);
     return h(
       "article.item.taught.entry",
       h(
@@ -105,9 +119,9 @@ export function activityView(root, project, signal) {
       h(
         "div.marks",
         item.change === "replaced" &&
-          item.current &&
-          h("button", { onclick: undo, title: "Mark it wrong, and restore what it replaced" }, "Undo"),
-        item.change === "proposed" && item.current
+          isChangeable &&
+          actionButton("Undo", undo, { title: "Mark it wrong, and restore what it replaced" }),
+        item.change === "proposed" && isChangeable
           ? [settle(true, "Keep"), settle(false, "Drop")]
           : markButtons(item, "taught"),
       ),
@@ -123,7 +137,7 @@ export function activityView(root, project, signal) {
       section("Taught", taught.length ? taught.map(taughtCard) : h("p.muted", "Nothing.")),
       section(
         "Prompts, the latest first",
-        prompts.toReversed().map(promptCard),
+        prompts.toReversed().map((entry) => promptCard(entry, session)),
         earlier_prompts > 0 && h("a", { href }, `Show ${pluralize(earlier_prompts, "earlier prompt")}`),
       ),
     );
@@ -132,9 +146,9 @@ export function activityView(root, project, signal) {
   const limit = () => Number(route.limit) || SESSIONS_AT_ONCE;
   const loadSessions = createLoader(
     async () => {
-      const { session } = route;
+      const { session, prompt } = route;
       const prompts = session ? undefined : PROMPTS_SHOWN;
-      return { session, ...(await get("/activity", { project, session, prompts, limit: limit() })) };
+      return { session, prompt, ...(await get("/activity", { project, session, prompts, limit: limit() })) };
     },
     (found) => {
       const earlier = routeUrl({ ...route, limit: limit() + SESSIONS_AT_ONCE });
@@ -145,6 +159,8 @@ export function activityView(root, project, signal) {
         found.sessions.length ? found.sessions.map(sessionBlock) : emptyState("No activity", advice, "treering setup"),
         found.more && h("p.more", h("a.button", { href: earlier }, "Earlier sessions")),
       );
+      if (found.prompt !== revealed) sessions.querySelector("[aria-current]")?.scrollIntoView({ block: "center" });
+      revealed = found.prompt;
     },
     (error) => setChildren(sessions, errorState(error)),
   );
@@ -155,7 +171,7 @@ export function activityView(root, project, signal) {
       h(
         "div.head",
         h(`span.badge.${item.mark}`, item.mark),
-        h("button", { onclick: () => unmark(item), "data-key": item.id }, "Take back"),
+        actionButton("Take back", () => unmark(item), { "data-key": item.id }),
       ),
       statement(item),
       item.prompts.map((prompt) => h("p.muted.prose", `For “${prompt}”`)),

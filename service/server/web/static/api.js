@@ -33,22 +33,24 @@ export const get = (path, fields = {}) => request("GET", `${path}?${queryString(
 /**
  * Returns a function that calls `load` and passes the result to `show`, or the error to `fail`. A result is dropped if
  * a later call has started or if it equals the last one, so that polling does not redraw an unchanged view.
+ * The function's `retry` calls it only if it last failed, for what is too costly to poll.
  */
 export function createLoader(load, show, fail) {
   let latest = 0;
-  let shown;
-  return async () => {
+  let shown = {};
+  async function loader() {
     const callNumber = ++latest;
     const { data, error } = await load().then(
       (data) => ({ data }),
       (error) => ({ error }),
     );
     const serialized = error ? error.message : JSON.stringify(data);
-    if (callNumber !== latest || serialized === shown) return;
-    shown = serialized;
+    if (callNumber !== latest || ("serialized" in shown && serialized === shown.serialized)) return;
+    shown = { serialized, error };
     if (error) fail(error);
     else show(data);
-  };
+  }
+  return Object.assign(loader, { retry: () => shown.error && loader() });
 }
 
 /** Repeats an action while the tab is visible, until the signal aborts. Each run ends before the next is timed. */

@@ -26,16 +26,39 @@ export function h(selector, ...rest) {
 export const svg = (tag, attributes = {}) =>
   setAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
 
-/** Replaces the children. The focus moves to the new link or button with the same `data-key` or text as the old. */
+/**
+ * Replaces the children. The focus moves to the new control with the same `data-key` or text as the old, or else to the
+ * element. A `details` stays open if it has the same `data-key`.
+ */
 export function setChildren(element, ...children) {
+  const name = (control) => control.dataset.key ?? control.textContent;
   const focused = element.contains(document.activeElement) && document.activeElement;
+  const opened = element.firstChild ? [...element.querySelectorAll("details[open]")].map(name) : [];
   element.replaceChildren(...nonEmpty(children));
+  for (const details of opened.length ? element.querySelectorAll("details") : []) {
+    details.open = opened.includes(name(details));
+  }
   if (focused && !focused.isConnected) {
-    const name = (control) => control.dataset.key ?? control.textContent;
-    [...element.querySelectorAll("a, button")].find((control) => name(control) === name(focused))?.focus();
+    const controls = [...element.querySelectorAll("a, button, summary")];
+    (controls.find((control) => name(control) === name(focused)) ?? element).focus({ preventScroll: true });
   }
   return element;
 }
+
+/** Returns the first `count` items, and the rest behind a line that opens them. */
+export const folded = (key, items, count) => [
+  items.slice(0, count),
+  items.length > count &&
+    h(
+      "details.folded",
+      { "data-key": key },
+      h("summary.muted", `and ${formatNumber(items.length - count)} more`),
+      items.slice(count),
+    ),
+];
+
+/** Creates a side panel. It takes the focus when it is clicked, so that the arrow keys scroll it. */
+export const sidePanel = (label, ...children) => h("aside.panel", { "aria-label": label, tabindex: 0 }, children);
 
 export function section(title, ...children) {
   return nonEmpty(children).length ? h("section", h("h3", title), children) : null;
@@ -60,19 +83,21 @@ export const formatNumber = (value) => value.toLocaleString("en");
 export const pluralize = (value, one, many = `${one}s`) => `${formatNumber(value)} ${value === 1 ? one : many}`;
 
 const SECONDS_PER_UNIT = [
-  ["year", 31536000],
-  ["month", 2592000],
   ["day", 86400],
   ["hour", 3600],
   ["minute", 60],
 ];
+// Beyond this a date is shown, because all of a year's history would otherwise be "10 months ago".
+const RECENT_SECONDS = 30 * 86400;
+const dates = new Intl.DateTimeFormat("en", { dateStyle: "medium" });
 const relative = new Intl.RelativeTimeFormat("en");
 
 export function relativeTime(moment) {
   if (!moment) return null;
   const seconds = (Date.now() - new Date(moment)) / 1000;
   const [unit, size] = SECONDS_PER_UNIT.find(([, size]) => Math.abs(seconds) >= size) ?? [];
-  const words = unit ? relative.format(-Math.trunc(seconds / size), unit) : "just now";
+  const ago = unit ? relative.format(-Math.trunc(seconds / size), unit) : "just now";
+  const words = seconds > RECENT_SECONDS ? dates.format(new Date(moment)) : ago;
   return h("time", { datetime: moment, title: new Date(moment).toLocaleString() }, words);
 }
 

@@ -10,6 +10,7 @@ export const STATUS_LABELS = {
   doing: "Doing",
   ready: "Ready",
   blocked: "Waiting",
+  deferred: "Deferred",
   done: "Done",
   abandoned: "Abandoned",
 };
@@ -34,7 +35,13 @@ function eventNode(event, box) {
   return h(
     `div.node.${box.parts.length ? "frame" : "card"}.${event.standing}.${event.parent ? "inner" : "outer"}`,
     { id: event.id, role: "option", title: event.title, "aria-label": `${event.title}, ${label}`, style },
-    h("span.standing", h("i.dot"), label, note && h("span.note", note)),
+    h(
+      "span.standing",
+      h("i.dot"),
+      label,
+      event.challenged && h("span.tag.conflicts", "challenged"),
+      note && h("span.note", note),
+    ),
     h("span.title", event.title),
   );
 }

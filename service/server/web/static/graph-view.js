@@ -1,9 +1,9 @@
 // The Graph view: a search field, status filters, the graph canvas and the side panel.
 
 import { createLoader, get, poll } from "./api.js";
-import { adjacentItem, debounce, emptyState, errorState, formatNumber, h, setChildren } from "./dom.js";
+import { adjacentItem, debounce, emptyState, errorState, formatNumber, h, setChildren, sidePanel } from "./dom.js";
 import { STATUS_LABELS, createGraphCanvas } from "./graph-canvas.js";
-import { eventPanel, matchesPanel, overviewPanel } from "./graph-panels.js";
+import { eventPanel, historySections, matchesPanel, overviewPanel } from "./graph-panels.js";
 import { currentRoute, navigate, syncField } from "./router.js";
 
 const POLL_MILLISECONDS = 2000;
@@ -34,7 +34,8 @@ export function graphView(root, project, signal) {
   });
   const filters = h("div.chips", { role: "group", "aria-label": "Statuses shown" });
   const notice = h("div.notice");
-  const panel = h("aside.panel", { "aria-label": "Details" });
+  const panel = sidePanel("Details");
+  const history = h("div");
   const controls = h(
     "div.zoom",
     h("button", { "aria-label": "Zoom out", onclick: () => canvas.zoom(1 / ZOOM_STEP) }, "−"),
@@ -93,12 +94,12 @@ export function graphView(root, project, signal) {
     const found = matches();
     const selected = chain?.event?.id;
     const edgeTargets = new Set(selected && [selected, ...chain.upstream]);
-    const chainIds = selected && new Set(edgeTargets);
+    const chainIds = selected && new Set([...edgeTargets, ...chain.decisions.map(({ id }) => id)]);
     // A part also waits for the dependencies of the frames around it.
     for (const id of edgeTargets) if (events.get(id)?.parent) edgeTargets.add(events.get(id).parent);
     canvas.highlight({ selected, chain: chainIds, edgeTargets, matches: found && new Set(found.map(({ id }) => id)) });
-    if (chain) setChildren(panel, chain.error ? errorState(chain.error) : eventPanel(chain, events));
-    else setChildren(panel, found ? matchesPanel(found) : overviewPanel([...events.values()]));
+    if (selected) setChildren(panel, eventPanel(chain, history, events));
+    else setChildren(panel, chain ? errorState(chain.error) : found ? matchesPanel(found) : overviewPanel(events));
   }
 
   function showChain(found) {
@@ -110,8 +111,21 @@ export function graphView(root, project, signal) {
     showSelection();
     if (!moved) return;
     panel.scrollTop = 0;
+    setChildren(history);
     canvas.reveal(chain?.event?.id);
+    loadHistory();
   }
+
+  let selections = 0;
+  const loadHistory = createLoader(
+    async () => {
+      const id = chain?.event?.id;
+      // The count makes each answer differ from the last, since the element has been emptied meanwhile.
+      return id && { selection: ++selections, ...(await get("/ui/data/commits", { id, project })) };
+    },
+    (found) => setChildren(history, found && historySections(found)),
+    () => setChildren(history),
+  );
 
   const loadChain = createLoader(
     async () => (currentRoute().event ? get("/ui/data/event", { id: currentRoute().event, project }) : null),
@@ -127,7 +141,7 @@ export function graphView(root, project, signal) {
     },
     (error) => events || setChildren(notice, errorState(error)),
   );
-  const refresh = () => loadPlan().then(() => signal.aborted || chain?.error || loadChain());
+  const refresh = () => loadPlan().then(() => signal.aborted || Promise.all([loadChain(), loadHistory.retry()]));
   refresh();
   poll(refresh, POLL_MILLISECONDS, signal);
 

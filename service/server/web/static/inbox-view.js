@@ -1,14 +1,13 @@
-// The Inbox view: the questions that wait for a person, and the executors' current and recent runs.
+// The Inbox view: every project's questions for a person, and the executors' current and recent runs.
 
-import { createLoader, get, poll, request } from "./api.js";
-import { adjacentItem, emptyState, errorState, h, pluralize, relativeTime, section, setChildren } from "./dom.js";
-import { form, toast } from "./forms.js";
+import { createLoader, get, poll } from "./api.js";
+import { adjacentItem, emptyState, errorState, h, relativeTime, section, setChildren, sidePanel } from "./dom.js";
 import { progressBar } from "./graph-panels.js";
-import { recordLink, recordUrl } from "./router.js";
+import { draftedQuestions, questionCard } from "./question-card.js";
+import { recordLink } from "./router.js";
 
 const POLL_MILLISECONDS = 1000;
 const PROGRESS_MILLISECONDS = 3000;
-const KIND_LABELS = { question: "Question", attempts: "Out of attempts", review: "Challenged decision" };
 const RESULT_CLASSES = {
   done: "done",
   split: "ready",
@@ -43,74 +42,51 @@ const finishedItem = ({ event, result, text, at }) =>
     h("p.why", h("span.tag", result), relativeTime(at)),
   );
 
-const challengeDetails = ({ decision, text, reason }, held) => [
-  h("a.decision", { href: recordUrl(decision) }, h("span.prose", text)),
-  h("p.prose.long.statement", reason),
-  held.length > 0 &&
-    h(
-      "details.muted",
-      h("summary", `Holds ${pluralize(held.length, "other event")}`),
-      held.map(({ id, title }) => h("p", recordLink(id, title))),
-    ),
-];
-
-function verdictChoices() {
-  const choice = (value, label) =>
-    h("label", h("input", { type: "radio", name: "verdict", value, required: true }), label);
-  return h(
-    "div.verdicts",
-    { role: "radiogroup", "aria-label": "Verdict" },
-    choice("uphold", "The decision stands"),
-    choice("supersede", "My answer replaces it"),
-  );
+/** Adds and removes children, and leaves the others where they are, so that a field keeps its focus. */
+function keepChildren(element, wanted) {
+  for (const child of [...element.children]) if (!wanted.includes(child)) child.remove();
+  element.append(...wanted.filter((one) => one.parentNode !== element));
 }
 
 export function inboxView(root, project, signal) {
-  const questions = h("div.questions");
+  const [own, elsewhere, notice] = [h("div.own"), h("div"), h("div")];
+  const otherProjects = h("section.elsewhere", { hidden: true }, h("h3", "In other projects"), elsewhere);
+  const questions = h("div.questions", notice, own, otherProjects);
   const progress = h("div");
   const runs = h("div");
-  setChildren(root, h("div.work", questions), h("aside.panel", { "aria-label": "Run progress" }, progress, runs));
+  setChildren(root, h("div.work", questions), sidePanel("Run progress", progress, runs));
 
-  // Cards are reused across refreshes, so that a half-typed answer is not lost.
   let cards = new Map();
 
-  function card({ event, kind, question, asked_at, challenge, held }) {
-    const answer = h("textarea", {
-      name: "answer",
-      rows: 3,
-      required: true,
-      "aria-label": `Answer for ${event.title}`,
-    });
-    const buttons = [h("span.muted", "Your answer becomes a confirmed memory."), h("button.primary", "Answer")];
-    return h(
-      "article.item.asked",
-      h("div.head", h("span.badge.question", h("i.dot"), KIND_LABELS[kind]), h("span.muted", relativeTime(asked_at))),
-      h("h2", recordLink(event.id, event.title)),
-      challenge ? challengeDetails(challenge, held) : h("p.prose.long.statement", question),
-      form([challenge && verdictChoices(), answer], buttons, async (values) => {
-        await request("POST", `/events/${event.id}/answer`, values);
-        toast("Answered.");
-        root.dispatchEvent(new Event("answered", { bubbles: true }));
-        await loadQuestions();
-      }),
-    );
+  function onChange() {
+    root.dispatchEvent(new Event("answered", { bubbles: true }));
+    return loadQuestions();
+  }
+
+  function showQuestions({ open, closed }) {
+    const all = [...closed, ...open];
+    cards = new Map(all.map((one) => [one.question_id, cards.get(one.question_id) ?? questionCard(one, onChange)]));
+    for (const one of all) cards.get(one.question_id).show(one, open.includes(one));
+    const elements = (isOwn) =>
+      all.filter((one) => (one.project === project) === isOwn).map((one) => cards.get(one.question_id).element);
+    keepChildren(own, elements(true));
+    keepChildren(elsewhere, elements(false));
+    otherProjects.hidden = !elsewhere.firstChild;
+    const title = elsewhere.firstChild ? `Nothing needs you in ${project}` : "Nothing needs you";
+    const advice = "When an executor needs your judgement, its question appears here.";
+    setChildren(notice, !own.firstChild && emptyState(title, advice));
   }
 
   const loadQuestions = createLoader(
-    () => get("/inbox", { project }),
-    (inbox) => {
-      const keyed = inbox.questions.map((question) => [`${question.event.id} ${question.question}`, question]);
-      cards = new Map(keyed.map(([key, question]) => [key, cards.get(key) ?? card(question)]));
-      const wanted = new Set(cards.values());
-      for (const child of [...questions.children]) if (!wanted.has(child)) child.remove();
-      questions.append(...[...wanted].filter((one) => !one.isConnected));
-      if (!wanted.size)
-        setChildren(
-          questions,
-          emptyState("Nothing needs you", "When an executor needs your judgement, its question appears here."),
-        );
+    async () => {
+      const open = (await get("/inbox")).questions;
+      const closed = draftedQuestions().filter(
+        ({ question_id }) => !open.some((one) => one.question_id === question_id),
+      );
+      return { open, closed };
     },
-    (error) => cards.size || setChildren(questions, errorState(error)),
+    showQuestions,
+    (error) => cards.size || setChildren(notice, errorState(error)),
   );
   const loadRuns = createLoader(
     () => get("/runs", { project }),

@@ -1,18 +1,33 @@
 // The page's entry point. It mounts the current view and handles the project list, the theme and global shortcuts.
 
+import { caller, loadCaller, mayWrite } from "./access.js";
 import { activityView } from "./activity-view.js";
 import { createLoader, get, poll, token } from "./api.js";
 import { emptyState, errorState, h, setChildren } from "./dom.js";
+import { filesView } from "./files-view.js";
+import { closeDialogs, toast } from "./forms.js";
 import { graphView } from "./graph-view.js";
 import { inboxView } from "./inbox-view.js";
 import { memoriesView } from "./memories-view.js";
+import { landingProject, newProject, presentName, shouldFollow } from "./projects.js";
 import { recallView } from "./recall-view.js";
+import { reviewView } from "./review-view.js";
 import { currentRoute, navigate, routeUrl } from "./router.js";
 import { showSignIn, signOut, takeTokenFromUrl } from "./sign-in.js";
+import { linkView } from "./text-links.js";
 
 // A view is a function `(root, project, signal) => ({update, keys})`. `update` receives each new route, `keys` maps
 // shortcuts to actions, and `signal` aborts when the user switches to another view or project.
-const VIEWS = { graph: graphView, recall: recallView, memories: memoriesView, inbox: inboxView, activity: activityView };
+const VIEWS = {
+  graph: graphView,
+  recall: recallView,
+  memories: memoriesView,
+  inbox: inboxView,
+  activity: activityView,
+  review: reviewView,
+  files: filesView,
+  link: linkView,
+};
 const POLL_MILLISECONDS = 2500;
 
 const byId = (id) => document.getElementById(id);
@@ -21,14 +36,22 @@ const tabs = [...document.querySelectorAll("nav a")];
 const signedIn = new AbortController();
 let projects;
 let mounted;
+// The project that the page chose by itself, because the address named none that can be shown.
+let landedOn;
+
+/** Returns the address of the current view in another project, without this project's selection and filters. */
+const projectUrl = (project) => routeUrl({ view: currentRoute().view, project });
 
 function render() {
   if (!projects || signedIn.signal.aborted) return;
   const { view, project } = currentRoute();
   if (!Object.hasOwn(VIEWS, view)) return navigate({ view: "graph" }, { replace: true });
-  if (!project && projects.length) {
-    const busiest = projects.toSorted((a, b) => b.events - a.events)[0];
-    return navigate({ project: busiest.name }, { replace: true });
+  const name = project && presentName(projects, project);
+  if (name && name !== project) return navigate({ project: name }, { replace: true });
+  if (!name && (landedOn = landingProject(projects))) {
+    if (!project) return navigate({ project: landedOn }, { replace: true });
+    toast(`Your token cannot read ${project}, so this is ${landedOn}.`);
+    return location.replace(projectUrl(landedOn));
   }
   for (const tab of tabs) {
     tab.href = routeUrl({ view: tab.dataset.view });
@@ -45,6 +68,9 @@ function render() {
   switcher.value = project;
   switcher.hidden = !project;
   byId("goal").textContent = byId("goal").title = projects.find(({ name }) => name === project)?.goal ?? "";
+  byId("read-only").hidden = !project || mayWrite(project);
+  byId("signout").title = `Signed in as ${caller.name}`;
+  if (byId("arrived").dataset.key === project) byId("arrived").hidden = true;
   document.title = [project, view, "Treering"].filter(Boolean).join(" · ");
 
   if (mounted?.view !== view || mounted.project !== project) {
@@ -63,12 +89,32 @@ function welcomeView(root) {
   setChildren(root, emptyState("Nothing is stored yet", advice, 'treering init --goal "What you are building"'));
 }
 
+/** Moves to a project that has just been created, or offers to if the user is busy or may not want that. */
+function greet(arrived) {
+  const { project } = currentRoute();
+  if (!project || project === arrived.name) return;
+  const shown = project === "global" && landedOn === project ? null : projects.find(({ name }) => name === project);
+  const isBusy = document.querySelector("dialog[open], main :is(input, textarea):focus");
+  if (!isBusy && shouldFollow(arrived, shown)) {
+    toast(`This is the new project ${arrived.name}.`);
+    location.hash = projectUrl(arrived.name);
+    return;
+  }
+  const banner = byId("arrived");
+  const close = h("button.quiet", { "aria-label": "Dismiss", onclick: () => (banner.hidden = true) }, "×");
+  setChildren(banner, "There is a new project: ", h("a", { href: projectUrl(arrived.name) }, arrived.name), close);
+  banner.dataset.key = arrived.name;
+  banner.hidden = false;
+}
+
 const refreshProjects = createLoader(
-  () => get("/projects"),
+  () => loadCaller().then(() => get("/projects")),
   (found) => {
+    const arrived = projects && newProject(projects, found.projects);
     projects = found.projects;
     byId("offline").hidden = true;
     render();
+    if (arrived) greet(arrived);
   },
   (error) => {
     if (signedIn.signal.aborted) return;
@@ -86,8 +132,8 @@ function showInHeader({ project, asked = 0, running = 0 }) {
 const refreshHeader = createLoader(
   async () => {
     const { project } = currentRoute();
-    if (!project) return {};
-    const [inbox, runs] = await Promise.all([get("/inbox", { project }), get("/runs", { project })]);
+    if (!project || project !== mounted?.project) return {};
+    const [inbox, runs] = await Promise.all([get("/inbox"), get("/runs", { project })]);
     return { project, asked: inbox.questions.length, running: runs.running.length };
   },
   showInHeader,
@@ -111,6 +157,7 @@ const SHORTCUTS = {
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (document.querySelector("dialog[open]")) return;
+  if (["ArrowUp", "ArrowDown"].includes(event.key) && event.target.closest(".panel")) return; // they scroll it
   const typing = event.target.matches("input, textarea, select");
   const action = typing
     ? event.key === "Escape" && (() => event.target.blur())
@@ -120,14 +167,22 @@ addEventListener("keydown", (event) => {
     action(event);
   }
 });
-addEventListener("hashchange", () => (takeTokenFromUrl() ? location.reload() : render()));
+addEventListener("hashchange", () => {
+  if (takeTokenFromUrl()) return location.reload();
+  closeDialogs();
+  render();
+});
+// Another tab has signed in or out.
+addEventListener("storage", ({ key }) => key === "token" && location.reload());
 addEventListener(
   "signedout",
   ({ detail }) => {
     signedIn.abort();
     mounted?.controller.abort();
     mounted = undefined;
-    for (const id of ["project", "goal", "signout"]) byId(id).hidden = true;
+    closeDialogs();
+    setChildren(byId("toasts"));
+    for (const id of ["project", "goal", "signout", "read-only", "arrived", "asked", "live"]) byId(id).hidden = true;
     showSignIn(main, detail);
   },
   { once: true },
@@ -135,7 +190,7 @@ addEventListener(
 byId("signout").addEventListener("click", signOut);
 main.addEventListener("answered", refreshHeader);
 byId("project").addEventListener("change", ({ target }) => {
-  location.hash = routeUrl({ view: currentRoute().view, project: target.value });
+  location.hash = projectUrl(target.value);
 });
 byId("theme").addEventListener("click", switchTheme);
 byId("help").addEventListener("click", SHORTCUTS["?"]);

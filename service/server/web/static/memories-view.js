@@ -1,13 +1,28 @@
 // The Memories view: filters by lifecycle stage, a searchable list, and a panel for the selected memory.
 
 import { createLoader, get, poll } from "./api.js";
-import { adjacentItem, debounce, emptyState, errorState, formatNumber, h, relativeTime, setChildren } from "./dom.js";
+import { endedLabel, kindLabel, projectTag, ruleTag, sharedTag } from "./cards.js";
+import {
+  adjacentItem,
+  debounce,
+  emptyState,
+  errorState,
+  formatNumber,
+  h,
+  relativeTime,
+  setChildren,
+  sidePanel,
+} from "./dom.js";
+import { scopeSelect } from "./forms.js";
 import { memoryPanel } from "./memory-panel.js";
 import { currentRoute, navigate, recordUrl, routeUrl, syncField } from "./router.js";
 
 // The label and description of each filter. The service calls a filter a `shelf`.
 const FILTERS = {
   current: ["All current", "Everything that holds today"],
+  learnt: ["From sessions", "Learnt from what was said in a session"],
+  turns: ["Raw turns", "What was said in sessions, as it was said"],
+  commits: ["Commits", "The repository's imported history"],
   sprout: ["Sprout", "In its first week"],
   green: ["Green", "Confidence from 0.8"],
   yellow: ["Yellow", "Confidence from 0.5"],
@@ -21,7 +36,7 @@ const KINDS = ["fact", "decision", "constraint", "preference", "lesson", "note"]
 const [PAGE_SIZE, MAX_ROWS] = [100, 1000];
 const POLL_MILLISECONDS = 5000;
 
-const row = (memory) =>
+const row = (memory, scope) =>
   h(
     `a.row.${memory.shelves[0]}`,
     { href: recordUrl(memory.id), "data-key": memory.id },
@@ -29,14 +44,21 @@ const row = (memory) =>
     h("span.text", memory.text),
     h(
       "span.about",
-      h("span.standing", h("i.dot"), memory.shelves[0]),
-      h("span", memory.kind),
-      memory.priority === "P0" && h("span.tag", "rule"),
-      memory.confirmed && h("span", "✓ confirmed"),
+      memory.kind !== "commit" && h("span.standing", h("i.dot"), memory.shelves[0]),
+      h("span", kindLabel(memory)),
+      memory.kind === "commit" && !memory.current && h("span.tag.conflicts", endedLabel(memory)),
+      ruleTag(memory),
+      memory.confirmed && memory.kind !== "commit" && h("span", "✓ confirmed"),
+      memory.shelves.includes("learnt") && h("span", "from a session"),
       memory.shelves.includes("conflicts") && h("span.tag.conflicts", "conflict"),
+      sharedTag(memory),
+      projectTag(memory.project, scope === "all"),
       relativeTime(memory.created_at),
     ),
   );
+
+const divider = (memory, previous) =>
+  memory.kind === "turn" && previous && previous.kind !== "turn" && h("h3.divider", "Raw turns");
 
 export function memoriesView(root, project, signal) {
   let limit = PAGE_SIZE;
@@ -59,10 +81,11 @@ export function memoriesView(root, project, signal) {
     h("option", { value: "" }, "Every kind"),
     KINDS.map((name) => h("option", name)),
   );
+  const scope = scopeSelect(() => navigate({ scope: scope.value }));
   const filters = h("nav.stage-filters", { "aria-label": "Stages" });
   const list = h("div.rows");
-  const panel = h("aside.panel", { "aria-label": "Details" });
-  setChildren(root, filters, h("div.work", h("div.toolbar", search, kind), list), panel);
+  const panel = sidePanel("Details");
+  setChildren(root, filters, h("div.work", h("div.toolbar", search, kind, scope), list), panel);
 
   function markSelected() {
     for (const one of list.querySelectorAll(".row"))
@@ -70,9 +93,9 @@ export function memoriesView(root, project, signal) {
   }
 
   function showList({ counts, rows, criteria }) {
-    const { shelf = "current", q, kind } = criteria;
+    const { shelf = "current", q, kind, scope } = criteria;
     const filterLink = ([name, [label, meaning]]) => {
-      const href = routeUrl({ view: "memories", q, kind, shelf: name });
+      const href = routeUrl({ view: "memories", q, kind, scope, shelf: name });
       const attributes = { href, title: meaning, "data-key": name, "aria-current": name === shelf && "true" };
       return h(`a.line.${name}`, attributes, h("i.dot"), label, h("b", formatNumber(counts[name] ?? 0)));
     };
@@ -83,14 +106,14 @@ export function memoriesView(root, project, signal) {
     };
     const placeholder =
       q || kind
-        ? emptyState("No memory matches", "Try other words, another kind or another stage.")
+        ? emptyState("No memory matches", "Try other words, another kind, another stage or all projects.")
         : shelf === "current"
           ? emptyState("No memories yet", "Agents add them as they work, and so can you.", 'treering remember "A fact"')
           : emptyState("Nothing here", `${FILTERS[shelf].join(": ")}.`);
     setChildren(filters, Object.entries(FILTERS).map(filterLink));
     setChildren(
       list,
-      rows.length ? rows.map(row) : placeholder,
+      rows.length ? rows.map((memory, index) => [divider(memory, rows[index - 1]), row(memory, scope)]) : placeholder,
       rest > 0 &&
         h(
           "p.more.muted",
@@ -103,8 +126,8 @@ export function memoriesView(root, project, signal) {
 
   const loadList = createLoader(
     async () => {
-      const { shelf, kind, q } = currentRoute();
-      const criteria = { shelf, kind, q: q?.trim() };
+      const { shelf, kind, scope, q } = currentRoute();
+      const criteria = { shelf, kind, scope, q: q?.trim() };
       return { criteria, ...(await get("/ui/data/memories", { project, limit, ...criteria })) };
     },
     showList,
@@ -113,16 +136,13 @@ export function memoriesView(root, project, signal) {
   const noSelection = () => emptyState("No memory is selected", "Choose one to see its versions, links and conflicts.");
   const loadMemory = createLoader(
     async () => (currentRoute().memory ? get("/ui/data/memory", { id: currentRoute().memory, project }) : null),
-    (details) => setChildren(panel, details ? memoryPanel(details, onChange) : noSelection()),
+    (details) => setChildren(panel, details ? memoryPanel(details, onChange, signal) : noSelection()),
     (error) => setChildren(panel, errorState(error)),
   );
-  poll(
-    () => Promise.all([currentRoute().q || loadList(), panel.querySelector(".failed") || loadMemory()]),
-    POLL_MILLISECONDS,
-    signal,
-  );
+  const refresh = () => Promise.all([currentRoute().q ? loadList.retry() : loadList(), loadMemory()]);
+  poll(() => document.querySelector("dialog[open]") || refresh(), POLL_MILLISECONDS, signal);
 
-  function onChange(id) {
+  function onChange(id = currentRoute().memory) {
     if (signal.aborted) return;
     if (id === currentRoute().memory) loadMemory();
     else navigate({ memory: id }, { replace: !id });
@@ -145,7 +165,8 @@ export function memoriesView(root, project, signal) {
     update(now) {
       syncField(search, now.q);
       kind.value = now.kind ?? "";
-      if (!last || ["shelf", "kind", "q"].some((name) => now[name] !== last[name])) {
+      scope.value = now.scope ?? "";
+      if (!last || ["shelf", "kind", "scope", "q"].some((name) => now[name] !== last[name])) {
         limit = PAGE_SIZE;
         list.scrollTop = 0;
         loadList();

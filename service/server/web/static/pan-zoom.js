@@ -69,16 +69,30 @@ export function createPanZoom(viewport, content) {
     { passive: false },
   );
 
-  let lastPointer;
-  viewport.addEventListener("pointerdown", (event) => (lastPointer = event.button ? null : event));
+  // The last event of each pointer that is down. One pointer pans, and two fingers also zoom.
+  const pointers = new Map();
+  const distance = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
+  viewport.addEventListener("pointerdown", (event) => {
+    if (event.isPrimary) pointers.clear();
+    if (!event.button) pointers.set(event.pointerId, event);
+  });
+  for (const end of ["pointerup", "pointercancel"]) {
+    viewport.addEventListener(end, ({ pointerId }) => pointers.delete(pointerId));
+  }
   viewport.addEventListener("pointermove", (event) => {
-    if (!event.buttons || lastPointer?.pointerId !== event.pointerId) return;
-    const [dx, dy] = [event.clientX - lastPointer.clientX, event.clientY - lastPointer.clientY];
-    if (!viewport.hasPointerCapture(event.pointerId) && Math.hypot(dx, dy) < DRAG_THRESHOLD_PIXELS) return;
+    const last = pointers.get(event.pointerId);
+    if (!event.buttons || !last) return;
+    if (!viewport.hasPointerCapture(event.pointerId) && distance(event, last) < DRAG_THRESHOLD_PIXELS) return;
     // With the pointer captured, the click that ends a drag goes to the viewport and selects nothing.
     viewport.setPointerCapture(event.pointerId);
-    lastPointer = event;
-    pan(dx, dy);
+    const other = [...pointers.values()].find(({ pointerId }) => pointerId !== event.pointerId);
+    pointers.set(event.pointerId, event);
+    const share = other ? 0.5 : 1;
+    pan((event.clientX - last.clientX) * share, (event.clientY - last.clientY) * share);
+    if (!other) return;
+    const { left, top } = viewport.getBoundingClientRect();
+    const [middleX, middleY] = [(event.clientX + other.clientX) / 2, (event.clientY + other.clientY) / 2];
+    zoom((distance(event, other) || 1) / (distance(last, other) || 1), middleX - left, middleY - top);
   });
 
   return { pan, zoom, reveal, fit, refit };

@@ -1,11 +1,15 @@
 // The Recall view: the pack for a task, why each item is in it, and what was left out.
 
-import { createLoader, request } from "./api.js";
+import { createLoader, poll, request } from "./api.js";
+import { fileLink, projectTag } from "./cards.js";
 import { debounce, emptyState, errorState, formatNumber, h, pluralize, section, setChildren } from "./dom.js";
+import { scopeSelect } from "./forms.js";
 import { currentRoute, navigate, recordLink, syncField } from "./router.js";
+import { linkedText } from "./text-links.js";
 
 const BUDGETS = [50, 100, 150, 200, 300, 400, 600, 800, 1000, 1500, 2000, 3000, 4000, 6000, 8000, 16000, 32000];
 const DEFAULT_BUDGET = 2000;
+const RETRY_MILLISECONDS = 3000;
 const SECTION_TITLES = {
   rules: "Rules",
   task: "Task",
@@ -22,15 +26,40 @@ const OMISSION_TITLES = {
 };
 const DETAIL_LABELS = { gist: "shortened", title: "title only" };
 
-const item = ({ id, text, why, detail }) =>
+const COMMIT_HASH = /^[0-9a-f]{40,64}$/;
+
+const item = ({ id, ref, title, text, reason, why, detail, project }) =>
   h(
     "article.item",
-    h("p.prose", text.replace(/^- /, "")),
-    h("p.why", h("span", why), DETAIL_LABELS[detail] && h("span.tag", DETAIL_LABELS[detail]), recordLink(id, id)),
+    title && h("b.prose", title),
+    h("p.prose", linkedText(title && text.startsWith(title) ? text.slice(title.length).trim() : text, project)),
+    h(
+      "p.why",
+      h("span", { title: why }, linkedText(reason, project)),
+      DETAIL_LABELS[detail] && h("span.tag", DETAIL_LABELS[detail]),
+      projectTag(project, currentRoute().scope === "all"),
+      recordLink(id, COMMIT_HASH.test(ref) ? `commit ${ref.slice(0, 7)}` : id, project),
+    ),
   );
 
-const grouped = (titles, items, key) =>
-  Object.entries(titles).map(([name, title]) => section(title, items.filter((one) => one[key] === name).map(item)));
+/** Returns a card for each line of the pack's text, under the same headings. */
+function sections({ items, goal, files, text }) {
+  const card = (content, reason) => h("article.item", h("p.prose", content), h("p.why", h("span", reason), h("span")));
+  const shownFiles = files.filter(({ path }) => text.includes(`\n- ${path}\n`));
+  return [
+    Object.entries(SECTION_TITLES).map(([name, title]) =>
+      section(
+        title,
+        name === "task" && goal && card(`Goal: ${goal}`, "the project's goal"),
+        items.filter((one) => one.section === name).map(item),
+      ),
+    ),
+    section(
+      "Files",
+      shownFiles.map(({ path, why }) => card(fileLink(path), why)),
+    ),
+  ];
+}
 
 function packView(pack) {
   const raw = currentRoute().show === "text";
@@ -50,17 +79,15 @@ function packView(pack) {
       ),
       h("div.meter", h("i.done", { style: { width: `${(100 * pack.tokens) / pack.budget}%` } })),
       pack.warnings.map((warning) => h("p.callout", warning)),
-      !pack.items.length
-        ? placeholder
-        : raw
-          ? h("pre.item.prose", pack.text)
-          : grouped(SECTION_TITLES, pack.items, "section"),
+      !pack.text ? placeholder : raw ? h("pre.item.prose", pack.text) : sections(pack),
     ),
     h(
       "div.left-out",
       h("div.head", h("h2", "Left out"), omitted > 0 && h("span.muted", `${formatNumber(omitted)} for lack of room`)),
       pack.left_out.length
-        ? grouped(OMISSION_TITLES, pack.left_out, "cause")
+        ? Object.entries(OMISSION_TITLES).map(([cause, title]) =>
+            section(title, pack.left_out.filter((one) => one.cause === cause).map(item)),
+          )
         : h("p.muted", "Nothing came close and missed."),
     ),
   ];
@@ -68,7 +95,11 @@ function packView(pack) {
 
 export function recallView(root, project, signal) {
   const updateRoute = debounce(
-    () => navigate({ task: task.value.trim(), budget, scope: scope.value }, { replace: true }),
+    () => {
+      const text = task.value.trim();
+      const file = currentRoute().file === text ? text : null;
+      navigate({ task: text, file, budget, scope: scope.value }, { replace: true });
+    },
     200,
     signal,
   );
@@ -89,13 +120,7 @@ export function recallView(root, project, signal) {
       updateRoute();
     },
   });
-  const scope = h(
-    "select",
-    { "aria-label": "Scope", onchange: updateRoute },
-    h("option", { value: "" }, "This project and global"),
-    h("option", { value: "global" }, "Global only"),
-    h("option", { value: "all" }, "All projects"),
-  );
+  const scope = scopeSelect(updateRoute);
   const result = h("div.result");
   setChildren(root, h("div.work", h("div.toolbar", task, h("label.budget", "Budget", slider, amount), scope), result));
 
@@ -108,14 +133,17 @@ export function recallView(root, project, signal) {
   const hint = "Type a task to see its pack, and move the budget to see what gives way. Looking reinforces nothing.";
   const load = createLoader(
     async () => {
-      const { task, scope, show } = currentRoute();
+      const { task, file, scope, show } = currentRoute();
       const pack =
-        task?.trim() && (await request("POST", "/recall", { task, project, budget, scope, explain: true, peek: true }));
+        task?.trim() &&
+        (await request("POST", "/recall", { task, file, project, budget, scope, explain: true, peek: true }));
       return { pack, show };
     },
     ({ pack }) => setChildren(result, pack ? packView(pack) : emptyState("What would an agent be told?", hint)),
     (error) => setChildren(result, errorState(error)),
   );
+
+  poll(load.retry, RETRY_MILLISECONDS, signal);
 
   let last;
   return {

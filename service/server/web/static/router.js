@@ -19,10 +19,15 @@ export function navigate(changes, { replace = false } = {}) {
   dispatchEvent(new Event("hashchange"));
 }
 
+export const recordRoute = (id) =>
+  id.startsWith("e") ? { view: "graph", event: id } : { view: "memories", memory: id };
+
 /** Returns the URL of an event or a memory. The filters are kept if it is in the current view and project. */
-export function recordUrl(id, project = currentRoute().project) {
-  const target = id.startsWith("e") ? { view: "graph", event: id } : { view: "memories", memory: id };
+export function recordUrl(id, owner) {
+  const target = recordRoute(id);
   const now = currentRoute();
+  // Every project lists the global memories too.
+  const project = !owner || (owner === "global" && target.memory) ? now.project : owner;
   return routeUrl({ ...(now.view === target.view && now.project === project && now), ...target, project });
 }
 

@@ -2,6 +2,7 @@
 
 import { get, queryString, token } from "./api.js";
 import { h, setChildren } from "./dom.js";
+import { drafts } from "./drafts.js";
 import { form, labelledField } from "./forms.js";
 
 /** Moves a token from the URL to storage, so that no bookmark or copied link has it. Returns whether there was one. */
@@ -15,7 +16,12 @@ export function takeTokenFromUrl() {
 }
 
 export function showSignIn(root, reason) {
-  const input = h("input", { name: "token", type: "password", autocomplete: "off", required: true });
+  const input = h("input", {
+    name: "token",
+    type: "password",
+    autocomplete: "off",
+    "data-missing": "Paste your token.",
+  });
   const signIn = async (values) => {
     token.set(values.token.trim());
     await get("/projects");
@@ -28,6 +34,7 @@ export function showSignIn(root, reason) {
 
 export function signOut() {
   token.clear();
+  drafts.clear();
   history.replaceState(null, "", location.pathname);
   location.reload();
 }

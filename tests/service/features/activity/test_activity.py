@@ -9,8 +9,8 @@ from support.in_process import client_of, run
 from support.team_server import holder, team_server
 
 from treering.service.base import limits
-from treering.service.features.activity.reasons import in_words
 from treering.service.local.pauses import Pauses
+from treering.service.recall.reasons import in_words
 from treering.service.text import injection_marks
 from treering.service.text.tokens import count_tokens
 

@@ -136,12 +136,18 @@ def reads():
     for key in ("e000000000002", "e000000000004", EVENT, EVENT[:-1], "SECRET-1"):
         yield from ((route, {"id": key}) for route in ("GET /events/{id}", "GET /history/{id}"))
         yield "GET /ui/data/event", {"id": key, "project": "shop"}
+        yield "GET /ui/data/commits", {"id": key, "project": "shop"}
     for key in ("m000000000003", "m000000000007", "m000000000008", MEMORY, "salaries"):
         yield from ((route, {"id": key}) for route in ("GET /memories/{id}", "GET /history/{id}"))
         yield "GET /ui/data/memory", {"id": key, "project": "shop"}
+        yield "GET /ui/data/link", {"name": key, "project": "shop"}
+    yield "GET /ui/data/caller", {}
     for project in ("shop", "zanzibar"):
         yield "GET /ui/data/plan", {"project": project}
         yield "GET /ui/data/memories", {"project": project, "q": "payments"}
+        yield "GET /ui/data/memories", {"project": project, "scope": "all"}
+        yield "GET /ui/data/files", {"project": project}
+        yield "GET /ui/data/file", {"project": project, "path": "pay.py"}
         yield "POST /injections", {"project": project, "session": "s1", "opening": "start", "prompt": "payments?"}
     for path in ("projects", "status", "feedback-schema", "openapi.json", "metrics"):
         yield f"GET /{path}", {}
@@ -201,6 +207,7 @@ def writes():
     yield "POST /review", {"keep": "m000000000006"}
     for key in (MEMORY, "salaries", "m000000000007", "m000000000004", "m000000000003"):
         yield "POST /review", {"keep": key}
+        yield "POST /review/undo", {"memory": key}
         yield "POST /proposals/{id}", {"id": key}
         yield from (("PUT /marks/{id}", {"id": key, "mark": mark}) for mark in ("noisy", "wrong"))
         yield from ((route, {"id": key}) for route in ("POST /memories/{id}/undo", "DELETE /marks/{id}"))

@@ -6,17 +6,29 @@ from itertools import combinations
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import chromium, listening, opened
+from support.browser import listening, opened
+from support.history import History
+from support.transcripts import agent, say, stored, user
 
 HOSTILE = "<img src=/x onerror=\"document.title='owned'\"><script>document.title='owned'</script></textarea>&amp;"
 BOXES = "nodes => Object.fromEntries(nodes.map(node => [node.id, node.getBoundingClientRect().toJSON()]))"
-
-
-# Not for the session: Playwright keeps an event loop running in this thread, which other tests need for their own.
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
+# Gives the text's and the ground's colour of each kind of label, on the page and in a panel, as they are painted.
+LABEL_COLOURS = """tones => {
+    const pen = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true}), found = {};
+    const paint = (colour) => {
+        pen.fillStyle = colour;
+        pen.fillRect(0, 0, 1, 1);
+        return [...pen.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+    };
+    for (const tone of tones) for (const kind of ["standing", "badge"]) for (const place of ["body", ".panel"]) {
+        const label = document.querySelector(place).appendChild(document.createElement("span"));
+        label.className = `${kind} ${tone}`;
+        paint(getComputedStyle(label.parentNode).backgroundColor);
+        const ground = paint(getComputedStyle(label).backgroundColor);
+        found[`${label.className} in ${place}`] = [paint(getComputedStyle(label).color), ground];
+    }
+    return found;
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +45,13 @@ def tab(browser, origin, api):
 
 def feedback(api, event, **fields):
     assert api.post(f"/events/{event}/feedback", feedback=fields)["accepted"]
+
+
+def luminance(colour):
+    """As WCAG defines it."""
+    channels = (value / 255 for value in colour)
+    red, green, blue = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels)
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
 
 def inside(inner, outer):
@@ -61,7 +80,8 @@ def test_the_graph_lights_the_chain_and_follows_the_keyboard(api, tab):
     expect(tab.find(".node.highlighted")).to_have_count(3)
     expect(tab.find("path.highlighted")).to_have_count(2)
     expect(tab.find(f"#{aside}.highlighted")).to_have_count(0)
-    expect(tab.find(".timeline")).to_contain_text("Signed JWTs")
+    expect(tab.find("section", has_text="Decision chain")).to_contain_text("Signed JWTs")
+    expect(tab.find("section", has_text="rejected nearby")).to_contain_text("Opaque tokens: a second service came")
     expect(tab.find(".timeline del")).to_contain_text("Opaque tokens")
 
     tab.press("ArrowLeft")
@@ -175,17 +195,21 @@ def test_a_memory_is_found_confirmed_superseded_and_forgotten_by_keyboard(api, t
     expect(tab.find(".timeline li")).to_have_text([re.compile("Friday.*客户要求"), re.compile("first of the month")])
     new = api.get(f"/memories/{old}")["superseded_by"]
 
-    tab.press("x", "Enter")  # the focus starts on Cancel
+    tab.press("x")
+    expect(tab.find("dialog button:focus")).to_have_text("Cancel")
+    tab.press("Enter")
     expect(tab.find("dialog[open]")).to_have_count(0)
     assert api.get(f"/memories/{new}")["current"]
-    tab.press("x", "Tab", "Enter")
+    tab.press("x")
+    expect(tab.find("dialog[open]")).to_contain_text("an earlier version")
+    tab.press("Tab", "Enter")
     expect(tab.panel).to_contain_text("No memory is selected")
     api.refused(404, "GET", f"/memories/{new}")
 
 
 def test_an_archived_memory_is_restored_and_a_conflict_settled(api, tab):
     archived = api.remember("The staging box is called moss.")
-    older, newer = api.remember("The timeout is 30 seconds."), api.remember("The timeout is 60 seconds.")
+    older, newer = api.remember("The timeout is 30 seconds.", priority="P0"), api.remember("The timeout is 60 seconds.")
     with api.app.store.transaction("archive") as tx:
         tx.memory(archived, archived=True)
 
@@ -197,9 +221,20 @@ def test_an_archived_memory_is_restored_and_a_conflict_settled(api, tab):
 
     tab.find(".stage-filters .conflicts").click()
     tab.find(".row", has_text="30 seconds").click()
-    tab.click("Keep the other")
+    beside_sixty = tab.find(".side", has_text="60 seconds")
+    expect(beside_sixty).to_contain_text("becomes a rule")
+    beside_sixty.get_by_role("button").dblclick()
     expect(tab.find(".stage-filters .superseded b")).to_have_text("1")
+    expect(tab.find("#toasts")).to_contain_text("Kept “The timeout is 60 seconds.”")
     assert api.get(f"/memories/{older}")["superseded_by"] == newer
+
+    tab.click("Undo")
+    tab.find(".side", has_text="30 seconds").get_by_role("button").click()
+    expect(tab.panel).to_contain_text("Was in conflict with")
+    assert api.get(f"/memories/{newer}")["superseded_by"] == older
+    tab.page.reload()
+    tab.click("Open the conflict again")
+    expect(tab.find(".stage-filters .conflicts b")).to_have_text("2")
 
 
 def test_the_inbox_follows_a_run_and_keeps_a_half_typed_answer(api, tab):
@@ -216,19 +251,30 @@ def test_the_inbox_follows_a_run_and_keeps_a_half_typed_answer(api, tab):
     expect(tab.find(".item.doing")).to_contain_text("running the tests")
     challenge = {"result": "challenge", "decision": cents, "reason": "The dinar has three decimals."}
     api.post(f"/events/{dinar}/feedback", lease=lease, feedback=challenge)
-    expect(tab.find(".asked")).to_have_count(2)
+    expect(tab.find(".own .asked")).to_have_count(2)
     expect(tab.find(".timeline")).to_contain_text("three decimals")
     expect(answer).to_be_focused()
 
     tab.press("Control+Enter")
-    expect(tab.find(".asked")).to_have_count(1)
-    expect(tab.find("#asked")).to_have_text("1")
+    expect(tab.find(".own .asked")).to_have_count(1)
+    expect(tab.find("#asked")).to_have_text(str(len(api.get("/inbox")["questions"])))
     assert "Yes, up to 90 days" in api.recall(refund)["text"]
-    tab.page.get_by_label("My answer replaces it").check()
-    tab.find("textarea").fill("Thousandths in an integer.")
-    tab.click("Answer")
+    card = tab.find(".own .asked")
+    expect(card).to_contain_text(re.compile("holds now.*Whole cents.*challenged.*three decimals"))
+    card.get_by_label("My answer replaces it").check()
+    card.locator("textarea").fill("  ")
+    tab.press("Control+Enter")
+    expect(card.locator(".form-error")).to_contain_text("The answer is empty")
+    card.locator("textarea").fill("Thousandths in an integer.")
+    api.add("Export the ledger", money)
+    expect(card).to_contain_text("Holds 1 other event")
+    card.get_by_role("link", name="Invoice in dinar").click()
+    expect(tab.find(f"#{money}")).to_contain_text("challenged")
+    expect(tab.find(".timeline .decision")).to_contain_text("Challenged: The dinar has three decimals.")
+    tab.page.go_back()
+    card.get_by_role("button", name="Answer").click()
     expect(tab.find(".questions")).to_contain_text("Nothing needs you")
-    assert not api.get(f"/memories/{cents}")["current"]
+    assert api.event(money)["outcome"] == "Thousandths in an integer."
     assert api.event(refund)["ready"] and api.event(dinar)["ready"]
 
 
@@ -239,15 +285,20 @@ def test_stored_text_stays_text_in_every_view(api, tab):
     second = api.add("Then ask", first)
     memory = api.supersede(api.done(first, f"Old {HOSTILE}", rejected=[HOSTILE]), HOSTILE, HOSTILE)
     feedback(api, second, result="question", question=HOSTILE)
+    rivals = [api.remember(f"{word} {HOSTILE}", files=[HOSTILE.replace("/", "")]) for word in ("Yes", "No")]
+    with api.app.store.transaction("relate") as tx:
+        tx.link("conflicts_with", *rivals)
 
     for view, fields, place in (
         ("graph", {"event": first}, ".panel h2"),
         ("recall", {"task": second}, ".packed"),
-        ("inbox", {}, ".asked"),
+        ("inbox", {}, ".own .asked"),
+        ("review", {}, ".conflict"),
+        ("files", {"path": HOSTILE.replace("/", "")}, ".timeline"),
         ("memories", {"memory": memory}, ".timeline"),
     ):
         tab.open(view, **fields)
-        expect(tab.find(place)).to_contain_text(HOSTILE)
+        expect(tab.find(place).first).to_contain_text(HOSTILE)
         expect(tab.find("main img, body script")).to_have_count(0)
     tab.press("s")
     expect(tab.find("dialog textarea")).to_have_value(HOSTILE)
@@ -286,6 +337,8 @@ def test_activity_shows_each_prompt_and_takes_a_mark_or_an_undo_in_one_click(api
     tab.open("activity", session="s/1")
     expect(tab.find(".prompt .said")).to_have_text([HOSTILE, "ok", "How often are refund webhooks retried?"])
     expect(tab.find(".prompt").nth(1)).to_contain_text("Nothing was added")
+    tab.page.goto(f"{tab.origin}/ui{tab.find('.prompt .head a').last.get_attribute('href')}")
+    expect(tab.find(".prompt[aria-current] .said")).to_have_text("How often are refund webhooks retried?")
     shown = tab.find(".prompt .entry", has_text="five times")
     expect(shown).to_contain_text(re.compile(r'\d+ tokens · .*shares "refund"'))
     shown.get_by_role("button", name="Noisy").click()
@@ -306,11 +359,19 @@ def test_activity_shows_each_prompt_and_takes_a_mark_or_an_undo_in_one_click(api
 def test_failures_are_explained_and_lose_nothing(api, tab):
     tab.allowed = "Failed to load resource"
     memory = api.remember("Backups run at night.")
-    tab.open("graph", event="e000000000000")
-    expect(tab.panel).to_contain_text(api.refused(404, "GET", "/events/e000000000000", project=api.project)["cause"])
+    tab.open("graph", event="Pay")
+    expect(tab.panel).to_contain_text(api.refused(404, "GET", "/events/Pay", project=api.project)["cause"])
+    api.add("Pay")
+    expect(tab.find(".panel h2")).to_have_text("Pay")
 
     tab.open("memories", memory=memory)
     tab.click("Supersede")
+    tab.page.get_by_label("What holds now").fill("Backups run at noon.")
+    tab.page.go_back()
+    expect(tab.find("dialog[open]")).to_have_count(0)
+    tab.page.go_forward()
+    tab.click("Supersede")
+    expect(tab.page.get_by_label("What holds now")).to_have_value("Backups run at noon.")
     api.supersede(memory, "Backups run every hour.", "someone else was quicker")
     tab.page.get_by_label("Why it changed").fill("my reason")
     tab.press("Enter")
@@ -323,7 +384,165 @@ def test_failures_are_explained_and_lose_nothing(api, tab):
     expect(tab.find("#offline")).to_be_hidden()
 
 
-def test_a_new_store_says_how_to_begin(browser, fresh):
+def test_a_new_store_says_how_to_begin_and_the_page_follows_init(browser, fresh):
     with listening(fresh) as url, opened(browser, url, None) as tab:
         tab.page.goto(url)
         expect(tab.find("main")).to_contain_text("treering init")
+        fresh.remember("Prefer short commit subjects.", project="global")
+        expect(tab.find("#project")).to_have_value("global")
+        fresh.add("Sketch the shop")
+        expect(tab.find(".node")).to_contain_text("Sketch the shop")
+        fresh.post("/projects", name="store")
+        expect(tab.find("#project")).to_have_value("store")
+        tab.page.go_back()
+        expect(tab.find("#project")).to_have_value("shop")
+        fresh.remember("An agent works here.", project="blog")
+        expect(tab.find("#arrived")).to_contain_text("blog")
+        expect(tab.find("#project")).to_have_value("shop")
+        fresh.post("/projects/rename", name="shop", to="market", confirm=True)
+        expect(tab.find("#project")).to_have_value("market")
+
+
+def test_an_answer_to_a_question_that_was_answered_elsewhere_is_refused_and_kept(api, tab):
+    tab.allowed = "409"
+    event, abroad = api.add("Send receipts"), api.add("Publish the essay", project=f"{api.project} too")
+    feedback(api, event, result="question", question="Which mail service?")
+    log = "The check `pytest` failed (status 1):\n" + "=" * 500 + "\nE   KeyError: 'slug'\n==== 1 failed ===="
+    api.post(f"/events/{abroad}/feedback", feedback={"result": "failed", "reason": log}, max_attempts=1)
+    tab.open("inbox")
+    expect(tab.find(".elsewhere .asked", has_text="Publish the essay").locator(".statement")).to_contain_text(
+        "failed (status 1): KeyError: 'slug'"
+    )
+    stale = tab.find(".own .asked", has_text="Which mail service?")
+    stale.locator("textarea").fill("Yes, Mailgun")
+
+    api.post(f"/events/{event}/answer", answer="Postmark")
+    feedback(api, event, result="question", question="May I delete the old receipts?")
+    tab.press("Control+Enter")
+    expect(stale.locator(".form-error")).to_contain_text("It now asks: May I delete the old receipts?")
+    tab.page.reload()
+    expect(stale).to_contain_text("No longer open")
+    expect(tab.find(".own textarea").first).to_have_value("Yes, Mailgun")
+    expect(tab.find(".own textarea").last).to_have_value("")
+    tab.click("Discard my text")
+    expect(tab.find(".own .asked")).to_have_count(1)
+    assert len(api.event(event)["answers"]) == 1
+
+
+def test_waiting_work_is_listed_whole_and_the_panel_scrolls_and_a_pinch_zooms(api, tab):
+    first, dropped = api.add("Sign the contract"), api.add("Fax the contract")
+    api.post(f"/events/{dropped}/abandon", reason="Nobody has a fax")
+    with api.app.store.transaction("add") as tx:
+        steps = [tx.event(None, project=api.project, title=f"Step {n}").id for n in range(22)]
+        for step in steps:
+            tx.link("depends_on", step, first)
+    tab.open("graph")
+    waiting = tab.find(".panel section", has_text="Waiting (22)")
+    waiting.get_by_text("and 7 more").click()
+    api.post(f"/events/{api.add('Frame the contract')}/defer", reason="No wall yet")
+    expect(tab.find(".panel section", has_text="Deferred (1)")).to_contain_text("until it is resumed: No wall yet")
+    expect(waiting.get_by_role("link", name="Step 21 for Sign the contract")).to_be_visible()
+    colour = "label => getComputedStyle(label).color"
+    assert len({tab.find(f"#{event} .standing").evaluate(colour) for event in (steps[0], dropped)}) == 2
+
+    tab.find(".panel h2").click()
+    tab.press("ArrowDown")
+    tab.page.wait_for_function("() => document.querySelector('.panel').scrollTop > 0")
+    assert "event=" not in tab.page.url
+
+    before, touch = tab.find(f"#{first}").bounding_box()["width"], tab.page.context.new_cdp_session(tab.page)
+    for kind, spread in ("touchStart", 50), ("touchMove", 75), ("touchMove", 100):
+        fingers = [{"x": 400 + side * spread, "y": 400, "id": side + 1} for side in (-1, 1)]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    assert tab.find(f"#{first}").bounding_box()["width"] == pytest.approx(2 * before, rel=0.02)
+
+
+def test_what_a_session_taught_comes_first_and_forgetting_its_turn_says_what_goes(api, tab):
+    say(api, user("Always run the linter before you commit."), agent("Understood, I will lint first."))
+    say(api, user("What does the cart module export?"), agent("A class for the basket, and its totals."))
+    (learnt,) = stored(api, thread=None)
+    tab.open("memories")
+    expect(tab.find(".rows > *").nth(1)).to_have_text("Raw turns")
+    tab.find(".row").first.click()
+    tab.find("section", has_text="Learnt from this turn").get_by_role("link", name="said by user").click()
+    expect(tab.find("section", has_text="What was learnt from it")).to_contain_text(learnt.text)
+    expect(tab.panel.get_by_role("link", name="Session s1")).to_be_visible()
+    tab.click("Forget")
+    expect(tab.find("dialog section", has_text="Erased with it")).to_contain_text("learnt from a turn that goes")
+    tab.click("Forget all")
+    expect(tab.panel).to_contain_text("No memory is selected")
+    assert stored(api, thread=None) == []
+
+
+def test_items_name_their_project_and_links_can_be_followed(api, tab):
+    other = f"{api.project} too"
+    api.post("/projects", name=api.project, goal="Sell quinces")
+    api.remember("Quinces ripen in October.", heading="Harvest")
+    note = api.remember("Quince jam follows the [[Harvest|harvest]], not `[[Harvest]]` or [[Frost]].")
+    api.remember("Quince trees are pruned in winter.", project=other)
+    api.add("Pack the quince jam")
+
+    tab.open("memories", q="quince", memory=note)
+    expect(tab.find(".statement a")).to_have_text(["harvest"])
+    tab.find(".statement a").click()
+    expect(tab.find(".panel h2")).to_have_text("Harvest")
+    tab.page.go_back()
+    expect(tab.find(".row")).to_have_count(2)
+    tab.page.get_by_label("Scope").select_option("all")
+    expect(tab.find(".row", has_text="pruned").locator(".project")).to_have_text(other)
+
+    tab.open("recall", task="Pack the quince jam", scope="all")
+    expect(tab.find(".packed section", has_text="This task")).to_contain_text("Goal: Sell quinces")
+    tab.page.get_by_label("Task").fill("When are quince trees pruned?")
+    pruned = tab.find(".packed .item", has_text="in winter")
+    expect(pruned.locator(".project")).to_have_text(other)
+    expect(pruned.locator(".why")).to_contain_text('"pruned" with the task')
+
+
+def test_a_files_story_leads_to_a_commit_and_its_chain(api, tab):
+    history = History(api)
+    cached = history.commit("cart: cache the totals", "src/cart.py", "src/tax.py")
+    history.revert(cached, "Totals went stale after a price change.")
+    history.send()
+    old = api.remember("Totals are summed in floats.", kind="decision", files=["src/cart.py"])
+    api.supersede(old, "Totals are summed in cents.", "rounding")
+
+    tab.open("files")
+    tab.page.get_by_label("Find a file").fill("cart")
+    tab.press("Enter")
+    story = ("in cents", "floats.*Replaced: rounding", "Revert", "cache the totals.*Reverted: Totals went", "basket")
+    expect(tab.find(".story .timeline li")).to_have_text([re.compile(words) for words in story])
+    tab.find(".story li", has_text="Reverted:").locator(".decision").click()
+    expect(tab.find(".panel .timeline li")).to_have_text([re.compile("cache the totals"), re.compile("Revert")])
+    expect(tab.panel.get_by_role("button", name="Supersede")).to_have_count(0)
+    tab.panel.get_by_role("link", name="src/tax.py").click()
+    expect(tab.find(".story")).to_contain_text("reduced rate")
+
+    tab.open("graph", event=api.add("Cache the totals of the cart"))
+    expect(tab.find("section", has_text="Commits in its pack")).to_contain_text("Totals went stale")
+
+
+def test_the_review_settles_a_proposal_and_a_conflict(api, tab, monkeypatch):
+    for module in "proposals", "distill":
+        monkeypatch.setattr(f"treering.service.features.capture.{module}.SURE", 1.1)
+    say(api, user("We keep the invoices in the ledger bucket, because finance audits it."), agent("Noted it down."))
+    pair = api.remember("The timeout is 30 seconds."), api.remember("The timeout is 60 seconds.")
+    tab.open("review")
+    tab.click("Remember it")
+    expect(tab.find(".proposal")).to_have_count(0)
+    tab.click("Keep both")
+    expect(tab.find("main")).to_contain_text("Nothing waits for review")
+    assert all(api.get(f"/memories/{memory}")["current"] for memory in pair) and stored(api, certainty="confirmed")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_stage_and_status_label_can_be_read(tab, scheme):
+    tones = (
+        "sprout green yellow fading withered soil superseded question held doing ready blocked deferred done abandoned"
+    )
+    tab.page.emulate_media(color_scheme=scheme)
+    tab.open("memories")
+    for label, (text, ground) in tab.page.evaluate(LABEL_COLOURS, tones.split(" ")).items():
+        darker, lighter = sorted(luminance(colour) + 0.05 for colour in (text, ground))
+        assert lighter / darker >= 4.5, label

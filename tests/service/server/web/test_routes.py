@@ -1,6 +1,9 @@
 """How the web page is served and opened, and the routes that feed it. No browser is needed."""
 
+import random
+
 import pytest
+from support.api import section
 from support.processes import command_line, wait_until
 
 
@@ -36,6 +39,79 @@ def test_memories_are_counted_whole_and_found_by_a_part_of_a_word(api):
     assert listed["counts"] == {"sprout": 2, "current": 2, "superseded": 1}
     assert [row["id"] for row in listed["rows"]] == [new]
     assert cache in [row["id"] for row in api.get("/ui/data/memories", project=api.project, q="ache_k")["rows"]]
+
+
+@pytest.mark.both_backends
+def test_memories_are_listed_across_projects_with_statements_before_turns(fresh):
+    own, everywhere = fresh.remember("Deploys need a tag."), fresh.remember("Deploys wait for CI.", project="global")
+    other, turn = fresh.remember("Deploys are manual.", project="blog"), fresh.remember("Deploys?", thread="chat")
+
+    def listed(**filters):
+        return [row["id"] for row in fresh.get("/ui/data/memories", project="shop", **filters)["rows"]]
+
+    assert (listed(), listed(limit=2), listed(shelf="turns")) == ([everywhere, own, turn], [everywhere, own], [turn])
+    assert listed(scope="all") == listed(scope="all", shelf="sprout") == [other, everywhere, own, turn]
+    assert (set(listed(q="deploys")[:2]), listed(q="deploys", scope="global")) == ({own, everywhere}, [everywhere])
+
+
+def test_another_projects_event_is_never_the_closest_task(fresh):
+    theirs = fresh.add("Rotate the signing keys", project="blog")
+    fresh.remember("Invoices are sent on Friday.")
+    assert fresh.recall("rotate the signing keys now", project="blog")["event"] == theirs
+    pack = fresh.recall("rotate the signing keys now", scope="all")
+    assert (pack["event"], [(item["section"], item["project"]) for item in pack["items"]]) == (
+        None,
+        [("related", "blog")],
+    )
+
+
+def test_what_a_pack_leaves_out_has_a_title_and_a_reason_in_words(api):
+    steps = [api.add(f"Choose the {thing}") for thing in ("queue", "cache", "database")]
+    for step in steps:
+        api.done(step, "The one that the team has run in production for years, since we know how it fails.")
+    missed = api.recall(api.add("Deploy", *steps), budget=50, explain=True)["left_out"][0]
+    assert (missed["title"][:10], missed["reason"]) == ("Choose the", "the task depends on it")
+
+
+def random_plan(api, chance):
+    """Stores events with parts and dependencies, finishes most of them, and revises and challenges some decisions."""
+    events, outcomes = [], []
+    for number in range(16):
+        parent = chance.choice(events) if events and chance.random() < 0.4 else None
+        events.append(api.add(f"Step {number}", parent=parent, force=True))
+        for other in chance.sample(events[:-1], min(number, 2)):
+            api.http.put(f"/events/{events[-1]}/dependencies/{other}")  # refused if it would deadlock
+    for event in reversed(events[:-3]):
+        if chance.random() < 0.25:
+            api.http.post(f"/events/{event}/abandon", json={"reason": f"No need for {event}"})
+        elif api.event(event)["status"] == "todo":
+            outcomes.append(api.done(event, f"Chose {event}", constraints=[f"Mind {event}"], rejected=[f"Not {event}"]))
+    api.supersede(outcomes.pop(0), "Something else", "it was slow")
+    asker = api.add("Last step", *events[:3], force=True)
+    challenge = {"result": "challenge", "decision": outcomes[-1], "reason": "It is too slow"}
+    assert api.post(f"/events/{asker}/feedback", feedback=challenge)["accepted"]
+    return [*events, asker]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_pages_chain_is_the_packs(api, seed):
+    sizes = []
+    for event in random_plan(api, random.Random(seed)):
+        page = api.get("/ui/data/event", id=event, project=api.project)
+        pack = api.recall(event, budget=30_000, peek=True, explain=True)
+        decisions, rejected = (
+            [item for step in page[name] for item in step["items"]] for name in ("decisions", "rejected")
+        )
+        assert {item["id"] for item in decisions} == set(section(pack, "decisions"))
+        home = {item["id"]: at for at, step in enumerate(page["decisions"]) for item in step["items"]}
+        assert section(pack, "decisions") == sorted(section(pack, "decisions"), key=home.get)
+        # The pack's Rejected also has what the search finds, with a score as its reason.
+        near = [i for i in pack["items"] if i["section"] == "rejected" and not i["why"].startswith(("meaning", "keyw"))]
+        assert len(near) == len(rejected) and all(any(item["text"] in i["text"] for i in near) for item in rejected)
+        marked = {item["id"] for item in pack["items"] if item["id"] in home and "under review" in item["text"]}
+        assert {item["id"] for item in decisions if item["challenge"]} == marked
+        sizes.append((len(decisions), len(rejected), len(marked)))
+    assert all(map(any, zip(*sizes, strict=True)))
 
 
 @pytest.mark.slow

@@ -307,7 +307,7 @@ def test_a_session_is_given_only_its_own_project(worlds):
 
 def test_the_filtered_reader_has_every_look_up_of_the_state():
     public = {name for name in vars(State) if not name.startswith("_")}
-    assert public - set(vars(FilteredReader)) == {"apply"}
+    assert public - set(vars(FilteredReader)) == {"last_member", "size"}  # no `Reader` has these
 
 
 def test_a_transaction_refuses_what_no_route_has_checked(worlds):

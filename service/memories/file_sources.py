@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import posixpath
+import re
+
 from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
 
@@ -10,6 +13,7 @@ SOURCE_PREFIX = "file:"
 SOURCE_SEPARATOR = " | "
 # The last part of a decision record's text. Supersede links are read from it again when other records arrive.
 STATUS_MARK = "\n\n## Status\n\n"
+_INCLUDE = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@([\w./-]*\w)", re.DOTALL)
 
 
 def source_keys(memory: Memory) -> list[str]:
@@ -21,6 +25,19 @@ def source_keys(memory: Memory) -> list[str]:
 def from_files(reader: Reader, project: str) -> list[Memory]:
     """Returns a project's memories that some file holds now."""
     return reader.members("from", project, SOURCE_PREFIX.removesuffix(":"))
+
+
+def file_names(memory: Memory) -> dict[str, str]:
+    """Maps the key of each file that holds a memory to its path in its repository, which the key has after a prefix."""
+    keys, name = source_keys(memory), document_of(memory)
+    prefix = next((key.removesuffix(name) for key in keys if key.endswith(name)), "")
+    return {key: key.removeprefix(prefix) for key in keys}
+
+
+def included_keys(key: str, text: str) -> set[str]:
+    """Returns the keys of the files that a file's text names with `@path`, outside code."""
+    folder = posixpath.dirname(key)
+    return {posixpath.normpath(posixpath.join(folder, path)) for path in _INCLUDE.findall(text) if path}
 
 
 def document_of(node: Event | Memory | None) -> str:

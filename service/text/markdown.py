@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -14,8 +16,13 @@ _FRONT_LINE = re.compile(r"([\w-]{1,60}) ?[:：](.*)")
 # Pasted text has no-break spaces where Markdown needs plain ones.
 _LINE_START = re.compile(r"^[ \xa0]*(?:(?:#{1,6}|[-*+]|\d{1,9}\.)\xa0)?", re.MULTILINE)
 # `Name: value` as a paragraph, a list item or a row of a table writes it, with or without emphasis.
-_PROPERTY = re.compile(r"^[-*_>| ]{0,6}(\w[\w -]{0,24}?)[*_ ]*+(?:[:：][*_ ]*+\|?|\|)[*_ ]*+([^|\n]+)", re.MULTILINE)
-_COMMENT_OR_CODE = re.compile(r"(`+)[^`\n]+\1|<!--(?:(?!<!--).)*?-->", re.DOTALL)
+_PROPERTY = re.compile(
+    r"^(?:[^\w\n]|_){0,8}(\w[\w /-]{0,24}?)[*_ ]*+(?:[:：][*_ ]*+\|?|\|)[*_ ]*+([^|\n]+)", re.MULTILINE
+)
+_NEXT_PROPERTY = re.compile(r" [|·•] (?=[*_]*\w[\w ]{0,24}[*_]*[:：])")  # on the same line
+_COMMENT_OR_CODE = re.compile(
+    r"(`+)[^`\n]+\1|<!--(?:(?!<!--).)*?-->|^\[(?://|comment)\]: (?:#|<>)[^\n]*", re.DOTALL | re.MULTILINE
+)
 _FRONT_CHARS = 20_000
 _PARSER = MarkdownIt("commonmark").enable("table").disable("inline")
 # Typed and pasted text is indented at random, so this parser knows no lists, quotes, HTML or indented code.
@@ -66,8 +73,8 @@ def without_code(text: str, replacement: str = " ", *, shortest_span: int = 1) -
 
 
 def without_comments(text: str) -> str:
-    """Removes the HTML comments that are not in code."""
-    code = [range(block.start, block.end) for block in fenced_blocks(text)] if "<!--" in text else []
+    """Removes the comments that are not in code: HTML's, and those written as `[//]: # (text)`."""
+    code = [range(block.start, block.end) for block in fenced_blocks(text)]
     return _COMMENT_OR_CODE.sub(lambda at: at[0] if at[1] or any(at.start() in each for each in code) else "", text)
 
 
@@ -131,8 +138,11 @@ class MarkdownDocument(NamedTuple):
                 rows = [row.strip().strip("|").split("|") for row in block.text[:4_000].split("\n")]
                 if block.type == "table" and len(rows) == 3:  # the names may be its header
                     pairs += zip(rows[0], rows[2], strict=False)
-                pairs += _PROPERTY.findall(block.text[:4_000]) if block.type != "table" or len(rows[0]) == 2 else []
+                if block.type != "table" or len(rows[0]) == 2:
+                    pairs += _PROPERTY.findall(_NEXT_PROPERTY.sub("\n", block.text[:4_000]))
+            pairs += _PROPERTY.findall(section.title) if section.level > 1 else []
             pairs += [(section.title, section.body)] if "\n" not in section.body else []
+        pairs = [(each, value) for name, value in pairs for each in re.split(r"[/(（]", name)]  # in two languages
         named = ((" ".join(re.findall(r"[^\W_]+", name.lower())), value.strip("*_ ")) for name, value in pairs)
         return dict(reversed([(name, value) for name, value in named if value]))
 
@@ -175,6 +185,12 @@ def parse_markdown(text: str) -> MarkdownDocument:
 
 
 def _front_matter(lines: list[str]) -> tuple[dict[str, str], list[str]]:
+    if lines[0] == "+++" and "+++" in lines[1:]:
+        end = lines.index("+++", 1)
+        with suppress(tomllib.TOMLDecodeError, RecursionError):
+            table = tomllib.loads("\n".join(lines[1:end]))
+            listed = {key.lower(): value if isinstance(value, list) else [value] for key, value in table.items()}
+            return {key: ", ".join(map(str, values)) for key, values in listed.items()}, lines[end + 1 :]
     end = next((n for n in range(1, len(lines)) if lines[n] in ("---", "...")), 0) if lines[0] == "---" else 0
     inside = [line for line in lines[1:end] if line and not line.startswith("#")]
     if not inside or not _FRONT_LINE.match(inside[0]) or sum(map(len, inside)) > _FRONT_CHARS:
@@ -196,4 +212,5 @@ def _value(written: str) -> str:
         value = None
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = ", ".join(value)
-    return " ".join((value if isinstance(value, str) and " #" not in written else written).split()).strip("{} ")
+    is_cut = re.search(r" #\S", written)  # YAML takes a tag or an issue's number for a comment
+    return " ".join((value if isinstance(value, str) and not is_cut else written).split()).strip("{} ")

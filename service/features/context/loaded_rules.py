@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from collections.abc import Mapping
 from functools import cached_property
 
 from treering.graph.model import GLOBAL, Event, Memory
-from treering.service.memories.file_sources import document_of, source_keys
+from treering.service.memories.file_sources import file_names, included_keys, source_keys
 from treering.service.store.store import Store
 
 # By the path in the repository. Claude Code, Cursor and Gemini CLI also load the files of the folders that they work
@@ -32,7 +31,6 @@ _IN_HOME = {
     "pi": r".*/\.pi/agent/AGENTS\.md",
 }
 _FOLLOW_IMPORTS = ("claude", "gemini")
-_IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@([\w./-]*\w)", re.DOTALL)
 
 
 class LoadedRules:
@@ -51,14 +49,11 @@ class LoadedRules:
         return bool(self._own_files(node)) or (self._agent in _FOLLOW_IMPORTS and not self._imported.isdisjoint(keys))
 
     def _own_files(self, memory: Memory) -> list[str]:
-        """A key is the file's path in its repository after a prefix, which the memory's `ref` does not have."""
-        keys, name = source_keys(memory), document_of(memory)
-        prefix = next((key.removesuffix(name) for key in keys if key.endswith(name)), "")
         return [
             key
-            for key in keys
+            for key, name in file_names(memory).items()
             if re.fullmatch(_IN_HOME.get(self._agent, ""), key)
-            or (memory.project != GLOBAL and re.fullmatch(self._own, key.removeprefix(prefix)))
+            or (memory.project != GLOBAL and re.fullmatch(self._own, name))
         ]
 
     @cached_property
@@ -71,10 +66,8 @@ class LoadedRules:
         for memory in memories:
             if keys := source_keys(memory):
                 waiting += self._own_files(memory)
-                paths = list(filter(None, _IMPORT.findall(memory.text)))
                 for key in keys:
-                    folder = posixpath.dirname(key)
-                    imports.setdefault(key, set()).update(posixpath.normpath(posixpath.join(folder, p)) for p in paths)
+                    imports.setdefault(key, set()).update(included_keys(key, memory.text))
         found: set[str] = set()
         while waiting:
             new = imports.pop(waiting.pop(), set())

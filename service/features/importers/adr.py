@@ -4,45 +4,53 @@ from __future__ import annotations
 
 import posixpath
 import re
+from dataclasses import replace
 
-from treering.service.features.importers.entries import ImportEntry, day_of, parse_day, parse_tags
+from treering.service.features.importers.adr_status import ENDED, state_of
+from treering.service.features.importers.entries import (
+    DATE_KEYS,
+    ImportEntry,
+    day_of,
+    heading_day,
+    parse_day,
+    parse_tags,
+)
 from treering.service.memories.file_sources import STATUS_MARK
 from treering.service.text.markdown import MarkdownDocument, MarkdownSection
 
 TAG = "adr"
-ENDED = ("superseded", "rejected", "deprecated")
 # What may stand before a record's number, as in `SHOP-ADR-0001` or `ADR-Search-12`.
 PREFIX = r"(?:[a-z]{1,20}[-_]){0,3}adr[-_ #]{0,2}(?:[a-z]{1,20}[-_])?"
 
 _NUMBER = re.compile(rf"(?:\d{{4}}-\d\d-\d\d[-_])?(?:{PREFIX})?(\d{{1,8}})(?![^\W_])", re.IGNORECASE)
 _DATED = re.compile(r"\d{4}-\d\d-\d\d[-_](?!\d)")
-_FOLDER = re.compile(r"adrs?|decisions?|(?:architecture[-_])?decision[-_](?:records|log)", re.IGNORECASE)
+_FOLDER = re.compile(
+    r"adrs?|(?:architecture[-_])?decision(?:s?|[-_]records|[-_]log)|(?:架构)?决策(?:记录)?", re.IGNORECASE
+)
 _TEMPLATE_OR_INDEX = re.compile(
     r"(?:readme|index|toc)(?:[._-]\w+)?|(?:\D{0,30}0+[-_])?\D{0,40}(?:template|模板)", re.IGNORECASE
 )
-_STATUS = re.compile(r"[\W\d]*(?:status|状态)\W*", re.IGNORECASE)
+_NUMBERING = r"[\W\d一二三四五六七八九十]*"
+_STATUS_KEYS = ("status", "decision status", "状态", "狀態")
+_STATUS = re.compile(rf"{_NUMBERING}(?:(?:{'|'.join(_STATUS_KEYS)})\W*){{1,2}}", re.IGNORECASE)
 _CONTEXT = re.compile(r"context|背景|上下文", re.IGNORECASE)
 _DECISIONS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        r"[\W\d]*(?:decision outcome|决策结果)\W*$",
-        r"[\W\d]*(?:(?:final )?decisions?|决[定策])\W*$",
-        r"[\W\d]*(?:decisions?\b(?! drivers)|proposal|(?:proposed )?solution|conclusion|结论)",
+        rf"{_NUMBERING}(?:decision outcome|决策结果)\W*$",
+        rf"{_NUMBERING}(?:(?:final )?decisions?|[决決][定策](?:内容)?)\W*$",
+        rf"{_NUMBERING}(?:decisions?\b(?! drivers| status| date)|proposal|(?:proposed )?solution|conclusion|结论)",
     )
 ]
 _FIELD = re.compile(r"^[-*| ]{0,6}(?:status|date|状态|日期)[* ]{0,60}[:：|]", re.IGNORECASE | re.MULTILINE)
 _TEMPLATE_HINT = re.compile(r"^<!-- This is an optional element[^\n]{0,100}-->$", re.MULTILINE)
-_STATES = {
-    "superseded": r"^\W{0,8}(?:super[sc]eded|replaced|overridden)"
-    r"|^\W{0,8}已?被?(?:取代|替代)|^\W{0,8}已?被.{1,80}(?:取代|替代)",
-    "rejected": r"^\W{0,8}(?:rejected|declined|not (?:accepted|approved|adopted)|cancell?ed|withdrawn|abandoned"
-    r"|已?(?:拒绝|否决|撤回))",
-    "deprecated": r"(?:^\W{0,8}|[&,] |and |now )(?:deprecated|obsoleted?|retired|reverted|已?(?:废弃|弃用|过时))"
-    r"(?= ?(?:$|[^\w ]|by|in|on|as|since|\d))",
-    "proposed": r"\A\W{0,8}(?:proposed|draft|pending|in.progress|(?:in.|under.)?review|experimental|提议|草[案稿])",
-    "accepted": r"^\W{0,8}(?:accepted|approved|adopted|(?:partially )?implemented|已?(?:接受|采纳|通过|批准))",
-}
-_STATE_CUES = {name: re.compile(cue, re.IGNORECASE | re.MULTILINE) for name, cue in _STATES.items()}
+
+
+def record_path(path: str) -> str:
+    """Returns the path by which a record is named, which is its folder's if it is `adr/0001-queue/README.md`."""
+    folder, name = posixpath.split(path)
+    is_own_folder = in_adr_folder(folder) and record_number(folder) is not None
+    return f"{folder}.md" if is_own_folder and name.lower() in ("readme.md", "index.md") else path
 
 
 def record_number(path: str) -> int | None:
@@ -74,14 +82,36 @@ def recognises(path: str, document: MarkdownDocument) -> bool:
     return sum(signs) >= 3 or (numbered and (filed or has_status)) or (has_status and decides)
 
 
-def read(path: str, document: MarkdownDocument) -> list[ImportEntry]:
+def split_log(path: str, document: MarkdownDocument) -> tuple[list[MarkdownDocument], MarkdownDocument]:
+    """Splits a file such as DECISIONS.md into the records that it holds, if it holds several, and what is left."""
+    is_named = _FOLDER.fullmatch(posixpath.splitext(posixpath.basename(path))[0])
+    records: list[MarkdownDocument] = []
+    rest, sections, at = [], document.sections, 0
+    highest = 1 if sum(section.level == 1 for section in sections) > 1 else 2  # a lone `#` is the file's title
+    while at < len(sections):
+        top, end = sections[at], at + 1
+        if top.level >= highest and (is_named or re.match(rf"{PREFIX}\d", top.title, re.IGNORECASE)):
+            while end < len(sections) and sections[end].level > top.level:
+                end += 1
+            parts = [replace(part, level=part.level - top.level + 1) for part in sections[at:end]]
+            own = [parts[0], *(part for part in parts if part.level == 2 and _STATUS.fullmatch(part.title))]
+            if _status(MarkdownDocument({}, own)):
+                records.append(MarkdownDocument({}, [MarkdownSection(0, ()), *parts]))
+                at = end
+                continue
+        rest.append(top)
+        at += 1
+    return (records, MarkdownDocument(document.front, rest)) if len(records) > 1 else ([], document)
+
+
+def read(path: str, document: MarkdownDocument) -> ImportEntry:
     """Turns a record into one entry. The decision comes first, because that is what a short pack shows."""
     front, name = document.front, posixpath.basename(path)
     top = next((section for section in document.sections[:2] if section.level == 1), None)
     title = front.get("title") or (top.title if top else "") or posixpath.splitext(name)[0]
     tags, chosen = parse_tags(front.get("tags", "")), _decision(document)
-    status_text = "\n".join((_status(document), *tags))[:5_000].strip()
-    state = next((name for name, cue in _STATE_CUES.items() if cue.search(status_text)), "")
+    status, properties = _status(document)[:5_000], document.properties()
+    state = state_of("\n".join((status, *tags)))
     decision, rest, footer = [], [], [f"Title: {title}", document.front_lines("title", "slug", "tags")]
     for section in document.sections:
         if section is chosen:
@@ -94,7 +124,8 @@ def read(path: str, document: MarkdownDocument) -> list[ImportEntry]:
         elif section is top or not section.level:
             rest += [section.title] if section.title != title else []
             for block in section.blocks:
-                (footer if _FIELD.search(block.text) or len(block.text) < 200 else rest).append(block.text)
+                is_aside = len(block.text) < 200 and (chosen or top is None or re.search("[:：|]", block.text))
+                (footer if is_aside or _FIELD.search(block.text) else rest).append(block.text)
         else:
             rest.append(section.with_heading)
     body = _TEMPLATE_HINT.sub("", "\n\n".join(filter(None, (*decision, *rest)))).strip() or title
@@ -102,17 +133,21 @@ def read(path: str, document: MarkdownDocument) -> list[ImportEntry]:
     fields = {
         "kind": "decision",
         "certainty": "confirmed" if state in ("accepted", "superseded") else "inferred",
-        "created_at": day_of(document.properties(), path) or parse_day(status_text),
+        "created_at": day_of(properties, path) or heading_day(title) or parse_day(status),
         "tags": [TAG, *filter(None, [state]), *map(str.lower, tags)],
         "retracted": state in ENDED,
     }
-    return [ImportEntry(label + body + STATUS_MARK + "\n\n".join(filter(None, footer)), title, fields=fields)]
+    entry = ImportEntry(label + body + STATUS_MARK + "\n\n".join(filter(None, footer)), title, fields=fields)
+    if status and not state:
+        entry.warnings.append(f"the status {status.splitlines()[0][:40]!r} is not known, so the record is current.")
+    for day in () if fields["created_at"] else filter(None, map(properties.get, DATE_KEYS)):
+        entry.warnings.append(f"write the date {day[:40]!r} like 2026-03-02.")
+    return entry
 
 
 def _status(document: MarkdownDocument) -> str:
     section = next((section.body for section in document.sections if _STATUS.fullmatch(section.title)), "")
-    properties = document.properties()
-    stated = properties.get("status") or properties.get("状态", "")
+    stated = next(filter(None, map(document.properties().get, _STATUS_KEYS)), "")
     # A section's other lines may say that the record was superseded later.
     return document.front.get("status") or f"{stated}\n{section}".strip()
 

@@ -25,7 +25,7 @@ _RELATED_TYPES = {"related", "relates-to", "discovered-from", "caused-by"}
 _NOT_DONE = re.compile(
     r"\W*(?:won['’]?t[ _-]?(?:fix|do|implement)|will not (?:fix|do)|rejected|declined|ruled out|abandoned|cancell?ed"
     r"|obsolete|not (?:needed|planned|applicable|doing)|no longer (?:needed|relevant|applicable)"
-    r"|(?:duplicate|dupe?|superseded|replaced)(?= of\b| by\b|\s*[:(-]|\W*$))\b"
+    r"|(?:duplicate|dupe?|superseded|replaced|deferred|postponed)(?= (?:of|by|from|to|until)\b|\s*[:(—-]|\W*$))\b"
     r"|\W*(?:不做了?|不修复?|放弃|已?取消|已?废弃)",
     re.IGNORECASE,
 )

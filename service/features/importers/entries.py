@@ -14,7 +14,18 @@ from treering.service.text.times import parse_time
 
 _DAY = re.compile(r"(\d{4})\s?[-/.年]\s?(\d{1,2})\s?[-/.月]\s?(\d{1,2})(?!\d)")
 _DAY_IN_NAME = re.compile(r"(\d{4})-?(\d\d)-?(\d\d)(?!\d)")
-DATE_KEYS = ("date", "日期", "decision date", "date decided", "decided", "created", "created at", "date created")
+_DAY_IN_HEADING = re.compile(r"^\W{0,3}\d{4}\D.{3,}|(?<=[(（])\d{4}\D.{3,8}[)）]$")
+DATE_KEYS = (
+    "date",
+    "日期",
+    "决策日期",
+    "decision date",
+    "date decided",
+    "decided",
+    "created",
+    "created at",
+    "date created",
+)
 # The first that fits wins.
 _KINDS: tuple[tuple[Kind, str], ...] = (
     (
@@ -45,6 +56,7 @@ class ImportEntry:
     """True if no other entry shares its heading, so that it is the same entry however much its text changes."""
     fields: dict[str, Any] = field(default_factory=dict)
     """The memory's other fields. It is `retracted` if the file itself says that the entry no longer holds."""
+    warnings: list[str] = field(default_factory=list)
 
 
 def guess_kind(text: str, heading: str) -> Kind:
@@ -70,6 +82,13 @@ def day_of(properties: dict[str, str], path: str) -> datetime | None:
     named = _DAY_IN_NAME.match(posixpath.basename(path))
     written = [properties.get(key, "") for key in DATE_KEYS] + ["-".join(named.groups()) if named else ""]
     return next(filter(None, map(parse_day, written)), None)
+
+
+def heading_day(*headings: str) -> datetime | None:
+    """Returns the past day that the lowest of these headings begins with, or ends with in brackets."""
+    written = (found[0][:14] for found in map(_DAY_IN_HEADING.search, reversed(headings)) if found)
+    days = (parse_day(text) for text in written if _DAY.search(text))
+    return next((day for day in days if day and day <= datetime.now(UTC)), None)
 
 
 def parse_tags(value: str) -> list[str]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from treering.graph.model import Memory
 from treering.graph.reader import Reader
 from treering.service.features.importers.source_paths import join_source_keys
-from treering.service.memories.file_sources import source_keys
+from treering.service.memories.file_sources import document_of, source_keys
 from treering.service.schemas.imports import ImportView, UndoImport, UndoReport
 from treering.service.store.store import Store
 
@@ -75,7 +75,7 @@ def _places(reader: Reader, project: str) -> dict[str, tuple[str, str]]:
     """Splits the key of each imported file into its origin and its path there, which is what a `ref` begins with."""
     places: dict[str, tuple[str, str]] = {}
     for memory in reader.memories_in(project):
-        name = (memory.ref or "").partition("#")[0]
+        name = document_of(memory)
         for key in source_keys(memory):
             if found := _IN_REPOSITORY.fullmatch(key):
                 places[key] = found[1], found[2]

@@ -39,7 +39,7 @@ class ImportedTasks:
     def brought(self, project: str, found: ImportView) -> list[str]:
         """Returns the tasks, also those that were worked on here, and their comments."""
         with self.store.snapshot() as reader:
-            own = [event for event in reader.events_in(project) if event.imported and _origin(event) == found.origin]
+            own = _tasks(reader, project, found)
             refs = {event.ref for event in own}
             comments = [m for m in reader.memories_in(project) if m.source == _TRACKER and m.ref in refs]
             comments += _notes(reader, project, found)
@@ -51,8 +51,7 @@ class ImportedTasks:
             return
         with self.store.transaction("undo") as tx:
             reader = tx.reader
-            own = [event for event in reader.events_in(request.project) if event.imported]
-            own = [event for event in own if _origin(event) == found.origin]
+            own = _tasks(reader, request.project, found)
             gone = [event for event in own if not _was_worked_on(reader, event)]
             report.tasks = len(gone)
             if kept := len(own) - len(gone):
@@ -75,6 +74,10 @@ class ImportedTasks:
             # Only the events are purged: a result's words are no secret to be cut out of the sessions that quote them.
             self.erasures.note_pending(gone)
         self.erasures.finish(gone)
+
+
+def _tasks(reader: Reader, project: str, found: ImportView) -> list[Event]:
+    return [event for event in reader.events_in(project) if event.imported and _origin(event) == found.origin]
 
 
 def _notes(reader: Reader, project: str, found: ImportView) -> list[Memory]:

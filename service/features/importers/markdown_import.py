@@ -15,13 +15,14 @@ from treering.graph.model import new_id
 from treering.graph.write_scope import in_projects
 from treering.service.base import limits
 from treering.service.base.import_sources import CONFIDENCE_FILE, is_markdown, read_file
-from treering.service.features.importers import adr, memory_files, rules_files, rules_scope
+from treering.service.features.importers import adr, includes, memory_files, rules_files, rules_scope
 from treering.service.features.importers.dispatch import listing_rules
-from treering.service.features.importers.entries import DATE_KEYS, ImportEntry
+from treering.service.features.importers.entries import ImportEntry
 from treering.service.features.importers.reconcile import Reconciler
 from treering.service.features.importers.source_paths import SourcePath, SourcePaths, in_repository
 from treering.service.features.importers.supersede_links import SupersedeLinker
 from treering.service.memories.auto_link import AutoLinker
+from treering.service.memories.file_sources import document_of
 from treering.service.schemas.imports import ImportFile, ImportProblem, ImportReport
 from treering.service.store.store import Store
 from treering.service.text.conflict_markers import refuse_conflict_markers
@@ -71,7 +72,10 @@ def load(store: Store, files: Sequence[ImportFile], report: ImportReport) -> lis
 
 def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root: str, complete: bool) -> list[str]:
     paths = SourcePaths(root)
-    entries = dict(_read({_source_path(paths, file): file.text for file in files}, report))
+    texts = {_source_path(paths, file): file.text for file in files}
+    with store.read() as reader:
+        includers, left_out = includes.find(reader, report.project, texts)
+    entries = dict(_read(texts, includers, report))
     # Other writers get their turn between the pieces of a large import.
     piece = limits.PIECE_RECORDS if sum(map(len, entries.values())) > _ENTRIES_IN_ONE_COMMIT else None
     reconciler, is_done = None, False
@@ -89,6 +93,10 @@ def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root
     if reconciler.removed:
         report.updated += reconciler.removed
         report.warnings.append(f"No longer in their files, and so no longer current: {reconciler.removed:,} memories.")
+    for key in sorted(left_out):
+        if rule := next((memory for memory in reconciler.by_file.get(key, ()) if memory.priority == "P0"), None):
+            name = document_of(rule)
+            report.warnings.append(f"{name} is not included as before. Import it again to update its rules.")
     blank = [
         file for file in files if not file.text.strip() and _source_path(paths, file).key not in reconciler.by_file
     ]
@@ -107,7 +115,9 @@ def _without_surrogates(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def _read(files: dict[SourcePath, str], report: ImportReport) -> Iterator[tuple[SourcePath, list[ImportEntry]]]:
+def _read(
+    files: dict[SourcePath, str], includers: dict[str, SourcePath], report: ImportReport
+) -> Iterator[tuple[SourcePath, list[ImportEntry]]]:
     """Yields the entries of each file, and notes the formats and what is skipped. One with a problem is left out."""
     records: list[memory_files.ConfidenceRecord] = []
     documents: dict[SourcePath, MarkdownDocument] = {}
@@ -126,19 +136,22 @@ def _read(files: dict[SourcePath, str], report: ImportReport) -> Iterator[tuple[
     formats = {source: _format(source, document) for source, document in documents.items()}
     folders = {(posixpath.dirname(source.path), name) for source, name in formats.items()}
     for source, document in documents.items():
-        among_records = adr.in_adr_folder(source.path) or (posixpath.dirname(source.path), "adr") in folders
-        numbered = adr.record_number(source.path) is not None
-        name = "adr" if among_records and numbered and formats[source] == "markdown" else formats[source]
+        path, name = adr.record_path(source.path), formats[source]
+        among_records = adr.in_adr_folder(path) or (posixpath.dirname(path), "adr") in folders
+        if name == "markdown" and among_records and adr.record_number(path) is not None:
+            name = "adr"
+        elif name == "markdown" and source.key in includers:
+            name = "rules"
         generated = posixpath.basename(source.path) == "_index.md" and (
             "pi" in formats.values() or "[[" in files[source]
         )
-        is_index = generated or (among_records and adr.is_template_or_index(source.path))
+        is_index = generated or (among_records and adr.is_template_or_index(path))
         found = [] if is_index else _entries(name, source, files[source], document, records)
+        if name in ("rules", "pi"):
+            _limit(found, source, document, includers.get(source.key))
         if entries := [part for entry in found for part in _within_limits(entry)]:
             report.format = ", ".join(dict.fromkeys(filter(None, [*report.format.split(", "), name])))
-            if name == "adr" and not entries[0].fields["created_at"]:
-                dates = filter(None, map(document.properties().get, DATE_KEYS))
-                report.warnings += [f"{source.name}: write the date {day[:40]!r} like 2026-03-02." for day in dates]
+            report.warnings += [f"{source.name}: {warning}" for entry in found for warning in entry.warnings]
         elif files[source]:
             report.skip(source.name, "a template or an index" if is_index else "it has no text to keep")
         yield source, entries
@@ -149,12 +162,14 @@ def _format(source: SourcePath, document: MarkdownDocument) -> str:
         posixpath.basename(source.path).lower() == "memory.md" or rules_scope.scope_of(source, document.front).always
     ):
         return "memory-tree"
+    if not rules_scope.place_of(source) and adr.split_log(source.path, document)[0]:
+        return "adr"
     if memory_files.is_pi(source.path, document):
         return "pi"
     if rules_scope.place_of(source):
         return "rules"
-    is_rules_file = rules_files.recognises(source.path)
-    if (not is_rules_file or adr.record_number(source.path) is not None) and adr.recognises(source.path, document):
+    is_rules_file, path = rules_files.recognises(source.path), adr.record_path(source.path)
+    if (not is_rules_file or adr.record_number(path) is not None) and adr.recognises(path, document):
         return "adr"
     return "rules" if is_rules_file else "markdown"
 
@@ -162,23 +177,34 @@ def _format(source: SourcePath, document: MarkdownDocument) -> str:
 def _entries(
     name: str, source: SourcePath, text: str, document: MarkdownDocument, records: list[memory_files.ConfidenceRecord]
 ) -> list[ImportEntry]:
-    """Reads a file in its format, and limits its entries to where and for whom an agent would load them."""
-    if name == "adr":
-        return adr.read(source.path, document) if any(section.blocks for section in document.sections) else []
+    """Reads a file in its format."""
+    if name == "rules":
+        return rules_files.read(parse_markdown(without_comments(text)) if "<!--" in text or "]: " in text else document)
     if name == "markdown":
         return list(memory_files.read_sections(source.path, document))
-    if name == "memory-tree":  # each agent's own, wherever its folder lies
-        return memory_files.read_entries(source.path, document, records)
-    if name == "pi":
-        entries = memory_files.read_entries(source.path, document)
-    else:
-        entries = rules_files.read(parse_markdown(without_comments(text)) if "<!--" in text else document)
+    if name != "adr":
+        return memory_files.read_entries(source.path, document, records if name == "memory-tree" else ())
+    logged, rest = adr.split_log(source.path, document)
+    if logged:
+        entries = (adr.read(source.path, record) for record in logged)
+        return [*memory_files.read_sections(source.path, rest), *(replace(e, section=e.heading) for e in entries)]
+    has_text = any(section.blocks for section in document.sections)
+    return [adr.read(adr.record_path(source.path), document)] if has_text else []
+
+
+def _limit(
+    entries: list[ImportEntry], source: SourcePath, document: MarkdownDocument, includer: SourcePath | None
+) -> None:
+    """Limits entries to where and for whom an agent loads their file: by itself, or with the one that includes it."""
     scope = rules_scope.scope_of(source, document.front)
+    if includer and not scope.always:
+        included = rules_scope.scope_of(includer, {})
+        if included.always or not rules_scope.place_of(source):
+            source, scope = source if source.name.endswith(".local.md") else includer, included
     for entry in entries:
         entry.fields |= {"paths": scope.paths, "personal": source.name.endswith(".local.md")}
         if entry.fields.get("priority") == "P0" and not scope.always:
             entry.fields["priority"] = "P1"
-    return entries
 
 
 def _within_limits(entry: ImportEntry) -> Iterator[ImportEntry]:

@@ -10,7 +10,14 @@ from typing import Any
 
 from treering.embeddings.terms import terms
 from treering.graph.model import Kind
-from treering.service.features.importers.entries import ImportEntry, day_of, guess_kind, parse_day, parse_tags
+from treering.service.features.importers.entries import (
+    ImportEntry,
+    day_of,
+    guess_kind,
+    heading_day,
+    parse_day,
+    parse_tags,
+)
 from treering.service.text.markdown import (
     MarkdownDocument,
     MarkdownSection,
@@ -20,10 +27,11 @@ from treering.service.text.markdown import (
 )
 
 SUPERSEDED = re.compile(
-    r"[-*> ]{0,4}(?:↗\ufe0f? ?\**(?:superseded|已?被取代)|\**superseded\**[:：]\** ?true)", re.IGNORECASE
+    r"[-*> ]{0,4}(?:↗\ufe0f? ?\**(?:superseded|已?被取代)|\+ ?superseded by|\**superseded\**[:：]\** ?true)",
+    re.IGNORECASE,
 )
 
-_FIELD = re.compile(r"[-*+ ]{0,6}([^\W\d]{2,12})\*{0,2} ?[:：]\*{0,2} *(.*)")
+_FIELD = re.compile(r"[-*+ ]{0,6}(?:[^\W\d]{2,4}/)?([^\W\d]{2,12})\*{0,2} ?[:：]\*{0,2} *(.*)")
 _FIELDS = {
     **dict.fromkeys(("置信度", "confidence", "certainty"), "certainty"),
     **dict.fromkeys(("标签", "tags"), "tags"),
@@ -31,8 +39,8 @@ _FIELDS = {
     **dict.fromkeys(("触发器", "trigger"), "trigger"),
 }
 _CERTAINTY = re.compile(r"\W*(confirmed|inferred|intuition)\W*", re.IGNORECASE)
-_PRIORITY = re.compile(r"\[(P[012])\] *", re.IGNORECASE)
-_TTL = re.compile(r"<!-- ?TTL ?[:：] ?(\w{1,12}) ?-->", re.IGNORECASE)
+_PRIORITY = re.compile(r"\[?(P[012])(?:\] *| +)", re.IGNORECASE)
+_TTL = re.compile(r"<!-- ?TTL ?[:：] ?(\w{1,12}) ?(?:\| ?added: ?([\d-]+))?[^<>]{0,100}-->", re.IGNORECASE)
 _PI_KINDS: dict[str, Kind] = {"facts": "fact", "preferences": "preference", "decisions": "decision", "events": "note"}
 _PARTS = re.compile(r"\W*(?:rejected alternatives|falsification condition)", re.IGNORECASE)
 # Front matter that tells a site generator how to show a page, or that the memory has as a field of its own.
@@ -46,7 +54,7 @@ ConfidenceRecord = dict[str, Any]
 
 def is_memory_tree(document: MarkdownDocument) -> bool:
     """Tells whether a file has Memory-Like-A-Tree's headings, such as `## [P0] Title`."""
-    return any(section.level == 2 and _PRIORITY.match(section.title) for section in document.sections)
+    return any(section.level == 2 and _priority(section.title, section.body) for section in document.sections)
 
 
 def is_pi(path: str, document: MarkdownDocument) -> bool:
@@ -96,8 +104,9 @@ def read_entries(path: str, document: MarkdownDocument, records: Sequence[Confid
 def read_sections(path: str, document: MarkdownDocument) -> Iterator[ImportEntry]:
     """Reads plain Markdown as one note for its front matter and one for each section, all under the note's name."""
     front, stem = document.front, posixpath.splitext(posixpath.basename(path))[0]
+    day = day_of(front, path)
     ended = front.get("status", "").lower().startswith(("superseded", "rejected")) or front.get("superseded") == "true"
-    fields = {"tags": parse_tags(front.get("tags", "")), "created_at": day_of(front, path), "retracted": ended}
+    fields = {"tags": parse_tags(front.get("tags", "")), "created_at": day, "retracted": ended}
 
     def heading(*above: str) -> str:
         for name in front.get("title", ""), "" if stem.lower() in ("readme", "index", "_index") else stem:
@@ -111,7 +120,13 @@ def read_sections(path: str, document: MarkdownDocument) -> Iterator[ImportEntry
         if _EMBED.sub("", without_comments(section.body)).strip() or (
             section.title and not (section.blocks or section.has_subsections)
         ):
-            yield ImportEntry(section.body or section.title, heading(*section.path), section.title, fields=dict(fields))
+            dated = fields | {"created_at": heading_day(*section.path) or day}
+            yield ImportEntry(section.body or section.title, heading(*section.path), section.title, fields=dated)
+
+
+def _priority(title: str, body: str) -> re.Match[str] | None:
+    """Without its brackets, `P0` is a priority only above a TTL, and else a word of the title."""
+    return _PRIORITY.match(title) if title.startswith("[") or _TTL.match(body) else None
 
 
 def _pi_kind(path: str) -> Kind | None:
@@ -123,10 +138,11 @@ def _pi_kind(path: str) -> Kind | None:
 def _entry(path: str, title: str, body: str, document: MarkdownDocument) -> ImportEntry:
     fields: dict[str, Any] = {}
     tags, day = parse_tags(document.front.get("tags", "")), day_of(document.front, path)
-    if priority := _PRIORITY.match(title):
+    if priority := _priority(title, body):
         fields["priority"], title = priority[1].upper(), title[priority.end() :]
-    tags += [f"ttl:{ttl.lower()}" for ttl in _TTL.findall(title)]
+    tags += [f"ttl:{ttl[1].lower()}" for ttl in _TTL.finditer(title)]
     title = _TTL.sub("", title).strip()
+    day = heading_day(title) or day
     kept: list[str] = []
     footer, retracted, code = [], False, fenced_lines(body)
     for number, line in enumerate(body.split("\n")):
@@ -139,6 +155,7 @@ def _entry(path: str, title: str, body: str, document: MarkdownDocument) -> Impo
             footer.append(line)
         elif ttl := _TTL.fullmatch(line.strip()):
             tags.append(f"ttl:{ttl[1].lower()}")
+            day = parse_day(ttl[2] or "") or day
         elif name == "certainty" and (certainty := _CERTAINTY.match(value)):
             fields[name] = certainty[1].lower()
             footer += [line] if value[certainty.end() :] else []

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
-from treering.service.features.importers.entries import ImportEntry, guess_kind, parse_tags
+from treering.service.features.importers.entries import ImportEntry, guess_kind, heading_day, parse_tags
 from treering.service.text.markdown import MarkdownBlock, MarkdownDocument, MarkdownSection, without_code
 
 _PATH = re.compile(
@@ -27,6 +27,12 @@ _LABEL = re.compile(r"[^\W\d][\w/&-]*(?: [A-Z&][\w/&-]*){0,3}", re.ASCII)
 _STRAY_FRONT = re.compile(r"(?:description:.*\s)?(?:globs|alwaysApply):")
 # The lines that open and close a bracket or a template string, in code that has no fence.
 _OPENS, _CLOSES = re.compile(r"(?:[{\[(]|= ?`)$", re.MULTILINE), re.compile(r"^\s*(?:[}\])]|`;?$)", re.MULTILINE)
+# How a paragraph of such code begins: with a declaration, an assignment, a call or a decorator.
+_STATEMENT = re.compile(
+    r"(?:import|export|const|let|var|async|def|class|function|interface|type|return) [^\n]*[=({;]"
+    r"|(?:from [\w.]+ )?import [\w.]+(?:(?:,| as) \w+)*$|[a-z_][\w.]* += |[a-z_][\w.]*\(.*[(){;,]$|@[\w.]+\(",
+    re.MULTILINE,
+)
 _MARKUP = re.compile(r"</?[\w-]+(?: [^<>]*)?>|\[?!\[[^\]]*\]\([^)]*\)(?:\]\([^)]*\))?")
 _CODE_CHARS = 4_000
 _LEAD_CHARS = 140
@@ -46,8 +52,9 @@ def read(document: MarkdownDocument) -> list[ImportEntry]:
     tags, entries, p0_left = parse_tags(document.front.get("tags", "")), [], _MAX_P0_RULES
     for section in (part for whole in document.sections for part in _split_at_labels(whole)):
         path = " > ".join(title for title in section.path if not _says_nothing(title))
-        for text in (rule for rule in _rules(section) if re.search(r"\w", _MARKUP.sub("", rule))):
+        for text in filter(_has_words, _rules(section)):
             fields: dict[str, object] = {"kind": guess_kind(text, section.title), "tags": tags}
+            fields["created_at"] = heading_day(*section.path)
             if _INCLUDES.fullmatch(text):
                 fields |= {"kind": "note", "priority": "P2"}
             elif p0_left and len(text) <= _P0_CHARS and _EMPHATIC.match(text):
@@ -56,6 +63,10 @@ def read(document: MarkdownDocument) -> list[ImportEntry]:
             heading = path or document.front.get("description", "")[:_LEAD_CHARS]
             entries.append(ImportEntry(text, heading, section.title, owns_heading=False, fields=fields))
     return entries
+
+
+def _has_words(text: str) -> bool:
+    return bool(re.search(r"\w", _MARKUP.sub("", text)))
 
 
 def _says_nothing(title: str) -> bool:
@@ -79,7 +90,7 @@ def _rules(section: MarkdownSection) -> list[str]:
     rules: list[str] = []
     leads = False  # the last rule announces what follows it
     for block in section.blocks:
-        if rules and (_is_open_code(rules[-1]) or _CLOSES.match(block.text)):
+        if rules and _continues(rules[-1], block.text):
             rules[-1] += f"\n\n{block.text}"
         elif block.items:
             rules += _list_rules(block, rules.pop() if leads else "", section.title)
@@ -96,9 +107,13 @@ def _rules(section: MarkdownSection) -> list[str]:
     return rules
 
 
-def _is_open_code(text: str) -> bool:
-    prose = without_code(text, shortest_span=3) if len(text) < _CODE_CHARS else ""
-    return len(_OPENS.findall(prose)) > len(_CLOSES.findall(prose))
+def _continues(rule: str, text: str) -> bool:
+    """Tells whether a block is code without a fence, which belongs to the rule before it."""
+    if len(rule) >= _CODE_CHARS:
+        return bool(_CLOSES.match(text))
+    prose = without_code(rule, shortest_span=3)
+    is_open = len(_OPENS.findall(prose)) > len(_CLOSES.findall(prose))
+    return is_open or bool(_CLOSES.match(text) or (_STATEMENT.match(text) and _has_words(rule)))
 
 
 def _introduces_next(text: str) -> bool:

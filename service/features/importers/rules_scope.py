@@ -11,12 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 from treering.service.features.importers.source_paths import SourcePath
 from treering.service.schemas.fields import Paths
 
-_MAIN = r"(?:CLAUDE|AGENTS?|GEMINI|QWEN)(?:\.override)?\.md|\.(?:cursor|windsurf|cline|roo)rules"
+_MAIN = r"(?:CLAUDE|AGENTS?|GEMINI|QWEN|WARP|CRUSH)(?:\.override)?\.md|\.(?:cursor|windsurf|cline|roo)rules"
 # Each place, and whether a file there is loaded unasked if its front matter does not say when.
 _PLACES = {
-    r"\.cursor/rules/.+\.mdc|\.github/instructions/.+\.instructions\.md": False,
+    r"\.cursor/rules/.+(?:\.mdc|/RULE\.md)|\.github/instructions/.+\.instructions\.md": False,
     r"\.(?:windsurf|devin|agents?)/rules/.+|\.roo/rules-[^/]+/.+": False,
-    r"\.(?:claude|roo|kilocode|augment|amazonq|continue|trae)/rules/.+|\.clinerules/(?!workflows/).+": True,
+    r"\.(?:claude|roo|kilocode|augment|amazonq|continue|trae)/rules/.+|\.clinerules/(?!workflows/|hooks/).+": True,
     r"\.kiro/steering/.+|\.github/copilot-instructions\.md|\.junie/guidelines\.md": True,
     r"(?:\.claude/(?:projects/[^/]+/)?)?(?:memory/)?MEMORY\.md": True,
     rf"(?:\.(?:claude|gemini|codex|qwen|junie|pi/agent)/)?(?:{_MAIN}|CLAUDE\.local\.md)": True,
@@ -61,6 +61,7 @@ def scope_of(source: SourcePath, front: dict[str, str]) -> Scope:
     forced = any(modes[key] == value for key, value in _MODES.items())
     written = "" if forced else next((front[key] for key in _GLOB_KEYS if front.get(key)), "")
     globs = [glob.strip(" \t\"'").removeprefix("/") for glob in _GLOB.findall(written.strip("[]"))]
+    excludes = any(glob.startswith("!") for glob in globs)
     globs = [glob for glob in globs if glob and glob != "null" and not glob.startswith("!")]
     inside = [f"{folder}/{'' if '/' in glob else '**/'}{glob}" for glob in globs] or [folder] if folder else globs
     try:
@@ -69,4 +70,4 @@ def scope_of(source: SourcePath, front: dict[str, str]) -> Scope:
         return Scope([], always=False)
     by_default = unasked and modes["alwaysapply"] != "false" and not (modes["inclusion"] or modes["trigger"])
     loaded = forced or (set(_ON_REQUEST).isdisjoint(modes.values()) and bool(globs or by_default))
-    return Scope(paths, always=place is not None and loaded and not paths)
+    return Scope(paths, always=place is not None and loaded and not (paths or excludes))

@@ -14,9 +14,9 @@ from treering.graph import rules
 from treering.graph.model import Memory
 from treering.graph.state import title_key
 from treering.graph.transaction import Transaction
-from treering.service.features.importers import adr, memory_files
+from treering.service.features.importers import adr, adr_status, memory_files
 from treering.service.features.importers.local_changes import was_superseded_or_restored_here
-from treering.service.memories.file_sources import STATUS_MARK, from_files, source_keys
+from treering.service.memories.file_sources import STATUS_MARK, document_of, from_files, source_keys
 from treering.service.schemas.imports import ImportProblem
 from treering.service.store.link_index import links_in
 from treering.service.store.store import Store
@@ -68,8 +68,11 @@ class SupersedeLinker:
             for title in {memory.heading, (memory.ref or "").partition("#")[2]}:
                 self._named.setdefault(("#", title_key(title)), []).append(memory)
             for key in source_keys(memory) if adr.TAG in memory.tags else ():
-                folder, name = posixpath.split(key)
-                for handle in (folder, name), (folder, adr.record_number(name)), ("*", name):
+                folder, name = posixpath.split(adr.record_path(key))
+                handles = [(folder, name), (folder, adr.record_number(name)), ("*", name)]
+                if "#" in (memory.ref or ""):  # one of several records in its file
+                    handles = [(folder, adr.record_number(memory.heading.partition("/")[0]))]
+                for handle in handles:
                     self._named.setdefault(handle, []).append(memory)
 
     def link(self, added: set[str]) -> list[ImportProblem]:
@@ -90,10 +93,10 @@ class SupersedeLinker:
                 if source.id != target.id and {source.id, target.id} & added:
                     tx.link("links_to", source.id, target.id)
             elif last.id != old.id:
-                stated[old.id] = new, clean(reason or f"{posixpath.basename(_file(memory))} says so")
+                stated[old.id] = new, clean(reason or f"{posixpath.basename(document_of(memory))} says so")
             elif old.id != new.id:
                 message = f"its supersede link to {other.ref} would close a cycle"
-                problems.append(ImportProblem(file=_file(memory), line=None, message=message))
+                problems.append(ImportProblem(file=document_of(memory), line=None, message=message))
         changed = [old for old in self._imported if self._has_to_change(old, stated.get(old.id, (None,))[0])]
         for old in changed:
             if edge := tx.reader.supersession(old.id):
@@ -127,13 +130,13 @@ class SupersedeLinker:
             for line in filter(memory_files.SUPERSEDED.match, memory.text.split("\n")):
                 for link in links_in(line)[:1]:
                     named = [m for m in self._named.get(("#", link.name), []) if m.id != memory.id]
-                    in_file = [m for m in named if title_key(posixpath.basename(_file(m))) == f"{link.file}.md"]
+                    in_file = [m for m in named if title_key(posixpath.basename(document_of(m))) == f"{link.file}.md"]
                     reason = re.sub(r"^\W*\d{4}-\d\d-\d\d", "", line.partition("]]")[2]).strip(" )）—–-:：*")
                     yield from (SupersedeClaim(other, "old", reason) for other in (in_file or named)[-1:])
 
     def _referenced(self, memory: Memory, text: str, at: int) -> Iterator[Memory]:
         """Yields the records that the text lists from `at` on. A number means one in the same folder."""
-        folders = [posixpath.dirname(key) for key in source_keys(memory)]
+        folders = [posixpath.dirname(adr.record_path(key)) for key in source_keys(memory)]
         while (gap := _GAP.match(text, at)) and (found := _REFERENCE.match(text, gap.end())):
             at = found.end()
             target = unquote(found["target"] or found["file"] or "").partition("#")[0].rstrip("/")
@@ -146,9 +149,5 @@ class SupersedeLinker:
 
 def _says_it_has_ended(memory: Memory) -> bool:
     if adr.TAG in memory.tags:
-        return not set(adr.ENDED).isdisjoint(memory.tags)
+        return not set(adr_status.ENDED).isdisjoint(memory.tags)
     return any(map(memory_files.SUPERSEDED.match, memory.text.split("\n")))
-
-
-def _file(memory: Memory) -> str:
-    return (memory.ref or "").partition("#")[0]

@@ -2,6 +2,7 @@ import json
 
 import pytest
 from support.api import section
+from support.imports import import_path, write
 
 
 def issue(ref, title, *edges, **fields):
@@ -169,3 +170,15 @@ def test_an_edited_comment_or_note_replaces_the_old_one(api):
     (found,) = api.get("/imports", project=api.project)["imports"]
     assert api.post(f"/imports/{found['id']}/undo", project=api.project)["memories"] == 1
     assert not any(memory["current"] for memory in api.get("/memories", project=api.project)["memories"])
+
+
+def test_work_that_was_closed_as_deferred_or_as_a_copy_is_not_done(api, tmp_path):
+    reasons = {
+        "Deferred: no time this quarter": "abandoned",
+        "Duplicate from the renaming": "abandoned",
+        "Deferred loading now works": "done",
+    }
+    lines = (json.dumps(issue(f"x-{n}", "Load", status="closed", close_reason=why)) for n, why in enumerate(reasons))
+    import_path(api, write(tmp_path / "issues.jsonl", "\n".join(lines)))
+    events = sorted(api.get("/events", project=api.project)["events"], key=lambda event: event["ref"])
+    assert [event["status"] for event in events] == list(reasons.values())

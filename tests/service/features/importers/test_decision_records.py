@@ -5,6 +5,8 @@ import json
 import pytest
 from support.imports import current, everything, load, write
 
+from treering.service.features.importers.adr_status import state_of
+
 
 def record(folder, name, status="Accepted", decision="We store orders in it."):
     title = name.partition("-")[2]
@@ -120,6 +122,8 @@ def test_a_memory_tree_folder(api, tmp_path):
         "**Status:** {}  \n**Decision date:** April 11, 2023",
         "## Date\n\n2023/4/11\n\n## Status\n\n{}",
         "## Status\n\n{} on 2023-04-11",
+        "📅 Date: 11th April 2023 · **Status**: {}",
+        "## Status: {}\n\n## Date (日期)\n\n2023-04-11",
     ],
 )
 def test_the_date_and_the_status_are_found_wherever_they_stand(api, tmp_path, head):
@@ -130,6 +134,66 @@ def test_the_date_and_the_status_are_found_wherever_they_stand(api, tmp_path, he
         ("decision", "2023-04-11", False),
         ("decision", "2023-04-11", True),
     ]
+
+
+@pytest.mark.parametrize(
+    ("state", "statuses"),
+    {
+        "superseded": ["~~Accepted~~ Superseded", "Accepted (superseded by 2)", "Accepted, later replaced by ADR 7"],
+        "rejected": [":x: Rejected", "2024-03-04: Rejected for its cost", "<b>Not accepted</b>", "不采纳"],
+        "deprecated": ["| When | State |\n|-|-|\n| 2023 | Accepted |\n| 2024 | Deprecated |", "已棄用"],
+        "accepted": [
+            "Proposed → Accepted",
+            "- [ ] Proposed\n- [x] Accepted\n- [ ] Rejected",
+            "<!-- Accepted, Deprecated -->\nAccepted",
+            "Accepted\n\nRejected options are below.\n\nSuperseded by: N/A",
+            "Accepted. Supersedes ADR 1 (deprecated)",
+            "Accepted; superseded in part by ADR 4",
+            "已接受，取代 ADR-1",
+        ],
+        "proposed": ["Draft\n\nApproved by: TBD"],
+        "": ["Parked"],
+    }.items(),
+)
+def test_a_status_is_read_with_its_history(state, statuses):
+    assert {status: state_of(status) for status in statuses} == dict.fromkeys(statuses, state)
+
+
+def test_a_log_gives_a_record_for_each_decision(api, tmp_path):
+    log = (
+        "# Decisions\n\nStatus: kept by Mei\n\n"
+        "## ADR-1: Mongo\n\n- Date: 2024-01-02\n- Status: Superseded by ADR-2\n\n### Decision\n\nUse Mongo.\n\n"
+        "## ADR-2: Postgres (2024-02-03)\n\n### Status\n\nAccepted\n\n### Decision\n\nUse Postgres.\n\n"
+        "## ADR-3: Redis\n\nStatus: Parked\n\nUse Redis.\n"
+    )
+    (warning,) = load(api, write(tmp_path / "DECISIONS.md", log))["warnings"]
+    assert "'Parked' is not known" in warning
+    _, postgres, redis = sorted(current(api), key=lambda memory: memory["heading"] != "Decisions")
+    assert (postgres["created_at"][:10], postgres["certainty"]) == ("2024-02-03", "confirmed")
+    assert postgres["supersedes"][0]["text"].startswith("Use Mongo.")
+    assert redis["ref"] == "DECISIONS.md#ADR-3: Redis" and redis["text"].startswith("Use Redis.")
+
+
+def test_records_in_folders_of_their_own_with_toml_front_matter(api, tmp_path):
+    for name, status in ("0001-mongo", "accepted"), ("0002-postgres", "accepted, supersedes ADR 1"):
+        write(tmp_path / f"adr/{name}/index.md", f'+++\ndate = 2024-03-05\nstatus = "{status}"\n+++\nUse {name}.\n')
+    load(api, tmp_path)
+    assert [(m["heading"], m["created_at"][:10]) for m in current(api)] == [("0002-postgres", "2024-03-05")]
+
+
+def test_an_entry_is_dated_by_its_heading_or_its_own_fields(api, tmp_path):
+    write(tmp_path / "a/MEMORY.md", "## P2 Bisect\n<!-- TTL: 30d | added: 2024-02-01 10:30 | type: tip -->\n\nDo.\n")
+    write(tmp_path / "b/MEMORY.md", "## Mail set up (2024-02-02)\n\n- It uses SES\n")
+    write(tmp_path / "decisions/web.md", "## P1 pages\n- **时间/Date**: 2024-02-03\n\nStatic.\n")
+    write(tmp_path / "log.md", "## 2024-02-04: Outage\n\nDisk.\n\n## Launch (2999-01-01)\n\nLater.\n")
+    load(api, tmp_path)
+    dated = {m["heading"]: m["created_at"][:10] for m in current(api) if m["created_at"].startswith(("2024", "2999"))}
+    assert dated == {
+        "Bisect": "2024-02-01",
+        "Mail set up (2024-02-02)": "2024-02-02",
+        "P1 pages": "2024-02-03",
+        "log > 2024-02-04: Outage": "2024-02-04",
+    }
 
 
 def test_a_table_names_a_successor_and_a_doubtful_date_is_reported(api, tmp_path):

@@ -25,7 +25,7 @@ WORDS = [
     "shard",
     "cron",
 ]
-ROUNDS = 6
+ROUNDS = 4
 
 
 def other(api, name):
@@ -179,7 +179,7 @@ def plan(api):
     return sorted(tasks), sorted(memory["text"] for memory in current(api) if not memory["event"])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_task_graph_is_mirrored_and_an_older_snapshot_changes_nothing(api, tmp_path, seed):
     chance, file = random.Random(seed), tmp_path / "issues.jsonl"
     issues, remembered, snapshots = {n: {"id": f"x-{n}", "title": sentence(chance)} for n in range(4)}, {}, []

@@ -3,7 +3,7 @@
 import pytest
 from support.imports import current, everything, import_path, write
 from support.in_process import run
-from support.processes import git
+from support.processes import git, repository
 
 from treering.service.base.import_sources import linked_folders
 from treering.service.features.importers import rules_files
@@ -40,6 +40,10 @@ ALWAYS, UNLOADED = ([], True), ([], False)
         (".windsurf/rules/a.md", "trigger: manual\nglobs: '**/*'", UNLOADED),
         (".windsurf/rules/a.md", "trigger: glob\nglobs: *.py", (["*.py"], False)),
         (".clinerules/a.md", "", ALWAYS),
+        (".clinerules/hooks/README.md", "", UNLOADED),
+        (".cursor/rules/api/RULE.md", "alwaysApply: true # everywhere", ALWAYS),
+        (".claude/rules/a.md", "paths:\n  - src/** # the code\n  - lib/**", (["src/**", "lib/**"], False)),
+        (".claude/rules/a.md", "paths: '!test/**'", UNLOADED),
         (".roo/rules-debug/a.md", "", UNLOADED),
         (".augment/rules/a.md", "type: agent_requested", UNLOADED),
         *((name, "", UNLOADED) for name in ("docs/agents.md", "rules.md", "CLAUDE.old.md", ".claude/notes/CLAUDE.md")),
@@ -56,7 +60,8 @@ def test_only_what_an_agent_would_load_becomes_a_rule_and_each_is_listed(api, tm
     write(tmp_path / "docs/rules/chess.md", "- NEVER move twice\n")
     write(tmp_path / ".gemini/GEMINI.md", "- NEVER guess\n")
     text = (
-        "<!-- NEVER rebase -->\n\n- ~~NEVER squash~~\n- <!-- NEVER tag --> Sign commits\n- NEVER write `<!-- x -->`\n"
+        "<!-- NEVER rebase -->\n\n[//]: # (NEVER rebase)\n\n"
+        "- ~~NEVER squash~~\n- <!-- NEVER tag --> Sign commits\n- NEVER write `<!-- x -->`\n"
     )
     write(tmp_path / "CLAUDE.md", text)
     assert sorted(import_path(api, tmp_path)["new_rules"]) == ["NEVER guess", "NEVER write `<!-- x -->`"]
@@ -64,6 +69,27 @@ def test_only_what_an_agent_would_load_becomes_a_rule_and_each_is_listed(api, tm
     write(tmp_path / ".gemini/GEMINI.md", "- NEVER invent an API\n")
     printed = run(api, "import", str(tmp_path), "--no-wait").out.splitlines()
     assert printed[1:] == ["New rule: NEVER invent an API", "No longer a rule: NEVER guess"]
+
+
+def test_an_included_file_holds_where_the_file_that_includes_it_does(api, tmp_path):
+    def reach():
+        return {m["text"]: (m["priority"], m["paths"]) for m in current(api) if m["text"].startswith("NEVER")}
+
+    top = repository(tmp_path / "shop")
+    write(top / "CLAUDE.md", "See @docs/git.md, but not `@docs/old.md`.\n\n<!-- @docs/old.md -->\n")
+    write(top / "web/CLAUDE.md", "@../docs/css.md\n@../docs/git.md\n")
+    write(top / "docs/git.md", "- NEVER rebase\n- Also @tags.md\n")
+    for name in "tags", "css", "old":
+        write(top / f"docs/{name}.md", f"- NEVER touch {name}\n")
+    import_path(api, top)
+    css = {"NEVER touch css": ("P1", ["web"])}
+    assert reach() == css | {"NEVER rebase": ("P0", []), "NEVER touch tags": ("P0", [])}
+    assert import_path(api, write(top / "docs/tags.md", "- NEVER move tags\n"))["new_rules"] == ["NEVER move tags"]
+    warnings = import_path(api, write(top / "CLAUDE.md", "Be brief.\n"))["warnings"]
+    assert "docs/git.md is not included as before. Import it again to update its rules." in warnings
+    write(top / "web/CLAUDE.md", "@../docs/css.md\n")
+    assert sorted(import_path(api, top)["retired_rules"]) == ["NEVER move tags", "NEVER rebase"]
+    assert reach() == css
 
 
 def test_a_lone_nested_file_keeps_its_folder(api, tmp_path):
@@ -131,3 +157,9 @@ def test_code_front_matter_and_labels_leave_no_fragments():
     )
     found = [(entry.heading, entry.text) for entry in rules_files.read(parse_markdown(text))]
     assert found == [("API", code), ("Testing", "Mock it")]
+
+
+def test_code_without_a_fence_stays_with_the_words_before_it():
+    rule = "Build the app in one place.\n\nimport os\n\napp = App(os.environ)\n\ndef main():\n    app.run()"
+    entries = rules_files.read(parse_markdown(f"{rule}\n\nimport only what you use, and no more.\n"))
+    assert [entry.text for entry in entries] == [rule, "import only what you use, and no more."]

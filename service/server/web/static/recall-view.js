@@ -32,7 +32,7 @@ const item = ({ id, ref, title, text, reason, why, detail, project }) =>
   h(
     "article.item",
     title && h("b.prose", title),
-    h("p.prose", linkedText(title && text.startsWith(title) ? text.slice(title.length).trim() : text, project)),
+    h("p.prose", linkedText(title && text.startsWith(title) ? text.slice(title.length).replace(/^[\s…]+/, "") : text, project)),
     h(
       "p.why",
       h("span", { title: why }, linkedText(reason, project)),

@@ -536,13 +536,13 @@ def test_the_review_settles_a_proposal_and_a_conflict(api, tab, monkeypatch):
     assert all(api.get(f"/memories/{memory}")["current"] for memory in pair) and stored(api, certainty="confirmed")
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_every_stage_and_status_label_can_be_read(tab, scheme):
+def test_every_stage_and_status_label_can_be_read(tab):
     tones = (
         "sprout green yellow fading withered soil superseded question held doing ready blocked deferred done abandoned"
     )
-    tab.page.emulate_media(color_scheme=scheme)
     tab.open("memories")
-    for label, (text, ground) in tab.page.evaluate(LABEL_COLOURS, tones.split(" ")).items():
-        darker, lighter = sorted(luminance(colour) + 0.05 for colour in (text, ground))
-        assert lighter / darker >= 4.5, label
+    for scheme in "light", "dark":
+        tab.page.emulate_media(color_scheme=scheme)
+        for label, (text, ground) in tab.page.evaluate(LABEL_COLOURS, tones.split(" ")).items():
+            darker, lighter = sorted(luminance(colour) + 0.05 for colour in (text, ground))
+            assert lighter / darker >= 4.5, (scheme, label)

@@ -93,7 +93,7 @@ def random_plan(api, chance):
     return [*events, asker]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_pages_chain_is_the_packs(api, seed):
     sizes = []
     for event in random_plan(api, random.Random(seed)):

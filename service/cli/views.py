@@ -7,6 +7,7 @@ from datetime import datetime
 
 from treering.service.cli.output import Style, paint
 from treering.service.client.transport import Json
+from treering.service.text.times import local_day
 
 _MARKS: dict[str, tuple[str, Style]] = {
     "todo": ("[ ]", "bold"),
@@ -134,8 +135,8 @@ def event_details(event: Json) -> Iterator[str]:
     yield from field("Project", event["project"])
     yield from field("Priority", str(event["priority"]))
     yield from field("Tags", ", ".join(event["tags"]))
-    yield from field("Created", event["created_at"][:10])
-    yield from field("Finished", (event["finished_at"] or "")[:10])
+    yield from field("Created", str(local_day(event["created_at"])))
+    yield from field("Finished", event["finished_at"] and str(local_day(event["finished_at"])))
     yield from field("Description", event["description"])
     yield from field("Acceptance", *(f"- {item}" for item in event["acceptance"]))
     yield from field("Part of", *named([event["parent"]]))
@@ -166,7 +167,7 @@ def memory_details(memory: Json) -> Iterator[str]:
     yield from field("Kind", f"{memory['kind']}, {memory['certainty']}, {memory['priority']}")
     yield from field("Confidence", f"{memory['confidence']:.2f} ({memory['stage']})")
     yield from field("Reach", ", ".join(reach_notes(memory)))
-    yield from field("Created", memory["created_at"][:10])
+    yield from field("Created", str(local_day(memory["created_at"])))
     for key in ("heading", "project", "author", "source", "thread", "ref"):
         yield from field(key.capitalize(), memory[key])
     yield from field("Shared by", memory.get("shared_by"))

@@ -23,6 +23,7 @@ from treering.service.text import failures
 from treering.service.text.empty_outcomes import is_empty_outcome
 from treering.service.text.excerpts import excerpt, truncate, unwrapped
 from treering.service.text.stubs import is_few_words, without_markup
+from treering.service.text.times import local_day
 from treering.service.text.turn_features import mentions_time
 
 # Files are lines of the text and no items of the reply, so they are no `Section` there.
@@ -89,7 +90,7 @@ class PackEntry:
             if document := document_of(node):
                 return node.project, document
             if node.thread and self.section == "related":
-                return node.project, node.thread, node.created_at.date()
+                return node.project, node.thread, local_day(node.created_at)
         return self
 
 
@@ -156,12 +157,14 @@ class ItemRenderer:
 
     def _day(self, node: Event | Memory, wanted: object) -> str:
         finished = node.finished_at if isinstance(node, Event) else None
-        return (finished or node.created_at).date().isoformat() if wanted else ""
+        return local_day(finished or node.created_at).isoformat() if wanted else ""
 
     def _marks(self, memory: Memory, entry: PackEntry) -> list[str]:
         """A date and a certainty are shown where a reader needs them: to place words in time, or to weigh a doubt."""
         rivals = rivals_of(self._ranking, memory)
-        wanted = self._asks_for_dates or any(rival.created_at.date() != memory.created_at.date() for rival in rivals)
+        wanted = self._asks_for_dates or any(
+            local_day(rival.created_at) != local_day(memory.created_at) for rival in rivals
+        )
         if document_of(memory):  # whose date is that of its import, unless it records a decision
             dated = wanted and memory.kind == "decision"
         elif memory.thread and entry.section == "related":

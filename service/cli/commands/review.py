@@ -11,6 +11,7 @@ from treering.service.cli.command import CommandContext, UsageError, command
 from treering.service.cli.commands.memories import apply_action
 from treering.service.cli.output import paint
 from treering.service.client.transport import Json
+from treering.service.text.times import local_day
 
 
 @command(
@@ -75,4 +76,4 @@ def _review_lines(found: Json) -> Iterator[str]:
 
 
 def _dated_line(memory: Json) -> str:
-    return f"{paint(memory['id'], 'cyan')}  {memory['created_at'][:10]}  {views.shorten(memory['text'], 200)}"
+    return f"{paint(memory['id'], 'cyan')}  {local_day(memory['created_at'])}  {views.shorten(memory['text'], 200)}"

@@ -17,6 +17,7 @@ from treering.service.base.import_sources import CONFIDENCE_FILE, TASK_GRAPHS, i
 from treering.service.base.project_name import derive_project_name, locate_repository
 from treering.service.client import export_files
 from treering.service.client.ignored_files import deleted_files
+from treering.service.client.import_places import is_rules_file
 from treering.service.client.import_selection import Selection, select
 from treering.service.client.session import Session
 from treering.service.client.transport import Json
@@ -77,7 +78,7 @@ def import_selected(
         shared = os.path.commonpath([os.path.dirname(source.name) for source in deleted])
         files = [os.path.relpath(source.name, shared) for source in deleted]
         named = ", ".join(files[:5]) + (" and more" if files[5:] else "")
-        report["warnings"].append(f"Deleted, and so no longer current: {named}.")
+        report["warnings"].append(f"Deleted or moved since the last import: {named}.")
     return report
 
 
@@ -105,18 +106,23 @@ def _read_selected(selection: Selection, dropped: list[Json], *, streams: bool =
                 raise
             dropped.append(_dropped(_text(file), error.cause))
             continue
-        # A document is known by where it lies; a link such as CLAUDE.md → AGENTS.md is the file that it points to.
         if is_markdown(file.name) or file.name == CONFIDENCE_FILE:
-            real = os.path.realpath(file)
-            yield Source(
-                _text(real if is_markdown(real) else os.path.abspath(file)), text, warning, folder=_folder(selection)
-            )
+            yield Source(_text(_link_target(file) or os.path.abspath(file)), text, warning, folder=_folder(selection))
         elif (graph := f"{file.absolute().parent.name}/{name}") in TASK_GRAPHS:
             yield Source(
                 graph, text, warning, repository_name(file.absolute().parent) or _text(selection.root.resolve())
             )
         else:
             yield Source(name, text, warning, _text(selection.root.resolve()))
+
+
+def _link_target(file: Path) -> Path | None:
+    """Returns the real path of a document, by which it is known, so that CLAUDE.md → AGENTS.md is one file.
+
+    A link that is named as a rules file stays itself if its target is not, because agents load it for that name.
+    """
+    real = Path(os.path.realpath(file))
+    return real if is_markdown(real.name) and (is_rules_file(real) or not is_rules_file(file)) else None
 
 
 def is_large_export(path: Path) -> bool:
@@ -160,7 +166,7 @@ def _deleted(session: Session, project: str, selection: Selection) -> Iterator[S
         plain = [name for name in found["files"] if not {"…", "\ufffd"}.intersection(name)]
         below = [name for name in plain if (folder / name).is_relative_to(root)]
         gone = deleted_files(top, below) if folder == top else [n for n in below if not os.path.exists(folder / n)]
-        links = [n for n in below if os.path.islink(folder / n) and is_markdown(os.path.realpath(folder / n))]
+        links = [n for n in below if os.path.islink(folder / n) and _link_target(folder / n)]
         yield from (Source(_text(folder / name), "", folder=_folder(selection)) for name in sorted({*gone, *links}))
 
 

@@ -162,11 +162,12 @@ def _format(source: SourcePath, document: MarkdownDocument) -> str:
         posixpath.basename(source.path).lower() == "memory.md" or rules_scope.scope_of(source, document.front).always
     ):
         return "memory-tree"
-    if not rules_scope.place_of(source) and adr.split_log(source.path, document)[0]:
+    is_loaded = rules_scope.place_of(source) is not None
+    if not is_loaded and adr.split_log(source.path, document)[0]:
         return "adr"
     if memory_files.is_pi(source.path, document):
         return "pi"
-    if rules_scope.place_of(source):
+    if is_loaded:
         return "rules"
     is_rules_file, path = rules_files.recognises(source.path), adr.record_path(source.path)
     if (not is_rules_file or adr.record_number(path) is not None) and adr.recognises(path, document):

@@ -140,6 +140,13 @@ def test_a_file_that_became_a_link_or_was_emptied(api, tmp_path):
     assert current(api) == []
 
 
+def test_a_link_that_is_named_as_a_rules_file_gives_rules(api, tmp_path):
+    (tmp_path / "CLAUDE.md").symlink_to(write(tmp_path / "docs/house style.md", "- NEVER guess\n- Be brief\n"))
+    assert import_path(api, tmp_path)["new_rules"] == ["NEVER guess"]
+    again = import_path(api, tmp_path)
+    assert (again["created"], again["updated"], again["warnings"]) == (0, 0, [])
+
+
 def test_a_file_with_conflict_markers_is_left_alone(api, tmp_path):
     write(tmp_path / "README.md", "A shop.\n")
     import_path(api, write(tmp_path / "CLAUDE.md", "- Wait 30 seconds\n").parent)

@@ -92,7 +92,7 @@ def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root
     assert reconciler
     if reconciler.removed:
         report.updated += reconciler.removed
-        report.warnings.append(f"No longer in their files, and so no longer current: {reconciler.removed:,} memories.")
+        report.warnings.append(f"Memories gone from their files, and so no longer current: {reconciler.removed:,}.")
     for key in sorted(left_out):
         if rule := next((memory for memory in reconciler.by_file.get(key, ()) if memory.priority == "P0"), None):
             name = document_of(rule)

@@ -11,6 +11,7 @@ import json
 import os
 import shutil
 import tarfile
+import threading
 from datetime import UTC, datetime
 from typing import get_args
 
@@ -66,12 +67,13 @@ def test_a_folder_of_format_1_gives_the_answers_that_it_gave(opened):
 @pytest.mark.slow
 def test_a_kill_at_any_step_of_the_upgrade_loses_nothing(tmp_path, monkeypatch):
     home, answers = unpack(tmp_path)
-    copies = []
+    copies, own_thread = [], threading.current_thread()
 
     def copying(step):
         def copy_first(*arguments, **options):
-            """A kill leaves the files as they are."""
-            copies.append(shutil.copytree(home.path, tmp_path / f"killed-{len(copies)}"))
+            """A kill leaves the files as they are. Other threads belong to the services that tests share."""
+            if threading.current_thread() is own_thread:
+                copies.append(shutil.copytree(home.path, tmp_path / f"killed-{len(copies)}"))
             return step(*arguments, **options)
 
         return copy_first

@@ -205,6 +205,8 @@ def writes():
             yield f"POST /events/{{id}}/{action}", {"id": key, **body}
         yield "DELETE /events/{id}", {"id": key}
     yield "POST /review", {"keep": "m000000000006"}
+    yield "POST /review/undo", {"memory": "m000000000006"}
+    yield "POST /review", {"keep": "m000000000006"}
     for key in (MEMORY, "salaries", "m000000000007", "m000000000004", "m000000000003"):
         yield "POST /review", {"keep": key}
         yield "POST /review/undo", {"memory": key}

@@ -236,7 +236,8 @@ class IndexedState(Reader):
 def groups_of(node: Node | None, *, by_text: bool = True) -> set[Group]:
     """Returns the groups that a node belongs to. Stored states are rebuilt when this changes: see `sql_state`."""
     if isinstance(node, Project):
-        return set() if node.removed else {("projects",), *(("formerly", name) for name in node.former_names)}
+        former = (("formerly", name) for name in node.former_names)
+        return {("removed projects",)} if node.removed else {("projects",), *former}
     if node is None:
         return set()
     if node.forgotten:  # only its time and its id tell that it was a turn

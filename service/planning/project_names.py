@@ -44,7 +44,7 @@ class ProjectNames:
 
     def _load(self) -> None:
         state = self._store.state
-        projects = list(state.projects.values())
+        projects = [*state.members("projects"), *state.members("removed projects")]
         self._present = {old: state.current_name(old) for project in projects for old in project.former_names}
         # Each project that no longer exists, with what it has become, or None if it was deleted.
         self.removed = {project.id: self._present.get(project.id) for project in projects if project.removed}

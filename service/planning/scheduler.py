@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from treering.graph import rules
-from treering.graph.model import Event
+from treering.graph.model import Event, Relation
 from treering.graph.reader import Reader
 from treering.graph.rules import Moment
 from treering.service.base.config import Config
@@ -79,20 +79,28 @@ class Scheduler:
 def ready_events(reader: Reader, project: str | None) -> tuple[list[Event], dict[str, int]]:
     """Returns the ready events, best first, and how many each unblocks. Ties go to the more urgent, then the older."""
     ready = [event for event in reader.open_events(project) if rules.is_ready(reader, event)]
-    unblocks = _unblocked_by(reader, [event.id for event in ready]) if ready else {}
+    unblocks = _unblocked_by(reader, project, [event.id for event in ready]) if ready else {}
     return sorted(ready, key=lambda event: (-unblocks[event.id], event.priority, event.created_at)), unblocks
 
 
-def _unblocked_by(reader: Reader, event_ids: list[str]) -> dict[str, int]:
+def _open_edges(reader: Reader, project: str | None, relation: Relation) -> list[tuple[str, str]]:
+    """The graph's walk goes through the whole store, so one project's edges are read from its open events."""
+    if project is None:
+        return reader.walks.open_edges(relation)
+    pairs = ((event.id, other) for event in reader.open_events(project) for other in reader.targets(relation, event.id))
+    return [(event_id, other) for event_id, other in pairs if reader.event(other).open]
+
+
+def _unblocked_by(reader: Reader, project: str | None, event_ids: list[str]) -> dict[str, int]:
     """Counts the open events that cannot start until each of these is finished.
 
     It is one depth-first pass over the starts and finishes of events, with each set of later starts held as bits.
     """
     leads_to: defaultdict[Moment, list[Moment]] = defaultdict(list)
-    for event, dependency in reader.walks.open_edges("depends_on"):
+    for event, dependency in _open_edges(reader, project, "depends_on"):
         own_part = event in reader.ancestors(dependency)
         leads_to[dependency, True].append((event, own_part))
-    for part, parent in reader.walks.open_edges("part_of"):
+    for part, parent in _open_edges(reader, project, "part_of"):
         leads_to[parent, False].append((part, False))
         leads_to[part, True].append((parent, True))
 

@@ -10,9 +10,11 @@ from support.transcripts import agent, say, user
 
 from treering.graph import sql_state, state
 from treering.graph.commits import SOURCE
+from treering.graph.embedded.kuzu_graph import KuzuGraph
 from treering.graph.model import new_id
 from treering.service.app import Application
 from treering.service.base.home import Home
+from treering.service.features.context import injection
 from treering.service.features.notes import folder_sync, layout, page_index
 from treering.service.memories import lifecycle
 from treering.service.server.http.api import create_api
@@ -138,6 +140,15 @@ def test_a_start_and_each_request_load_few_records(folder, loaded):
             counts[name] = len(loaded)
     assert {name: count for name, count in counts.items() if count > FEW} == {}
     assert counts["memories"] > 5
+
+
+def test_a_start_and_an_opening_go_through_no_other_projects_records(folder, monkeypatch):
+    monkeypatch.setattr(KuzuGraph, "open_edges", lambda *_: pytest.fail("It walked the whole store."))
+    monkeypatch.setattr(sql_state._Table, "scan", lambda *_: pytest.fail("It went through every record."))
+    with opened(folder) as api:
+        assert "Ship the refunds" in api.post("/injections", project="shop", session="b", opening="start")["text"]
+        monkeypatch.setattr(injection, "_MOST_EVENTS", 0)
+        assert "Ship the refunds" not in api.post("/injections", project="shop", session="c", opening="start")["text"]
 
 
 def test_the_notes_take_up_what_was_written_while_they_did_not_run(folder, loaded):

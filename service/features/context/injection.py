@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -17,6 +18,7 @@ from treering.graph.callers import caller
 from treering.graph.model import Event, Memory
 from treering.graph.reach import working_at
 from treering.graph.reader import Reader
+from treering.graph.selection import Selection
 from treering.graph.side_files import SideFiles
 from treering.service.base.home import Home, file_name
 from treering.service.base.retention import Interval, prune
@@ -48,6 +50,9 @@ _TOLD_EACH_TURN = ("openclaw",)
 
 # Worded as facts, because an agent distrusts context that reads like orders.
 _INTRODUCTION = "Treering's notes on this project."
+
+# An opening has time to weigh this many events. In a larger plan it does not guess the next one.
+_MOST_EVENTS = 2_000
 
 
 class ShownItems(BaseModel):
@@ -269,9 +274,11 @@ class _InjectionBuilder:
 def _current_event(store: Store, project: str) -> Event | None:
     """The event in progress (the innermost, then the most urgent and the newest), or else the next that is ready."""
     with store.read() as reader:
-        doing = [event for event in reader.open_events(project) if event.status == "doing"]
-        if doing:
+        in_progress = reader.select(Selection("events", project, status="doing"), newest_first=True)
+        if doing := list(islice(in_progress, _MOST_EVENTS))[::-1]:
             return max(doing, key=lambda event: (len(reader.ancestors(event.id)), -event.priority, event.created_at))
+        if reader.count(Selection("events", project, status="todo")) > _MOST_EVENTS:
+            return None
         # Not `next_event`, which may wait for an LLM.
         ready, _ = scheduler.ready_events(reader, project)
         return ready[0] if ready else None

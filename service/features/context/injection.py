@@ -275,7 +275,8 @@ def _current_event(store: Store, project: str) -> Event | None:
     """The event in progress (the innermost, then the most urgent and the newest), or else the next that is ready."""
     with store.read() as reader:
         in_progress = reader.select(Selection("events", project, status="doing"), newest_first=True)
-        if doing := list(islice(in_progress, _MOST_EVENTS))[::-1]:
+        doing: list[Event] = list(islice(in_progress, _MOST_EVENTS))[::-1]
+        if doing:
             return max(doing, key=lambda event: (len(reader.ancestors(event.id)), -event.priority, event.created_at))
         if reader.count(Selection("events", project, status="todo")) > _MOST_EVENTS:
             return None

@@ -45,10 +45,18 @@ def test_a_session_opens_with_the_rules_and_the_event_in_progress_or_else_the_ne
     assert "This task: Write the changelog" in inject(api, opening="start")["text"]
 
 
+class SetByRequests(threading.Event):
+    """Ignores the background thread of the service that tests share, which counts tokens for its log."""
+
+    def set(self):
+        if threading.current_thread().name != "treering-maintenance":
+            super().set()
+
+
 def test_before_the_model_has_loaded_a_prompt_gets_the_rules_and_keyword_hits_in_time(tmp_path, monkeypatch):
     with running(tmp_path) as api:
         rule, fact = api.remember(RULE, priority="P0"), api.remember(FACT)
-    monkeypatch.setattr(tokens, "_loaded", threading.Event())
+    monkeypatch.setattr(tokens, "_loaded", SetByRequests())
     with (
         closing(Application(Home(tmp_path))) as app,
         TestClient(create_api(app), base_url="http://localhost") as http,

@@ -36,9 +36,9 @@ def pack_items(ranking: Ranking, entries: list[PackEntry], task: str | None) -> 
             section=entry.section,
             text=entry.text,
             ref=entry.node.ref,
-            why=_why(ranking, entry),
+            why=(why := _why(ranking, entry)),
             project=entry.node.project,
-            reason=_in_words(_why(ranking, entry), task, entry.node) if task else "",
+            reason=_in_words(why, task, entry.node) if task else "",
             detail=DETAIL_NAMES[entry.detail or 0],
             contested=not entry.elsewhere and bool(rivals_of(ranking, entry.node)),
         )

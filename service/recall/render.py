@@ -135,9 +135,9 @@ class ItemRenderer:
             warnings, marks = self._warnings(node, entry, detail, present), self._marks(node, entry)
             text, whole = text + limits_note(node) + warnings, whole and not warnings
         if node.shared_by:
-            marks.append(f"by {truncate(node.shared_by, 40).replace(']', ')')}")
+            marks.append(f"by {_in_label(node.shared_by)}")
         if node.project != self._home:
-            marks.append(f"@{truncate(node.project, 40).replace(']', ')')}")
+            marks.append(f"@{_in_label(node.project)}")
         # Both `git show` and `treering show` take a commit's short hash.
         name = str(node.ref)[:7] if is_commit(node) else self._id(node)
         return Line(f"- [{' '.join(filter(None, (name, *marks)))}] {text}\n", text, whole, fragment)
@@ -331,6 +331,11 @@ class ItemRenderer:
         if len(events) > len(named):
             named.append(f"{len(events) - len(named)} more")
         return f" ⚠ built on the superseded one: {', '.join(named)}" if named else ""
+
+
+def _in_label(name: str) -> str:
+    """Shortens a name for an item's label, which a closing bracket in it would end."""
+    return truncate(name, 40).replace("]", ")")
 
 
 def _ends(text: str, size: int) -> str:

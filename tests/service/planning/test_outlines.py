@@ -14,6 +14,7 @@ def by_title(api):
     return {event["title"]: event for event in api.get("/events", project=api.project)["events"]}
 
 
+@pytest.mark.slow  # the upkeep may start the process that writes the vector table
 def test_an_outline_becomes_events_once(api):
     assert plan(api, OUTLINE, dry_run=True)["created"] == 9 and not by_title(api)
     assert [(s["depth"], s["title"], s["after"], s["acceptance"]) for s in plan(api, OUTLINE)["steps"]] == [

@@ -11,9 +11,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NoReturn
+from typing import IO, TYPE_CHECKING
 
 from filelock import lock_descriptor
 
@@ -50,10 +51,10 @@ def serve(
     os.umask(0o077)
     # The matrices are small, and BLAS threads that spin between them would take the encoder's core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for number in _STOP_SIGNALS:
-        if number != portable.HANG_UP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected
-            signal.signal(number, _interrupt)
-    with suppress(KeyboardInterrupt), _masking_errors(), ExitStack() as stack:
+    # Until it answers, the service has acknowledged nothing, and may end as it would in a crash. An exception from the
+    # handler is not safe: inside an import it can be swallowed, or leave a lock held for which another thread waits.
+    _on_stop_signal(partial(os._exit, 0))
+    with _masking_errors(), ExitStack() as stack:
         config = _load_settings(home, host, detached)
         logs.configure(config.log_format, config.log_level)
         try:
@@ -81,7 +82,7 @@ def serve(
         # Elsewhere the start may still be refused for want of a token, which only the opened store can tell.
         if config.on_loopback:
             report_address()
-        app = stack.enter_context(_opened(home, config))
+        app = stack.enter_context(closing(_open(home, config)))
         if endpoint.notice:
             log.warning("%s", endpoint.notice)
             app.maintenance.notices.append(endpoint.notice)
@@ -90,6 +91,12 @@ def serve(
             report_address()
         _run(app, listener, key)
     log.info("Stopped")
+
+
+def _on_stop_signal(action: Callable[[], object]) -> None:
+    for number in _STOP_SIGNALS:
+        if number != portable.HANG_UP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is respected
+            signal.signal(number, lambda number, frame: action())
 
 
 @contextmanager
@@ -127,8 +134,7 @@ def _displace_detached(home: Home) -> None:
         Launcher(home).stop()
 
 
-@contextmanager
-def _opened(home: Home, config: Config) -> Iterator[Application]:
+def _open(home: Home, config: Config) -> Application:
     from treering.embeddings.encoder.loader import preload
 
     if config.runtime == "onnx":
@@ -137,13 +143,7 @@ def _opened(home: Home, config: Config) -> Iterator[Application]:
     with _uncollected():
         from treering.service.app import Application
 
-    app = Application(home)
-    try:
-        yield app
-    finally:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        app.close()
+    return Application(home)
 
 
 def _require_a_token(app: Application) -> None:
@@ -163,6 +163,7 @@ def _run(app: Application, listener: socket.socket, owner_key: str) -> None:
         app.start()
         server = WebServer(app, owner_key)
     threading.Thread(target=_freeze_heap_when, args=(app.ready,), daemon=True).start()
+    _on_stop_signal(server.stop)
     server.run(sockets=[listener])
 
 
@@ -242,7 +243,3 @@ def _is_at(file: IO[str], path: Path) -> bool:
         return os.path.samestat(os.fstat(file.fileno()), path.stat())
     except OSError:
         return False
-
-
-def _interrupt(*_: object) -> NoReturn:
-    raise KeyboardInterrupt

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import logging
-import signal
 import socket
 import threading
-from types import FrameType
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from treering import portable
 from treering.errors import LimitExceeded
 from treering.service.app import Application
 from treering.service.base import limits
@@ -42,16 +39,14 @@ class WebServer(uvicorn.Server):
             timeout_graceful_shutdown=app.config.shutdown_timeout,
         )
         super().__init__(config)
-        # Uvicorn leaves a hang-up alone, which would then cut requests off.
-        if signal.getsignal(portable.HANG_UP) != signal.SIG_IGN:
-            signal.signal(portable.HANG_UP, self._hang_up)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._draining.set()
         log.info("Stopping, with %d requests in flight", len(self.server_state.tasks))
         await super().shutdown(sockets)
 
-    def _hang_up(self, number: int, frame: FrameType | None) -> None:
+    def stop(self) -> None:
+        """Tells the server to stop. A signal handler may call it, also before `run` and after."""
         self.should_exit = True
 
 

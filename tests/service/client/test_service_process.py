@@ -169,3 +169,26 @@ def test_an_interrupted_demo_cleans_up(demo, order):
     assert b"Traceback" not in err
     assert leftovers(demo) == []
     wait_until(lambda: not is_alive(pid))
+
+
+@pytest.mark.parametrize("order", [signal.SIGINT, signal.SIGTERM], ids=lambda order: order.name)
+def test_a_stop_during_the_start_is_obeyed_even_where_python_ignores_exceptions(cli, tmp_path, order):
+    """Imports run many such callbacks. This one gets the signal just as the application is being imported."""
+    (tmp_path / "sitecustomize.py").write_text(f"""
+import signal, sys
+
+class Signalling:
+    def __del__(self):
+        signal.raise_signal({order.value})
+
+class Finder:
+    def find_spec(name, path, target=None):
+        if name == "treering.service.app":
+            Signalling()
+            sys.exit("The start went on.")
+
+sys.meta_path.insert(0, Finder)
+""")
+    result = cli.using(PYTHONPATH=tmp_path).run("serve")
+    assert result.code == 0, result.err
+    assert cli.address is None

@@ -20,6 +20,7 @@ from treering.graph.reach import working_at
 from treering.graph.reader import Reader
 from treering.graph.selection import Selection
 from treering.graph.side_files import SideFiles
+from treering.service.base.agent_context import AgentContext
 from treering.service.base.home import Home, file_name
 from treering.service.base.retention import Interval, prune
 from treering.service.features.activity import ActivityLog, Delivery, Notices
@@ -45,8 +46,6 @@ _SHRINK = 0.8
 _DELIVERY_SECONDS = 0.05
 _SWEEP_SECONDS = 600
 _SHOWN_FOLDER = "hooks/shown"
-# These agents drop what a hook added once the turn is over, so each turn must be told the rules again.
-_TOLD_EACH_TURN = ("openclaw",)
 
 # Worded as facts, because an agent distrusts context that reads like orders.
 _INTRODUCTION = "Treering's notes on this project."
@@ -95,7 +94,7 @@ class Injector:
         if self._sweep.is_due() and self.store.is_leader():
             prune(self.files, _SHOWN_FOLDER, KEPT_SECONDS)
 
-    def inject(self, request: InjectionRequest) -> Injection:
+    def inject(self, request: InjectionRequest, agent: AgentContext) -> Injection:
         """Returns the text to add to a session's context, and records its items as shown unless it comes too late."""
         deadline = request.deadline if request.within is None else time.time() + request.within
         where = place_of(request.prompt, folder=request.folder, branch=branch_in(request.line), file=request.file)
@@ -105,12 +104,11 @@ class Injector:
                 now = self.store.clock()
                 seen = seen if request.opening == "resume" else ShownItems()
                 seen.opened_at = now
-                # OpenClaw also keeps a session's id when the user starts afresh.
-                if request.opening == "compact" or (request.opening == "start" and request.agent in _TOLD_EACH_TURN):
+                if request.opening == "compact" or (request.opening == "start" and agent.reuses_session_ids):
                     seen.compacted_at = now
             scale = 1.0
             while True:
-                builder = _InjectionBuilder(self.store, self.retriever, self.handoffs, request, seen, scale)
+                builder = _InjectionBuilder(self.store, self.retriever, self.handoffs, request, agent, seen, scale)
                 found = builder.build()
                 if len(found.text.encode()) <= MAX_BYTES:
                     break
@@ -119,7 +117,7 @@ class Injector:
                 self._log(request, why_nothing="the answer came too late for the hook")
                 return Injection(text="", items=[], late=True)
             # A session's start comes just before its first prompt, and so belongs to that turn.
-            is_dropped = request.agent in _TOLD_EACH_TURN and bool(request.prompt or not request.opening)
+            is_dropped = not agent.keeps_injections and bool(request.prompt or not request.opening)
             shown = set() if is_dropped else {*seen.ids, *found.items, *builder.files}
             if shown != seen.ids or request.opening:
                 seen.ids = shown
@@ -163,6 +161,7 @@ class _InjectionBuilder:
     retriever: Retriever
     handoffs: Handoffs
     request: InjectionRequest
+    agent: AgentContext
     seen: ShownItems
     scale: float
     files: list[str] = field(default_factory=list, init=False)
@@ -180,7 +179,7 @@ class _InjectionBuilder:
         if self.request.opening:
             self._add_rules_and_task()
             self._add_handoff()
-        elif self.request.agent in _TOLD_EACH_TURN and not self.seen.ids:
+        elif not (self.agent.keeps_injections or self.seen.ids):
             self._add_rules_and_task()
             self.repeated = len(self._items)
         prompt = injection_marks.strip(self.request.prompt)
@@ -247,7 +246,7 @@ class _InjectionBuilder:
 
     @cached_property
     def _loaded(self) -> LoadedRules:
-        return LoadedRules(self.store, self.request.project, self.request.agent, self.request.links)
+        return LoadedRules(self.store, self.request.project, self.agent, self.request.links)
 
     def _is_own(self, node: Event | Memory) -> bool:
         """Tells whether a node comes from a turn that is still in the agent's context."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module
 
+from treering.service.base.agent_context import AgentContext
 from treering.service.hooks.agents.adapter import Adapter
 
 # Each is a module here with an `ADAPTER`.
@@ -14,3 +15,9 @@ def adapter_of(agent: str) -> Adapter:
     """Returns the adapter of one of `AGENTS`."""
     adapter: Adapter = import_module(f"{__name__}.{agent}").ADAPTER
     return adapter
+
+
+def context_of(agent: str | None) -> AgentContext:
+    """Returns what the agent with this name, which may be any caller's, has in its context by itself."""
+    name = (agent or "").lower()
+    return adapter_of(name).context if name in AGENTS else AgentContext()

@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from treering.service.base.agent_context import AgentContext
+
 Payload = dict[str, Any]
 # From a settings file and some keys to the value under them, or None.
 ReadSettings = Callable[..., Any]
@@ -79,6 +81,8 @@ class Adapter:
     """Claude Code's name for each event that the agent calls otherwise."""
     shows_notices = True
     """Whether it shows a hook's message to the user."""
+    context = AgentContext()
+    """Which rules files it loads by itself, and what becomes of an injection. The service reads this too."""
 
     def folder(self) -> Path:
         """Returns the folder of its settings, whether or not that exists."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from treering.service.base.agent_context import AgentContext
 from treering.service.base.agent_folders import agent_folder, claude_state_file
 from treering.service.hooks.agents.adapter import CLAUDE_EVENTS, Adapter, Entry, Hooks, Payload, ReadSettings, Server
 
@@ -18,6 +19,11 @@ class Claude(Adapter):
     programs = ("claude",)
     edit_tools = "Edit|Write|MultiEdit|NotebookEdit"
     shared_servers = ".mcp.json"
+    context = AgentContext(
+        repository_files=r"(?:.*/)?(?:CLAUDE(?:\.local)?\.md|\.claude/rules/.*)",
+        home_files=r".*/\.claude/(?:CLAUDE\.md|rules/.*|projects/[^/]+/memory/MEMORY\.md)",
+        follows_imports=True,
+    )
 
     def folder(self) -> Path:
         return agent_folder("claude")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from treering.service.base.agent_context import AgentContext
 from treering.service.base.agent_folders import agent_folder
 from treering.service.hooks.agents.adapter import CLAUDE_EVENTS, Adapter, Entry, Hooks, ReadSettings, Server
 
@@ -16,6 +17,9 @@ class Codex(Adapter):
     edit_tools = "apply_patch"
     next_step = "Start Codex, type /hooks and trust Treering's hooks: it skips new or changed hooks until you do."
     shared_servers = ".codex/config.toml"
+    context = AgentContext(
+        repository_files=r"AGENTS(?:\.override)?\.md", home_files=r".*/\.codex/AGENTS(?:\.override)?\.md"
+    )
 
     def folder(self) -> Path:
         return agent_folder("codex")

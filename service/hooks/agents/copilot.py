@@ -6,6 +6,7 @@ import json
 import os
 from pathlib import Path
 
+from treering.service.base.agent_context import AgentContext
 from treering.service.hooks.agents.adapter import CLAUDE_EVENTS, Adapter, Entry, Hooks, Payload, ReadSettings, Server
 
 # Where VS Code keeps its data below the home folder: on Linux, on macOS, on Windows.
@@ -24,6 +25,10 @@ class Copilot(Adapter):
     next_step = "Start a new session. VS Code asks once whether to trust the MCP server."
     shared_servers = ".mcp.json"
     shows_notices = "COPILOT_CLI" not in os.environ  # the command drops them, so they wait for another agent
+    context = AgentContext(
+        repository_files=r"(?:AGENTS|CLAUDE)\.md|\.github/copilot-instructions\.md",
+        home_files=r".*/\.copilot/copilot-instructions\.md",
+    )
 
     def folder(self) -> Path:
         return Path(os.environ.get("COPILOT_HOME") or Path.home() / ".copilot").expanduser().absolute()

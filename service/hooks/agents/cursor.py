@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from treering.service.base.agent_context import AgentContext
 from treering.service.hooks.agents.adapter import Adapter, Entry, Hooks, Payload, Server
 
 _EVENTS = {
@@ -25,6 +26,7 @@ class Cursor(Adapter):
     shared_servers = ".cursor/mcp.json"
     event_names = _EVENTS
     shows_notices = False  # only when a hook blocks the prompt
+    context = AgentContext(repository_files=r"(?:.*/)?(?:AGENTS\.md|\.cursor/rules/.*)|\.cursorrules")
 
     def folder(self) -> Path:
         return Path.home() / ".cursor"

@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from treering.service.base.agent_context import AgentContext
 from treering.service.base.agent_folders import agent_folder
 from treering.service.hooks.agents.adapter import Adapter, Entry, Hooks, Payload, ReadSettings, Server
 from treering.service.hooks.transcript_file import head_of
@@ -28,6 +29,9 @@ class Gemini(Adapter):
     edit_tools = "write_file|replace"
     shared_servers = ".gemini/settings.json"
     event_names = _EVENTS | {"AfterTool": "PostToolUse"}
+    context = AgentContext(
+        repository_files=r"(?:.*/)?GEMINI\.md", home_files=r".*/\.gemini/GEMINI\.md", follows_imports=True
+    )
 
     def folder(self) -> Path:
         return agent_folder("gemini")

@@ -8,6 +8,7 @@ from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
 
+from treering.service.base.agent_context import AgentContext
 from treering.service.hooks.agents.adapter import Adapter, Edit, Entry, Payload, ReadSettings, Script
 from treering.service.hooks.agents.javascript import SOURCES, client_scripts
 
@@ -30,6 +31,11 @@ class OpenClaw(Adapter):
     edit_tools = ""
     next_step = "Run `openclaw gateway restart`. In chat apps, only who is in `commands.ownerAllowFrom` has the memory."
     shows_notices = False
+    context = AgentContext(
+        repository_files=r"(?:AGENTS|BOOTSTRAP|IDENTITY|MEMORY|SOUL|USER)\.md",
+        keeps_injections=False,
+        reuses_session_ids=True,
+    )
 
     def folder(self) -> Path:
         home = Path(os.environ.get("OPENCLAW_HOME") or Path.home())

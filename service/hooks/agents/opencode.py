@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from treering.service.base.agent_context import AgentContext
 from treering.service.hooks.agents.adapter import Adapter, Entry, Script, Server
 from treering.service.hooks.agents.javascript import SOURCES, client_scripts
 
@@ -17,6 +18,7 @@ class OpenCode(Adapter):
     edit_tools = "edit|write|apply_patch"
     next_step = "Restart OpenCode."
     shared_servers = "opencode.json"
+    context = AgentContext(repository_files=r"(?:.*/)?AGENTS\.md", home_files=r".*/opencode/AGENTS\.md")
 
     def folder(self) -> Path:
         return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config").absolute() / "opencode"

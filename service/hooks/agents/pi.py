@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from treering.service.base.agent_context import AgentContext
 from treering.service.base.agent_folders import agent_folder
 from treering.service.hooks.agents.adapter import Adapter, Entry, Script, Server
 
@@ -16,6 +17,7 @@ class Pi(Adapter):
     edit_tools = "edit|write"
     next_step = "Start a new session, or type /reload."
     shared_servers = ".pi/mcp.json"
+    context = AgentContext(repository_files=r"AGENTS\.md", home_files=r".*/\.pi/agent/AGENTS\.md")
 
     def folder(self) -> Path:
         return agent_folder("pi")

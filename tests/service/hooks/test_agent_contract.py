@@ -1,6 +1,7 @@
 """What holds for every agent. `agents/NAME.json` has a user's own settings, and one session as the agent reports it."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 from string import Template
@@ -129,3 +130,15 @@ def test_a_hook_that_can_do_nothing_still_gives_its_host_a_valid_reply(agent, tm
         adapter_of(agent).reply(payload["hook_event_name"], "", ""),
     )
     assert b"cannot be written" in err
+
+
+def test_a_rule_in_a_file_that_the_agent_loads_is_not_repeated(agent, service):
+    project = f"{agent}-rules"
+    own = adapter_of(agent).context.repository_files
+    name = next(name for name in ("CLAUDE.md", "GEMINI.md", "AGENTS.md") if re.fullmatch(own, name))
+    service.post("/import", project=project, files=[{"name": name, "text": f"- NEVER: {RULE}"}])
+    told = [
+        service.post("/injections", session=each, project=project, agent=each, opening="start")["text"]
+        for each in (agent, "unknown")
+    ]
+    assert [RULE in text for text in told] == [False, True]

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from fastapi import FastAPI
 
 from treering.service.app import Application
+from treering.service.hooks.agents import context_of
 from treering.service.schemas.context import Injection, InjectionRequest
 from treering.service.text import tokens
 
@@ -30,6 +31,6 @@ def add(api: FastAPI, app: Application) -> None:
         left = math.inf if request.deadline is None else request.deadline - time.time()
         app.maintenance.answering.wait(min(left - _RESERVE_SECONDS, _LONGEST_WAIT_SECONDS))
         with tokens.without_loading() if left < _LONGEST_WAIT_SECONDS else nullcontext():
-            found = app.injector.inject(request)
+            found = app.injector.inject(request, context_of(request.agent))
         found.notice = "\n".join(filter(None, (found.notice, *(f"Treering: {each}" for each in notices))))
         return found

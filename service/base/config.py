@@ -26,13 +26,13 @@ from treering.embeddings.encoder import DEFAULT_MODEL
 from treering.errors import InvalidInput
 from treering.service.base import limits
 from treering.service.base.home import Home
+from treering.service.base.server_url import LOOPBACK
 from treering.service.base.text_files import decode
 
 Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Share = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[int, Field(ge=0, le=3600)]
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _SERVER = r"(?:\[[0-9A-Fa-f:.]+\]|[\w.%-]*)(?::\d{1,5})?"
 _DATABASE_URL = re.compile(rf"postgres(?:ql)?://(?:[^@/]*@)?(?P<place>{_SERVER}(?:,{_SERVER})*(?:/[^@?]*)?)(?:\?.*)?")
 # libpq would refuse these too, but it quotes the part that holds them.
@@ -133,7 +133,7 @@ class Config(BaseModel):
     @property
     def on_loopback(self) -> bool:
         """Whether only this machine can reach the service."""
-        return self.host in _LOOPBACK
+        return self.host in LOOPBACK
 
     @property
     def backend(self) -> str:

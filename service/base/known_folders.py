@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from treering.atomic import replace_file
-from treering.service.base.home import Home, create_data_folder
+from treering.service.base.home import Home
 
 _ENTRIES_NOTED = 20
 
@@ -33,20 +33,6 @@ class KnownFolder(NamedTuple):
     """The other projects that the user has been told it may belong to."""
 
 
-def plain_project(folder: Path, by_path: str) -> str:
-    """Returns the project of a folder outside git: the one that it had before, or else the name from its path."""
-    known = find(Home(), folder)
-    if (
-        known
-        and known.path == str(folder)
-        and not known.is_repository
-        and known.signs[:1] == list(islice(_signs(folder), 1))
-    ):
-        return known.project
-    note(folder, project := earlier_project(folder) or by_path)
-    return project
-
-
 def earlier_project(folder: Path) -> str:
     """Returns the project that the folder had here or before a move, or ""."""
     known = find(Home(), folder)
@@ -56,8 +42,17 @@ def earlier_project(folder: Path) -> str:
 
 
 def note(folder: Path, project: str) -> None:
-    """Notes a folder's project."""
-    save(Home(), KnownFolder(str(folder), project, list(_signs(folder)), os.path.lexists(folder / ".git")))
+    """Notes a folder's project, unless the note says so already and the folder has not changed."""
+    known, same = find(Home(), folder), (str(folder), project, os.path.lexists(folder / ".git"))
+    if not known or (known.path, known.project, known.is_repository) != same:
+        save(Home(), as_it_is(folder, project))
+    elif known.signs[:1] != list(islice(_signs(folder), 1)):
+        save(Home(), known._replace(signs=list(_signs(folder))))
+
+
+def as_it_is(folder: Path, project: str) -> KnownFolder:
+    """Returns a new note of a folder."""
+    return KnownFolder(str(folder), project, list(_signs(folder)), os.path.lexists(folder / ".git"))
 
 
 def find(home: Home, folder: Path) -> KnownFolder | None:
@@ -73,11 +68,11 @@ def every(home: Home) -> list[KnownFolder]:
 
 
 def save(home: Home, known: KnownFolder) -> None:
-    """Writes a note. Without a data folder that can be written, the folder is just not recognised later."""
+    """Writes a note. Without a data folder, or if that cannot be written, the folder is just not recognised later."""
     with suppress(OSError):
         path = _note_of(home, Path(known.path))
-        create_data_folder(home)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        for folder in path.parent.parent, path.parent:
+            folder.mkdir(exist_ok=True)
         replace_file(path, json.dumps(known).encode(), durable=False)
 
 

@@ -1,8 +1,8 @@
 """Which project a folder belongs to. Git's files are read directly, since running git would double a command's time.
 
-A derived name is the repository's name and a digest of its remote, or of its path when it has no remote. It is noted
-in git's common folder on first use, so it is shared by worktrees and outlives a move or a new remote. A folder outside
-git is recognised by `known_folders`.
+A derived name is the repository's name and a digest of its remote, or of its path when it has no remote. Once it is
+in use it is noted in git's common folder, so it is shared by worktrees and outlives a move or a new remote. A folder
+outside git is recognised by `known_folders`.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from pathlib import Path
 from treering.atomic import replace_file
 from treering.errors import InvalidInput, StorageError
 from treering.service.base import known_folders
+from treering.service.base.scoped_cache import cached_in_scope
 
 _NAME_FILE = "treering-project"
 # Outside git, `treering init` leaves the name in the folder itself.
@@ -29,21 +30,42 @@ _SCP = re.compile(r"(?:[^/]*@)?([^/:]+):(?!//)(.*)")
 
 
 def current_project(folder: str | os.PathLike[str] | None = None) -> str:
-    """Returns the project that `TREERING_PROJECT` names, or else that of the folder."""
-    if named := os.environ.get("TREERING_PROJECT", "").strip():
-        return named
-    root, common = locate_repository(folder)
+    """Returns the project that `TREERING_PROJECT` names, or else that of the folder. It writes nothing."""
+    return _named_project() or project_of_folder(folder)
+
+
+def project_of_folder(folder: str | os.PathLike[str] | None) -> str:
+    """Returns the folder's own project, whatever the environment names."""
+    return _project_at(locate_repository(folder))
+
+
+def keep_project(folder: str | os.PathLike[str] | None = None) -> None:
+    """Notes the folder's project, so that it outlives a move or a new remote. Whatever stores records calls this."""
+    if _named_project():
+        return
+    root, common = located = locate_repository(folder)
+    name = _project_at(located)
+    if common or not name_in_marker(root):
+        known_folders.note(root, name)
+    if common and not _read(common / _NAME_FILE):
+        with suppress(OSError):  # a read-only checkout derives it each time
+            _write(common / _NAME_FILE, name)
+
+
+def _named_project() -> str:
+    return os.environ.get("TREERING_PROJECT", "").strip()
+
+
+@cached_in_scope
+def _project_at(located: tuple[Path, Path | None]) -> str:
+    root, common = located
     if common is None:
-        return name_in_marker(root) or known_folders.plain_project(root, _label(root.name, str(root)))
+        return name_in_marker(root) or known_folders.earlier_project(root) or _label(root.name, str(root))
     if noted := _read(common / _NAME_FILE):
         return noted
     was_cloned = "\tclone: " in _read(common / "logs" / "HEAD").partition("\n")[0]
     before_git = "" if was_cloned else known_folders.earlier_project(root)
-    name = name_in_marker(root) or before_git or derive_project_name(common)
-    known_folders.note(root, name)
-    with suppress(OSError):  # a read-only checkout derives it each time
-        _write(common / _NAME_FILE, name)
-    return name
+    return name_in_marker(root) or before_git or derive_project_name(common)
 
 
 def name_in_marker(root: Path) -> str:
@@ -54,7 +76,7 @@ def name_in_marker(root: Path) -> str:
 def superproject(folder: str | os.PathLike[str] | None = None) -> str:
     """Returns the project of the repository of which the folder's is a submodule, or ""."""
     root, common = locate_repository(folder)
-    if common is None or os.environ.get("TREERING_PROJECT", "").strip():
+    if common is None or _named_project():
         return ""
     above, its_common = locate_repository(root.parent)
     paths = _SUBMODULE.findall(_read(above / ".gitmodules")) if its_common else []
@@ -88,6 +110,11 @@ def _resolved(folder: str | os.PathLike[str] | None) -> Path:
 
 def locate_repository(folder: str | os.PathLike[str] | None) -> tuple[Path, Path | None]:
     """Returns the project's top folder, and git's common folder if it is a repository."""
+    return _locate(os.fspath(folder) if folder else "")
+
+
+@cached_in_scope
+def _locate(folder: str) -> tuple[Path, Path | None]:
     start = _resolved(folder)
     for candidate in (start, *start.parents):
         common = _common_folder(candidate)

@@ -13,6 +13,7 @@ _PORTS = {"http": 80, "https": 443}
 _MASK = "[redacted-token]"
 # Anything shorter is no token, and turns up in other texts by chance.
 _SHORTEST_TOKEN = 16
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class ParsedUrl(NamedTuple):
@@ -110,6 +111,14 @@ def is_remote(url: str) -> bool:
     """Whether this is the URL that `TREERING_TOKEN` was given for."""
     try:
         return ParsedUrl.of(url).url == remote_url()
+    except InvalidInput:
+        return False
+
+
+def is_loopback(url: str) -> bool:
+    """Whether a URL names this machine in one of the usual ways."""
+    try:
+        return ParsedUrl.of(url).host in LOOPBACK
     except InvalidInput:
         return False
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from treering.service.base import limits
 from treering.service.base.project_name import locate_repository
+from treering.service.base.scoped_cache import cached_in_scope
 
 # What is said on these holds for the project. A default branch of another name is found out from the repository.
 USUAL_TRUNKS = ("main", "master", "trunk", "develop")
@@ -14,13 +15,13 @@ USUAL_TRUNKS = ("main", "master", "trunk", "develop")
 
 def work_line_of(folder: str) -> str:
     """Returns the git worktree and its branch, or outside git the folder. Running git would double a hook's time."""
-    root, branch = _checkout(Path(folder).resolve())
+    root, branch = _checkout(folder)
     return (f"{root}@{branch}" if branch else str(root)).encode(errors="replace").decode()[-limits.NAME_CHARS :]
 
 
 def branch_of(folder: str) -> str:
     """Returns the branch that is checked out in a folder, or "" if there is none."""
-    return _checkout(Path(folder).resolve())[1]
+    return _checkout(folder)[1]
 
 
 def folder_below_root(folder: str) -> str:
@@ -30,7 +31,9 @@ def folder_below_root(folder: str) -> str:
     return below if usable and not below.startswith("~") else ""
 
 
-def _checkout(start: Path) -> tuple[Path, str]:
+@cached_in_scope
+def _checkout(folder: str) -> tuple[Path, str]:
+    start = Path(folder).resolve()
     for root in (start, *start.parents):
         with suppress(OSError):
             git = root / ".git"

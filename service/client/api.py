@@ -6,6 +6,7 @@ import os
 from datetime import datetime
 from typing import Self, Unpack
 
+from treering.service.client import workplace
 from treering.service.client.activity_calls import ActivityCalls
 from treering.service.client.arguments import (
     MemoryFilters,
@@ -15,7 +16,7 @@ from treering.service.client.ingest_calls import IngestCalls
 from treering.service.client.memory_calls import MemoryCalls
 from treering.service.client.run_calls import RunCalls
 from treering.service.client.session import NodeType, Session
-from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS
+from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS, Json
 from treering.service.schemas.recall import Next, Pack, SearchResult
 from treering.service.schemas.store import Health, History, ProjectList, ProjectView, ServiceStatus
 from treering.service.text.times import in_local_zone, local_period
@@ -75,7 +76,8 @@ class Client(MemoryCalls, RunCalls, IngestCalls, ActivityCalls):
             task=task, file=file, root=root, as_of=in_local_zone(as_of, end=True), budget=budget
         )
         fields |= {"folder": folder, "branch": branch}
-        return Pack(**self._post("/recall", project, scope=scope, peek=peek, explain=explain, **fields))
+        fields |= {"project": project or self.project, "scope": scope, "peek": peek, "explain": explain}
+        return Pack(**workplace.recall_at(self._session, self._checkout(project), **fields))
 
     def search(
         self,
@@ -89,15 +91,14 @@ class Client(MemoryCalls, RunCalls, IngestCalls, ActivityCalls):
         **filters: Unpack[MemoryFilters],
     ) -> SearchResult:
         """Finds memories and events by keyword and by meaning, best first. With `peek`, no hit is reinforced."""
+        fields = {**local_period(filters), **self._checkout(project)}
         return SearchResult(
-            **self._get(
-                "/search", project, q=q, limit=limit, type=type, scope=scope, peek=peek, **local_period(filters)
-            )
+            **self._get("/search", project, q=q, limit=limit, type=type, scope=scope, peek=peek, **fields)
         )
 
     def next(self, *, budget: int | None = None, project: str | None = None, peek: bool = False) -> Next:
         """Returns the ready event that unblocks the most, with its pack. The event is not claimed."""
-        return Next(**self._get("/next", project, budget=budget, peek=peek))
+        return Next(**self._get("/next", project, budget=budget, peek=peek, **self._checkout(project)))
 
     def history(self, name: str) -> History:
         """Returns the changes made to an event or a memory, and the versions of what it says, oldest first."""
@@ -118,3 +119,6 @@ class Client(MemoryCalls, RunCalls, IngestCalls, ActivityCalls):
     def status(self) -> ServiceStatus:
         """Returns the service's health, with details of its process, its model and its store."""
         return ServiceStatus(**self._session.get("/status"))
+
+    def _checkout(self, project: str | None) -> Json:
+        return workplace.checkout(self._session, project or self.project)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Literal
 
+from treering.errors import InvalidInput
 from treering.service.base import limits
 from treering.service.base.home import Home
-from treering.service.base.project_name import current_project
-from treering.service.base.server_url import Server, is_remote, local_only_error, remote_server, remote_url
+from treering.service.base.project_name import current_project, keep_project, project_root
+from treering.service.base.server_url import Server, is_loopback, is_remote, local_only_error, remote_server, remote_url
 from treering.service.client import remote_files
 from treering.service.client.launcher import Launcher, Observer
 from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS, Json, Transport
@@ -40,10 +42,13 @@ class Session:
         transport: type[Transport] = Transport,
     ) -> None:
         self._named_project = project
+        self._unkept_folder = ""  # the folder that gave the project, until that is noted
         self.home = Home(home)
         team = remote_url() if (home is None if url is None else is_remote(url)) else ""
         # The URL of the team's server, which cannot read this machine's files. Empty for any other service.
         self.remote_url = team
+        # Whether the service is known to run on this machine, and so can be told of a folder to read.
+        self.is_local = not team and (url is None or is_loopback(url))
         server = None if url is None else Server(url)
         if team:
             server = remote_server() if token is None else Server(team)
@@ -52,12 +57,24 @@ class Session:
             author=author or os.environ.get("TREERING_AUTHOR"),
             timeout=timeout,
             token=token,
+            on_created=self.keep_project,
         )
 
     @cached_property
     def project(self) -> str:
         """The project that was named, or else that of the working folder."""
-        return current_project() if self._named_project is None else self._named_project
+        if self._named_project is not None:
+            return self._named_project
+        project = current_project()
+        with suppress(InvalidInput):  # the environment names the project, and the working folder is gone
+            self._unkept_folder = project_root()
+        return project
+
+    def keep_project(self) -> None:
+        """Notes that `project` is the working folder's, if that is where it came from."""
+        folder, self._unkept_folder = self._unkept_folder, ""
+        if folder:
+            keep_project(folder)
 
     def get(self, path: str, /, **query: object) -> Json:
         """Sends a GET with these query parameters."""

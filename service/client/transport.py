@@ -30,6 +30,7 @@ DEFAULT_TIMEOUT_SECONDS = 900.0
 _CONNECT_SECONDS = 15.0
 _RATE_RETRIES, _USUAL_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 3, 1.0, 30.0
 _BLOCK_BYTES = 2**18
+_CREATED = 201
 _UNSURE = "If this was a write, see whether it is stored before repeating it."
 
 _ERROR_BY_STATUS = {
@@ -79,7 +80,7 @@ class Transport:
 
     It is safe to share between threads. `locate` gives the service, and is asked for each new connection, since a
     restarted service may have another port and key. `token` takes the place of the one that `locate` gives.
-    Redirects are not followed, so a token goes nowhere else.
+    Redirects are not followed, so a token goes nowhere else. `on_created` is called when a request has made a record.
     """
 
     def __init__(
@@ -89,8 +90,9 @@ class Transport:
         author: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         token: str | None = None,
+        on_created: Callable[[], None] = lambda: None,
     ) -> None:
-        self._locate = locate
+        self._locate, self._on_created = locate, on_created
         self._timeout = timeout
         self._token = None if token is None else clean_token(token)
         self._author = quote(author or "", errors="replace")
@@ -133,6 +135,8 @@ class Transport:
             raise _foreign_error(raw.status)
         if raw.status >= 300 and not (path in ("/health", "/ready") and reply.get("status") == "starting"):
             raise _problem_error(raw.status, reply)
+        if raw.status == _CREATED:
+            self._on_created()
         return reply
 
     def close(self) -> None:

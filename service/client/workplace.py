@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from treering.errors import InvalidInput, TreeringError
 from treering.service.base.home import Home
-from treering.service.base.project_name import current_project, project_root, superproject
+from treering.service.base.project_name import current_project, keep_project, project_root, superproject
+from treering.service.base.scoped_cache import cache_scope
 from treering.service.base.work_line import USUAL_TRUNKS, branch_of, folder_below_root
 from treering.service.client.branch_reports import BranchWatch
 from treering.service.client.session import Session, without_none
@@ -18,17 +19,27 @@ from treering.service.local import renamed_projects
 _STATEMENT_CHARS = 400
 
 
+@cache_scope()
 def here(session: Session, project: str | None) -> Json:
     """Returns the fields that place a read of the working folder's project, whose branches it first settles."""
     if not _is_own(project):
         return {}
     settle_branches(session, str(project))
+    place = without_none(folder=folder_below_root(os.getcwd()) or None, branch=branch_of(os.getcwd()) or None)
+    return place | _checkout_fields(session)
+
+
+@cache_scope()
+def checkout(session: Session, project: str | None) -> Json:
+    """Returns the fields by which a read of the working folder's project first takes in what its repository shares."""
+    return _checkout_fields(session) if session.is_local and _is_own(project) else {}
+
+
+def _checkout_fields(session: Session) -> Json:
+    keep_project()  # the read may store what the repository shares
     root = project_root()
     return without_none(
-        folder=folder_below_root(os.getcwd()) or None,
-        branch=branch_of(os.getcwd()) or None,
-        checkout=root if root.isprintable() and not session.remote_url else None,
-        superproject=superproject() or None,
+        checkout=root if root.isprintable() and session.is_local else None, superproject=superproject() or None
     )
 
 
@@ -37,6 +48,13 @@ def settle_branches(session: Session, project: str) -> None:
     with suppress(TreeringError, OSError):
         if _is_own(project) and (watch := BranchWatch.of(session.home, os.getcwd())):
             watch.report(lambda body: session.post("/branches", **body), project, recheck=True)
+
+
+def waits_for_a_branch(session: Session, project: str) -> bool:
+    """Tells whether any memory is limited to a branch that has not been reported as ended. It changes nothing."""
+    with suppress(TreeringError):
+        return bool(session.post("/branches", project=project)["waiting"])
+    return False
 
 
 def recall_at(session: Session, where: Json, **query: object) -> Json:

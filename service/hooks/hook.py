@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import select
 import signal
 import sys
@@ -23,7 +24,8 @@ from treering.service.base import limits
 from treering.service.base.address import Address, find_address
 from treering.service.base.build import installed_build
 from treering.service.base.home import Home, create_data_folder
-from treering.service.base.project_name import current_project, locate_repository, project_root, superproject
+from treering.service.base.project_name import current_project, keep_project, project_root, superproject
+from treering.service.base.scoped_cache import cache_scope
 from treering.service.base.server_url import remote_server, remote_url, without_token
 from treering.service.base.work_line import folder_below_root
 from treering.service.client.branch_reports import BranchWatch
@@ -93,6 +95,7 @@ class Hook:
         finally:
             self._exit_now()
 
+    @cache_scope()
     def answer(self, payload: dict[str, Any] | None) -> None:
         """Records the event, and improves `reply` as more is known."""
         if os.environ.get("TREERING_NO_HOOKS"):
@@ -116,6 +119,8 @@ class Hook:
             self._is_off = is_off = any(
                 is_capture_off(Home(), each, self._project or current_project(each.cwd)) for each in {given, call}
             )
+            if not (is_off or self._project):
+                keep_project(call.cwd)
             if notice := "" if is_off else notice_for(call):
                 self._notice = agent_tools.runnable(notice)
                 self._set_reply(call, "", self._notice)
@@ -276,9 +281,11 @@ class Hook:
 
 def _reader_of(call: HookCall) -> dict[str, object]:
     """Names the agent, and the rules files that are links, since an import knows those only by their targets."""
-    top = os.path.realpath(locate_repository(call.cwd)[0])
-    files = {name: os.path.join(top, name) for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md")}
-    links = {name: os.path.relpath(os.path.realpath(file), top) for name, file in files.items() if os.path.islink(file)}
+    top, own, links = project_root(call.cwd), adapter_of(call.agent).context.repository_files, {}
+    with suppress(OSError), os.scandir(top) as files:
+        for file in files:
+            if file.is_symlink() and re.fullmatch(own, file.name):
+                links[file.name] = os.path.relpath(os.path.realpath(file), top)
     return {"agent": call.agent, "links": {name: path for name, path in links.items() if path.isprintable()}}
 
 

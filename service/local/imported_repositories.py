@@ -14,6 +14,7 @@ from typing import NamedTuple
 from treering.atomic import replace_file
 from treering.service.base.home import Home, create_data_folder, file_name
 from treering.service.base.project_name import derive_project_name, is_bare, locate_repository
+from treering.service.base.scoped_cache import cached_in_scope
 from treering.service.base.server_url import remote_url
 from treering.service.local import renamed_projects
 
@@ -112,6 +113,7 @@ def find(home: Home, root: Path) -> ImportedRepository | None:
     return RepositoryFiles.of(home, common).read() if common else None
 
 
+@cached_in_scope
 def common_folder(folder: Path) -> Path | None:
     """Returns git's common folder, or None outside a repository and in one that holds the user's home folder."""
     if is_bare(folder):

@@ -11,7 +11,7 @@ from treering.service.client.transport import RawReply, Transport
 
 
 @contextmanager
-def _connected(api):
+def connected(api):
     def exchange(_, method, target, payload, write=None):
         if hasattr(payload, "read"):
             payload.seek(0)
@@ -29,12 +29,12 @@ def _connected(api):
 def run(api, *words):
     """Runs a command in the `Api`'s project."""
     out, err = io.StringIO(), io.StringIO()
-    with _connected(api), redirect_stdout(out), redirect_stderr(err):
+    with connected(api), redirect_stdout(out), redirect_stderr(err):
         code = dispatch([*words, "--project", api.project])
     return SimpleNamespace(code=code, out=out.getvalue(), err=err.getvalue())
 
 
 @contextmanager
 def client_of(api):
-    with _connected(api), Client(project=api.project) as client:
+    with connected(api), Client(project=api.project) as client:
         yield client

@@ -7,7 +7,7 @@ from unittest.mock import patch
 from support.api import Api
 from support.in_process import run
 from support.processes import git
-from treering.service.base.project_name import current_project
+from treering.service.base.project_name import current_project, keep_project
 
 
 class Teammate(Api):
@@ -16,6 +16,7 @@ class Teammate(Api):
         self.name, self.folder = name, folder
         with self.at_work():
             self.project = current_project()
+            keep_project()  # as a first write from the folder would
 
     @contextmanager
     def at_work(self):

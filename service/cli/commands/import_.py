@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 from tempfile import TemporaryFile
 
+from treering.service.base.project_name import is_bare, keep_project
 from treering.service.cli import import_plan, views
 from treering.service.cli.arguments import argument, flag, path_argument, repeated
 from treering.service.cli.command import CommandContext, command
@@ -60,8 +61,11 @@ def import_(context: CommandContext, args: Namespace) -> None:
     histories = _import_histories(context, targets, args.depth) if is_large else []
     reports = _import_files(context, targets, wait=wait)
     histories = histories if is_large else _import_histories(context, targets, args.depth)
+    context.session.keep_project()
     for target in targets:
         if target.repository:
+            if context.named_project is None and not is_bare(target.repository):
+                keep_project(target.repository)
             home, exclude = context.session.home, args.exclude or ()
             documents = target.selection is not None
             register(

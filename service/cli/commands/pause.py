@@ -29,6 +29,7 @@ def pause(context: CommandContext, args: Namespace) -> None:
     project = _chosen_project(context, args)
     try:
         Pauses(Home()).pause(project)
+        context.session.keep_project()
     except OSError as error:
         raise unusable_folder_error(Home(), error) from None
     context.reply(capture_state(context), [f"Capture is paused in {project or 'all projects'}."])

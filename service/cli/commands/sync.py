@@ -32,11 +32,15 @@ def sync(context: CommandContext, args: Namespace) -> None:
     folder = Path(project_root()) / sync_folder.FOLDER
     if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
         raise InvalidInput(f"{folder} is a link or a file, not a folder.", "Remove it, and sync again.")
-    workplace.settle_branches(context.session, context.project)
+    # A dry run too must show what a merge has released, since that would leave.
+    if not args.dry_run or workplace.waits_for_a_branch(context.session, context.project):
+        workplace.settle_branches(context.session, context.project)
     try:
         report = sync_files.send(context.session, context.project, folder.parent, dry_run=args.dry_run)
     except LimitExceeded as error:
         raise LimitExceeded(f"{folder} is too large for this server. {error.cause}", "Upgrade the server.") from None
+    if not args.dry_run:
+        context.session.keep_project()
     written = []
     for name, text in report.pop("write").items():
         path = folder / name

@@ -16,6 +16,7 @@ from treering.service.base import known_folders
 from treering.service.base.git_command import run_git
 from treering.service.base.home import Home
 from treering.service.base.known_folders import KnownFolder
+from treering.service.base.project_name import project_of_folder
 from treering.service.store.store import Store
 
 # For all the runs of git in one request. A request with less time leaves the comparison to the next.
@@ -37,7 +38,7 @@ class Namesakes:
         deadline = time.monotonic() + _GIT_SECONDS
         own = known_folders.find(self._home, folder)
         if own is None or own.path != str(folder):
-            own = KnownFolder(str(folder), project, [], is_repository=(folder / ".git").exists())
+            own = known_folders.as_it_is(folder, project_of_folder(folder))
         own = self._with_first_commits(own, deadline)
         alike = dict(self._alike(project, own, deadline))
         with self._store.whole_snapshot() as (whole, _):

@@ -5,7 +5,7 @@ import { runCommand } from "./command.js";
 import { TreeringError } from "./error.js";
 import { normalUrl } from "./transport.js";
 
-/** @typedef {{ url: string, project: string, token?: string, pid?: number }} Address */
+/** @typedef {{ url: string, project: string, token?: string, pid?: number, place?: object }} Address */
 
 // A service that is starting for the first time downloads its model.
 const START_MS = 900_000;
@@ -54,6 +54,15 @@ export class Connection {
   /** Resolves to the project that was named, or else to that of the folder. */
   async project() {
     return this.#options.project ?? variable("TREERING_PROJECT") ?? (await this.#ask()).project;
+  }
+
+  /**
+   * Resolves to the fields by which the local service first takes in what the folder's repository shares.
+   * @param {unknown} project The project to be read.
+   */
+  async place(project) {
+    const address = this.#url ? undefined : await this.#ask();
+    return address?.project === project ? address?.place : undefined;
   }
 
   /**

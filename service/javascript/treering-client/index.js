@@ -56,7 +56,7 @@ export class Client {
    * @returns {Promise<Reply<"POST /recall">>}
    */
   recall(task, fields, options) {
-    return this.#inProject("POST /recall", { ...fields, task }, options);
+    return this.#read("POST /recall", { ...fields, task }, options);
   }
 
   /**
@@ -67,7 +67,7 @@ export class Client {
    * @returns {Promise<Reply<"GET /search">>}
    */
   search(q, fields, options) {
-    return this.#inProject("GET /search", { ...fields, q }, options);
+    return this.#read("GET /search", { ...fields, q }, options);
   }
 
   /**
@@ -119,6 +119,17 @@ export class Client {
   async #inProject(route, fields, options) {
     const signal = this.#limit(options);
     return this.#call(route, { ...fields, project: fields.project ?? (await this.project({ signal })) }, { signal });
+  }
+
+  /**
+   * @param {Route} route
+   * @param {Record<string, unknown>} fields
+   * @param {CallOptions} [options]
+   */
+  async #read(route, fields, options) {
+    const signal = this.#limit(options);
+    const project = fields.project ?? (await this.project({ signal }));
+    return this.#call(route, { ...(await before(signal, this.#connection.place(project))), ...fields, project }, { signal });
   }
 
   /**

@@ -16,7 +16,7 @@ import anyio
 from mcp.server.stdio import stdio_server
 from mcp.types import ListRootsResult
 
-from treering.service.base.project_name import current_project, project_root
+from treering.service.base.project_name import current_project, keep_project, project_root
 from treering.service.client.session import Session
 from treering.service.server.mcp.handshake import Unanswered
 from treering.service.server.mcp.tools import Caller, create_server
@@ -29,6 +29,8 @@ def serve(unanswered: Unanswered, session: Callable[[], Session], named_project:
 
     def connect(ctx: object, roots: ListRootsResult) -> Caller:
         doubt = workspace.enter(roots)
+        if not is_named:
+            keep_project()
         return Caller(session(), named_project or current_project(), project_root(), "" if is_named else doubt)
 
     async def run(client: anyio.AsyncFile[str]) -> None:

@@ -33,7 +33,7 @@ def test_a_dry_run_starts_no_service_and_names_what_it_skips(tmp_path, top):
         assert cli.json("import", top / "docs", "--dry-run")["paths"][0]["history"] is None
         for words in ["--history", "--no-history"], ["--depth", "0"], ["--depth", "3", "--no-history"]:
             assert cli.run("import", top, *words).code == 2
-        assert not (cli.home / "service.lock").exists()
+        assert not cli.home.exists()
 
 
 def test_a_repository_goes_into_its_own_project_and_is_undone(anywhere, top):

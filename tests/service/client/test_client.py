@@ -13,7 +13,7 @@ from support.processes import command_line, git, repository
 from treering import Client
 from treering.errors import Conflict, InvalidInput, LimitExceeded, NoReply, NotFound, Unreachable
 from treering.service.base import limits
-from treering.service.base.project_name import current_project
+from treering.service.base.project_name import current_project, keep_project
 
 
 @pytest.fixture(scope="module")
@@ -142,6 +142,7 @@ def test_clones_of_one_remote_are_one_project_and_a_move_keeps_it(tmp_path):
     ssh, https, fork = (current_project(tmp_path / name) for name in "012")
     assert ssh == https != fork
     local = current_project(repository(tmp_path / "local"))
+    keep_project(tmp_path / "local")
     assert current_project((tmp_path / "local").rename(tmp_path / "moved")) == local
 
 

@@ -84,7 +84,7 @@ def test_an_upgrade_restarts_the_service_and_the_older_install_leaves_it_alone(c
 def test_status_and_stop_start_nothing(cli):
     assert "not running" in cli.text("status")
     assert cli.json("stop") == {"stopped": False, "pid": None}
-    assert not (cli.home / "service.lock").exists()
+    assert not cli.home.exists()
 
 
 def test_serve_is_found_by_other_commands_refuses_a_twin_and_ends_on_stop(cli):
@@ -146,7 +146,7 @@ def test_the_demo_prints_a_pack_and_leaves_nothing_behind(demo):
     assert "LDAP" in pack and "密钥每 90 天轮换一次" in pack
     assert "webhook" not in pack
     assert leftovers(demo) == []
-    assert not (demo.home / "service.lock").exists()
+    assert not demo.home.exists()
     wait_until(lambda: not is_alive(pid))
 
 

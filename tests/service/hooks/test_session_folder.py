@@ -1,9 +1,13 @@
 import json
+from unittest.mock import patch
 
 import pytest
 from support.processes import repository
 
+from treering.service.base import project_name
+from treering.service.base.address import Address
 from treering.service.base.home import Home
+from treering.service.hooks import hook as hook_program
 from treering.service.hooks import payloads
 from treering.service.hooks.session_files import SessionFiles
 from treering.service.hooks.session_folder import in_own_project
@@ -72,3 +76,15 @@ def test_gemini_is_captured_from_its_transcript_where_that_can_be_read(hook, sho
     hook("AfterAgent", shop, "gemini", prompt="A command's body", prompt_response="Done", transcript_path=str(chat))
     (entry,) = spooled(tmp_path)
     assert (entry["transcript"], entry["messages"], entry["last_assistant_message"]) == (str(chat), [], None)
+
+
+def test_a_prompts_hook_locates_its_repository_once_and_notes_its_project(shop, tmp_path, monkeypatch):
+    monkeypatch.setenv("TREERING_HOME", str(tmp_path / "data"))
+    monkeypatch.setattr(hook_program, "find_address", lambda _: Address(0, 0, "", "", False))
+    monkeypatch.setattr(hook_program, "post_local", lambda *_, **__: {"text": "PACK", "late": False, "waiting": []})
+    answering = hook_program.Hook("claude", None)
+    with patch.object(project_name, "_common_folder", wraps=project_name._common_folder) as looked:
+        answering.answer({"hook_event_name": "UserPromptSubmit", "cwd": str(shop / "src"), "prompt": "Fix the totals"})
+    assert "PACK" in answering.reply
+    assert looked.call_args_list.count(((shop,),)) == 1
+    assert (shop / ".git/treering-project").read_text().startswith("shop-")

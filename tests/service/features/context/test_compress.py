@@ -144,7 +144,7 @@ def test_a_handle_gives_the_redacted_original_without_a_service(cli):
 @pytest.mark.slow
 def test_short_binary_and_legacy_input(cli):
     assert cli.text("compress", stdin=b"two\n  lines") == "two\n  lines"
-    assert not (cli.home / "service.lock").exists()
+    assert not cli.home.exists()
     assert cli.text("compress", stdin=b"\0\0\1\2" * 900 + b"fatal: bad object\0\0") == "fatal: bad object\n"
     for encoding in ("gbk", "utf-16"):
         assert "数据库连接失败" in cli.text("compress", stdin=buried(["数据库连接失败，请检查配置"]).encode(encoding))

@@ -1,10 +1,15 @@
 """A folder keeps its project, whatever is done to it."""
 
 import shutil
+from contextlib import chdir
 
 import pytest
+from support.in_process import connected
 from support.processes import git, repository
 from support.teammates import Teammate
+
+from treering.service.base.project_name import current_project
+from treering.service.cli.main import main
 
 FACT = "The warehouse closes at noon"
 
@@ -62,3 +67,32 @@ def test_a_submodule_has_its_superprojects_rules_and_a_nested_repository_does_no
     pack = at(shop.folder / "vendor/lib").pack()
     assert "Never log a password" in pack and "floats" not in pack
     assert "Never log" not in at(repository(shop.folder / "scratch")).pack()
+
+
+@pytest.mark.parametrize("is_repository", [False, True])
+def test_a_command_that_only_looks_notes_nothing_and_the_first_write_notes_the_project(
+    api, tmp_path, monkeypatch, is_repository
+):
+    folder, data = tmp_path / "shop", tmp_path / "data"
+    repository(folder) if is_repository else folder.mkdir()
+    (folder / "AGENTS.md").write_text("- Prices are in cents\n")
+    monkeypatch.setenv("TREERING_HOME", str(data))
+    with chdir(folder), connected(api):
+        for _ in "without a data folder", "with one":
+            before = set(tmp_path.rglob("*"))
+            for words in "status", "list", "import AGENTS.md --dry-run", "sync --dry-run":
+                assert main(words.split()) == 0
+            assert set(tmp_path.rglob("*")) == before
+            data.mkdir(exist_ok=True)
+        assert main(["remember", FACT]) == 0
+        project = current_project()
+    assert current_project(folder.rename(tmp_path / "store")) == project
+
+
+def test_a_project_that_the_environment_names_does_not_become_the_folders(api, tmp_path, monkeypatch):
+    monkeypatch.setenv("TREERING_HOME", str(api.app.home.path))
+    own = current_project(tmp_path)
+    with chdir(tmp_path), connected(api), monkeypatch.context() as named:
+        named.setenv("TREERING_PROJECT", api.project)
+        assert main(["recall", "anything"]) == 0
+    assert current_project(tmp_path) == own

@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 import pytest
 from support.api import Api, running
+from support.in_process import client_of
 from support.processes import git, repository
 from support.team_server import holder, team_server
 from support.teammates import Teammate
@@ -66,6 +67,17 @@ def test_a_clone_and_a_pull_arrive_with_their_author_and_nothing_is_written(team
         bo.pack()
     assert not pull.called
     assert "1 file written" in bo.run("sync").out
+
+
+@pytest.mark.parametrize("read", ["recall", "search", "next"])
+def test_it_arrives_for_the_python_client_too(team, read):
+    ada, bo = team
+    ada.add("Build the refund page")
+    ada.share()
+    bo.pull(ada)
+    with bo.at_work(), client_of(bo) as client:
+        found = client.next() if read == "next" else getattr(client, read)("refund page")
+    assert "Build the refund page" in found.model_dump_json()
 
 
 def test_a_rule_that_arrives_during_a_session_is_given_at_the_next_prompt(team):

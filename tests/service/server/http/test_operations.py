@@ -123,7 +123,7 @@ def test_status_asks_a_remote_server_and_stop_leaves_it_alone(server, tmp_path):
     remote = Cli(tmp_path / "data", tmp_path).using(TREERING_URL=server.cli.address.url, TREERING_TOKEN=token)
     assert server.cli.address.url in remote.text("status")
     assert "TREERING_URL" in remote.run("stop").err
-    assert server.process.poll() is None and not (remote.home / "service.lock").exists()
+    assert server.process.poll() is None and not remote.home.exists()
 
 
 @pytest.mark.slow

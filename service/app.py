@@ -10,6 +10,7 @@ from functools import partial
 
 from treering.errors import TreeringError
 from treering.graph.model import now
+from treering.service.base import heap
 from treering.service.base.config import load_config
 from treering.service.base.home import Home
 from treering.service.features.activity import ActivityLog, Notices
@@ -229,7 +230,7 @@ class Application:
             self.maintenance.tasks.append(part.maintain)
         self.maintenance.tasks += [self.commits.maintain, local_files.maintain, quarantine.maintain]
         self.maintenance.tasks += [activity_log.maintain, notices.maintain, marks.maintain]
-        self.maintenance.tasks.append(self.project_changes.maintain)
+        self.maintenance.tasks += [self.project_changes.maintain, heap.trim]
 
     def start(self) -> None:
         """Starts the background threads. `ready` is set once the model has loaded or failed."""

@@ -51,7 +51,7 @@ def claim_of(text: str) -> str:
     return _REASON.split(text[:_READ_CHARS])[0]
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=4096)
 def gist_terms(text: str) -> frozenset[str]:
     """Returns the terms of a text's claim, without the words that only introduce a decision."""
     return claim_terms(_LEAD_IN.sub(" ", text[:_READ_CHARS]))
@@ -97,7 +97,7 @@ def content_terms(text: str) -> list[str]:
     return terms(_BOILERPLATE.sub(" ", _NEGATION.sub(" ", _EDITING.sub(" edit ", _CONTRACTED.sub("", text)))))
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=4096)
 def claim_terms(text: str) -> frozenset[str]:
     """Returns the terms of what a text claims, without those of its reason."""
     return frozenset(content_terms(claim_of(text)) or content_terms(text[:_READ_CHARS]))

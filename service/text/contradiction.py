@@ -63,7 +63,7 @@ def contradicts(one: str, other: str) -> bool:
     return swap is not None and smaller != larger and bool(_SETS_A_VALUE.search(" ".join(swap[-3:])))
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=2048)
 def _subject(text: str) -> frozenset[str]:
     spelled = statement_features(text).number_words
     return frozenset(terms(_FILLER.sub(" ", text))) - _NOT_THE_SUBJECT - set(terms(" ".join(spelled)))

@@ -45,7 +45,7 @@ class StatementFeatures(NamedTuple):
     negated: bool
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def statement_features(text: str) -> StatementFeatures:
     """Extracts the features from the start of a text."""
     text = text[:_READ_CHARS]

@@ -14,7 +14,7 @@ import toktok
 ENCODING = "o200k_base"
 _BYTES_PER_TOKEN = 3  # of Chinese, or code; English has more
 
-_loaded = threading.Event()
+_loading, _loaded = threading.Lock(), threading.Event()
 _estimating = ContextVar("estimating", default=False)
 
 
@@ -22,11 +22,12 @@ def count_tokens(text: str) -> int:
     """Counts a text's tokens."""
     if _estimating.get():
         return -(-len(text.encode(errors="replace")) // _BYTES_PER_TOKEN)
-    # `batch_count` takes three times as long for one short text.
-    count = int(toktok.truncate(text, sys.maxsize, ENCODING)[1])
     if not _loaded.is_set():
+        with _loading:  # toktok would load its 60 MB once for each thread that asks meanwhile
+            toktok.truncate("", 0, ENCODING)
         _loaded.set()
-    return count
+    # `batch_count` takes three times as long for one short text.
+    return int(toktok.truncate(text, sys.maxsize, ENCODING)[1])
 
 
 _cached = lru_cache(maxsize=32_768)(count_tokens)

@@ -72,7 +72,7 @@ def reorders(one: str, other: str) -> bool:
     return _clauses(a) != _clauses(b) and any(_is_exchange(a, b, *three) for three in combinations(runs, 3))
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def _wording(text: str) -> _Wording:
     words, clauses, clause = [], [], 0
     for token in _TOKEN.findall(re.sub(r"\ba (?=[a-z]{3})", "", text[:_READ_CHARS]).casefold()):

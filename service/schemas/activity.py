@@ -9,7 +9,7 @@ from pydantic import Field
 
 from treering.service.base import limits
 from treering.service.schemas.common import InProject, Read, Reply
-from treering.service.schemas.fields import Lower, Name, PageSize, Prose, Since, Until
+from treering.service.schemas.fields import AnyText, Lower, Name, PageSize, Since, Until
 
 Verdict = Literal["wrong", "noisy", "useful"]
 Occasion = Literal["start", "resume", "compact", "prompt", "edit"]
@@ -32,7 +32,7 @@ class NewMark(InProject):
     """A person's verdict on an item. It replaces their earlier one."""
 
     mark: Annotated[Verdict, Lower]
-    prompt: Prose | None = None
+    prompt: AnyText | None = None
     """What it is noisy or useful for. By default, the last prompt for which it was shown."""
 
 

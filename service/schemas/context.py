@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from treering.service.base import limits
 from treering.service.schemas.common import Reply, Request
-from treering.service.schemas.fields import Budget, LocalPath, Name, ProjectPath, Prose, Title
+from treering.service.schemas.fields import AnyText, Budget, LocalPath, Name, ProjectPath, Prose, Title
 from treering.service.schemas.sessions import MOST_MESSAGES
 
 
@@ -27,7 +27,7 @@ class InjectionRequest(Request):
     """In a git submodule, the project of the repository around it, whose rules hold too."""
     opening: Literal["start", "resume", "compact"] | None = None
     """Asks for the rules, the hand-off and the current event. Except on `resume`, nothing counts as shown any more."""
-    prompt: Prose = ""
+    prompt: AnyText = ""
     file: Title | None = None
     """Asks why this path, which is about to be edited, is as it is. It is best given relative to the repository."""
     agent: Name | None = None

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from treering.errors import InvalidInput
 from treering.service.base import limits
 from treering.service.schemas.events import Rejection
-from treering.service.schemas.fields import Many, Prose, Texts, Title, Titles, Urgency, describe
+from treering.service.schemas.fields import Many, Prose, QuotedProse, Texts, Title, Titles, Urgency, describe
 from treering.service.text.empty_outcomes import is_empty_outcome
 
 Result = Literal["done", "split", "blocked", "abandon", "challenge", "question", "failed"]
@@ -124,9 +124,9 @@ class Feedback(_Lenient):
     """blocked: ids or titles of existing events that must finish first."""
     decision: Title | None = None
     """challenge: the id of the decision that does not hold, or the id or title of the event that made it."""
-    reason: Prose = ""
+    reason: QuotedProse = ""
     """abandon, challenge, failed: why."""
-    question: Prose = ""
+    question: QuotedProse = ""
     """question: what a person must decide or provide."""
 
 

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from treering.graph import model
 from treering.service.base import limits
-from treering.service.text.conflict_markers import marker_lines
+from treering.service.text.conflict_markers import marker_lines, quote_conflicts
 from treering.service.text.private_text import without_private
 from treering.service.text.redaction import is_redacted, redact
 from treering.service.text.sanitize import clean, strip_controls
@@ -30,9 +30,14 @@ def _filled(text: str) -> str:
 def _public(text: str) -> str:
     if (public := without_private(text).strip()) == "":
         raise ValueError("all of it is in <private> tags, and so may not be stored")
-    if lines := marker_lines(public):
-        raise ValueError(f"line {lines[0]} has merge conflict markers; resolve them, or quote them in a code block")
     return public
+
+
+def _resolved(text: str) -> str:
+    """Refuses an unresolved merge. A single line has no sides, so it can only be talk of a marker."""
+    if "\n" in text and (lines := marker_lines(text)):
+        raise ValueError(f"line {lines[0]} has merge conflict markers; resolve them, or quote them in a code block")
+    return text
 
 
 def _one_line(text: str) -> str:
@@ -101,10 +106,14 @@ Lower = _cased(str.lower)
 # Put on a list field: one value stands for a list of one.
 Many = BeforeValidator(_as_list)
 
-Prose = Annotated[str, StringConstraints(max_length=limits.TEXT_CHARS), AfterValidator(clean)]
+# What is not kept as knowledge, such as a prompt, may hold conflict markers.
+AnyText = Annotated[str, StringConstraints(max_length=limits.TEXT_CHARS), AfterValidator(clean)]
+Prose = Annotated[AnyText, AfterValidator(_resolved)]
+# Text that its sender cannot correct, such as a program's output, gets a conflict put into a code block.
+QuotedProse = Annotated[AnyText, AfterValidator(quote_conflicts)]
 Text = Annotated[Prose, AfterValidator(_filled)]
 PublicText = Annotated[Text, AfterValidator(_public)]
-_Line = (AfterValidator(clean), AfterValidator(_one_line), AfterValidator(_filled))
+_Line = (AfterValidator(clean), AfterValidator(_resolved), AfterValidator(_one_line), AfterValidator(_filled))
 Title = Annotated[str, StringConstraints(max_length=limits.TITLE_CHARS), *_Line]
 Name = Annotated[
     str, StringConstraints(max_length=limits.NAME_CHARS), AfterValidator(_kept_apart), AfterValidator(_filled)

@@ -12,7 +12,7 @@ from treering.service.base import limits
 from treering.service.schemas.briefs import Challenge, EventBrief
 from treering.service.schemas.common import InProject, Reply
 from treering.service.schemas.events import Claim, EventView
-from treering.service.schemas.fields import Lower, Name, Prose, Text, Title
+from treering.service.schemas.fields import AnyText, Lower, Name, Text, Title
 
 _LONGEST_SECONDS = 86_400
 
@@ -33,7 +33,7 @@ class Release(InProject):
 class Renewal(Release):
     """Extends a lease."""
 
-    activity: Prose | None = None
+    activity: AnyText | None = None
     """One line for the live display."""
 
 

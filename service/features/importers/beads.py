@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, model_validator
 
 from treering.graph.model import Deferral
 from treering.service.features.importers.task_merge import Task
-from treering.service.schemas.fields import Lower, Name, Names, Prose, Time, Title
+from treering.service.schemas.fields import Lower, Name, Names, QuotedProse, Time, Title
 from treering.service.text.sanitize import clean
 
 # These, and what `_deferral` tests, are what `bd ready` leaves out.
@@ -58,7 +58,7 @@ class _Dependency(_LenientModel):
 class _Comment(_LenientModel):
     """A comment on a beads issue."""
 
-    text: Prose = ""
+    text: QuotedProse = ""
     author: Name | None = None
     created_at: Time | None = None
 
@@ -67,7 +67,7 @@ class Remembered(_LenientModel):
     """What `bd remember` has stored."""
 
     key: _Id
-    value: Prose = ""
+    value: QuotedProse = ""
 
 
 class Issue(_LenientModel):
@@ -75,11 +75,11 @@ class Issue(_LenientModel):
 
     id: _Id
     title: Title
-    description: Prose = ""
-    design: Prose = ""
-    notes: Prose = ""
+    description: QuotedProse = ""
+    design: QuotedProse = ""
+    notes: QuotedProse = ""
     acceptance_criteria: Annotated[
-        Prose, BeforeValidator(lambda v: "\n".join(map(str, v)) if type(v) is list else v)
+        QuotedProse, BeforeValidator(lambda v: "\n".join(map(str, v)) if type(v) is list else v)
     ] = ""
     status: Annotated[Name, Lower, AfterValidator(lambda status: re.sub("[ -]", "_", status))] = "open"
     issue_type: Annotated[Name, Lower] = "task"
@@ -94,7 +94,7 @@ class Issue(_LenientModel):
     created_at: Time | None = None
     updated_at: Time | None = None
     closed_at: Time | None = None
-    close_reason: Prose = ""
+    close_reason: QuotedProse = ""
     dependencies: list[_Dependency] = []
     comments: list[_Comment] = []
 

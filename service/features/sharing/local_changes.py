@@ -16,7 +16,7 @@ from treering.graph.reach import is_turn
 from treering.graph.reader import Reader
 from treering.service.features.sharing import change_files, records
 from treering.service.features.sharing.change_files import PROJECT, SHARED, ChangeFile, Values
-from treering.service.features.sharing.sync_state import SyncState
+from treering.service.features.sharing.sync_state import SyncState, seen_of
 
 EDGE_FIELDS: tuple[Relation, ...] = ("depends_on", "about", "links_to", "follows")
 _EVENT = records.FIELDS["event"]().model_dump(mode="json")
@@ -101,7 +101,7 @@ def publish(
         if (node := reader.find_node(key)) and node.forgotten:
             chained = reader.targets("supersedes", key) or reader.sources("supersedes", key)
             if key in here and key not in tombstones and (key in known or chained):
-                state.add_tombstone(key, node.created_at)
+                state.add_tombstone(key, node.created_at, seen_of(reader, key, seen))
             continue
         values, history = here.get(key, {}), seen.get(key, [])
         if is_withheld(node):

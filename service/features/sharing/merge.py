@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple, cast
 
 from treering.graph import chain, traverse
@@ -20,6 +21,7 @@ _RANKS = {"todo": 0, "doing": 1, "abandoned": 2, "done": 3}
 _QUOTED_CHARS = 200
 # A new version of a memory takes these from the old one.
 _INHERITED = ("kind", "priority", "tags", "files", "paths")
+_FIELD_NAMES = {"progress": "status and result"}
 
 
 class ResolvedConflict(NamedTuple):
@@ -52,6 +54,21 @@ class MergedProject:
         self._merge_supersessions()
         self._merge_outcomes()
         self._report_edits_of_old_versions()
+
+    def report_edits_of_forgotten(self, edits: set[tuple[str, str]]) -> None:
+        """Reports the records and fields that were changed apart from a forget. No value is quoted."""
+        for record, group in groupby(sorted(edits), key=lambda edit: edit[0]):
+            new, _, key = record.rpartition("-")
+            if not new:
+                names = ", ".join(_FIELD_NAMES.get(name, name) for _, name in group)
+                message = f"{key} was forgotten in one place and changed in another; that change is erased: {names}."
+                self.resolutions.append(ResolvedConflict("edit", (key,), message))
+            elif self.graph.node(new):
+                message = (
+                    f"{key} was forgotten in one place and superseded in another; the new version, {new}, stays. "
+                    "Forget it too if it repeats the text."
+                )
+                self.resolutions.append(ResolvedConflict("supersession", (key, new), message))
 
     def _merge_fields(self, key: str) -> None:
         """Takes each field of a record from its latest change, or for progress from the one that got furthest."""

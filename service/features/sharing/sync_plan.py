@@ -39,6 +39,7 @@ class SyncPlan:
         self.dropped = state.prune()
         self.removed = removals.removed_records(state)
         self.merged = merged = self._merge(whole, now)
+        merged.report_edits_of_forgotten(state.unseen)
         shown = state.reported | state.announced if arrival.is_pull else state.reported
         self.conflicts = [each for each in merged.resolutions if change_files.digest_of(each.message) not in shown]
         self.withheld = {key for key in self._published if local_changes.is_withheld(whole.find_node(key))}

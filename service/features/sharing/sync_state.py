@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from treering.graph.model import Event, Memory
+from treering.graph.reader import Reader
 from treering.graph.side_files import SideFiles
 from treering.service.base import sync_folder
 from treering.service.base.home import file_name
@@ -20,7 +21,7 @@ from treering.service.features.sharing.change_files import ChangeFile
 from treering.service.store.store import Store
 
 _FOLDER = "sync"
-_COLLECTIONS = ("changes", "base", "reported", "announced", "authors", "gone", "unmerged")
+_COLLECTIONS = ("changes", "base", "reported", "announced", "authors", "gone", "unmerged", "unseen")
 
 
 @dataclass
@@ -36,6 +37,8 @@ class SyncState:
     authors: dict[str, str] = field(default_factory=dict)  # by file name, of the changes that were made elsewhere
     gone: dict[str, sync_folder.Gone] = field(default_factory=dict)  # the files that git has taken away
     unmerged: set[str] = field(default_factory=set)  # the files of others that were seen only on branches
+    # Each record and field that was changed without the knowledge of whoever forgot it. The values are not kept.
+    unseen: set[tuple[str, str]] = field(default_factory=set)
 
     def copy(self) -> SyncState:
         """Returns a state that can be changed apart from this one."""
@@ -61,10 +64,10 @@ class SyncState:
         """Returns the ids of the nodes that have a tombstone."""
         return {change.record for change in self.changes.values() if change.values.get("forgotten")}
 
-    def add_tombstone(self, node_id: str, created_at: datetime) -> None:
-        """Adds the change that marks a node as forgotten. Every clone that forgets it writes the same file."""
+    def add_tombstone(self, node_id: str, created_at: datetime, seen: tuple[str, ...] = ()) -> None:
+        """Adds the change that marks a node as forgotten. `seen` is what `seen_of` gave whoever forgot it."""
         values = {"forgotten": True, "created_at": to_jsonable_python(created_at)}
-        self.add(change_files.make(node_id, created_at, (), values))
+        self.add(change_files.make(node_id, created_at, seen, values))
 
     def prune(self) -> set[str]:
         """Drops all that was said of forgotten nodes, and returns the names of those files."""
@@ -74,6 +77,7 @@ class SyncState:
                 created_at = change.values.get("created_at")
                 self.add_tombstone(change.record, datetime.fromisoformat(created_at) if created_at else change.at)
         gone, dropped = self.forgotten(), set()
+        self.unseen.update(self._unseen_edits())
         for name, change in list(self.changes.items()):
             edge = change.values.get("supersedes")
             if change.record in gone and not change.values.get("forgotten"):
@@ -88,6 +92,34 @@ class SyncState:
             self.gone.pop(name, None)
         self.base = {key: digests for key, digests in self.base.items() if key not in gone}
         return dropped
+
+    def _unseen_edits(self) -> Iterator[tuple[str, str]]:
+        """Yields the record and field of each edit that its tombstones do not list. Older releases listed nothing."""
+        seen = defaultdict(set)
+        for change in self.changes.values():
+            if change.values.get("forgotten") and change.replaces:
+                seen[change.record].update(change.replaces)
+        for change in self.changes.values():
+            new, _, key = change.record.rpartition("-")
+            if key in seen and "created_at" not in change.values and _mark(new or change.at) not in seen[key]:
+                # Whoever retracted it wanted it gone as well.
+                edits = (
+                    edit for edit in change.values.items() if edit not in (("retracted", True), ("supersedes", None))
+                )
+                yield from ((change.record, name.partition(":")[0]) for name, _ in edits)
+
+
+def seen_of(reader: Reader, node_id: str, history: dict[str, list[ChangeFile]]) -> tuple[str, ...]:
+    """Lists what a store knows of a node, so that its tombstone can show which edits were made apart from it.
+
+    A change is named by its time, because the forgotten text could be guessed from its own digest.
+    """
+    times = (change.at for change in history.get(node_id, ()))
+    return tuple(sorted({*map(_mark, times), *map(_mark, reader.sources("supersedes", node_id))}))
+
+
+def _mark(known: datetime | str) -> str:
+    return change_files.digest_of(known if isinstance(known, str) else known.timestamp())
 
 
 _STATE_JSON = TypeAdapter(SyncState)
@@ -138,9 +170,10 @@ class SyncStates:
                 # Forgetting a turn also erases what was distilled from it, which `nodes` does not list.
                 with self._store.snapshot() as reader:
                     held = [reader.find_node(key) for key in shared]
-                for node in held:
-                    if node and node.forgotten and node.project == project:
-                        state.add_tombstone(node.id, node.created_at)
+                    history = state.by_record()
+                    for node in held:
+                        if node and node.forgotten and node.project == project:
+                            state.add_tombstone(node.id, node.created_at, seen_of(reader, node.id, history))
                 state.prune()
                 self.save(project, state)
 

@@ -194,6 +194,48 @@ def test_forget_travels_and_an_old_checkout_neither_deletes_nor_revives(pair):
     assert b.memory(later)["current"] and b.memory(second)["current"] and a.files == b.files
 
 
+@pytest.mark.parametrize("is_synced", [True, False])
+def test_a_forget_that_meets_an_edit_wins_and_is_a_conflict(pair, is_synced):
+    a, b = pair
+    fact, replaced, untouched = a.remember_all(["The vault code is 4417", "Ada is paid 9100", "The alarm is 5523"])
+    event = a.add("Dismiss Mallory")
+    a.sync()
+    a.ok("PATCH", f"/memories/{untouched}", {"priority": "P2"})
+    meet(a, b)
+    b.ok("PATCH", f"/memories/{fact}", {"priority": "P0", "tags": ["strongroom"]})
+    b.post(f"/events/{event}/done", outcome="Mallory left on Friday")
+    newer = b.supersede(replaced, "Pay is in the HR system", "moved")
+    if is_synced:
+        b.sync()
+    for key in fact, replaced, untouched:
+        a.ok("DELETE", f"/memories/{key}")
+    a.ok("DELETE", f"/events/{event}")
+    assert not a.sync()["conflicts"]
+
+    conflicts = {each["ids"][0]: each["message"] for each in b.sync(a)["conflicts"]}
+
+    assert conflicts.keys() == {fact, replaced, event}
+    assert "erased: priority, tags" in conflicts[fact] and "status and result" in conflicts[event]
+    assert newer in conflicts[replaced]
+    assert [each["ids"][0] for each in a.sync(b)["conflicts"]] == [replaced]
+    assert not meet(a, b) and a.memory(newer)["current"]
+    for text in "vault code", "Mallory", "strongroom", "is paid":
+        assert not (a.holds(text) or b.holds(text))
+
+
+def test_whoever_forgot_hears_of_an_edit_that_arrives_later(pair):
+    a, b = pair
+    fact = a.remember("The safe is in the cellar")
+    meet(a, b)
+    b.ok("PATCH", f"/memories/{fact}", {"kind": "lesson"})
+    a.ok("DELETE", f"/memories/{fact}")
+    a.sync(), b.sync()
+    old_checkout = dict(b.files)
+    assert [each["ids"] for each in a.sync(b)["conflicts"]] == [[fact]]
+    a.files |= old_checkout
+    assert not a.sync()["conflicts"]
+
+
 def test_files_from_the_repository_are_not_trusted(pair):
     a, b = pair
     good, damaged = a.remember_all(["Prices are in cents", "Orders are never deleted"])

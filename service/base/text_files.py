@@ -21,7 +21,7 @@ class Decoded(NamedTuple):
     name: str
     text: str
     warning: str = ""
-    """Set when the file is in a legacy encoding, which can only be guessed."""
+    """Set when the encoding could only be guessed."""
 
 
 def decode(data: bytes, name: str) -> Decoded:
@@ -45,5 +45,19 @@ def decode(data: bytes, name: str) -> Decoded:
             f"{name} is not text.",
             "If it is compressed or a database, export it as text first. If it has damaged bytes, save it as UTF-8.",
         )
-    warning = f"{name} is not UTF-8; it was read as {match.encoding}." if match.encoding in _LEGACY else ""
-    return Decoded(name, str(match).replace("\r\n", "\n").replace("\r", "\n"), warning)
+    text = str(match).replace("\r\n", "\n").replace("\r", "\n")
+    if match.bom or not (fault := _utf_8_fault(data)):
+        return Decoded(name, text)
+    # No detector tells UTF-8 with a damaged byte from a legacy encoding, so the reader is told of both.
+    guess = f"{name} is not UTF-8; it was read as {match.encoding}."
+    return Decoded(name, text, f"{guess} If it should be UTF-8, its text is garbled until you repair it: {fault}.")
+
+
+def _utf_8_fault(data: bytes) -> str:
+    """Names the first place that is not valid UTF-8, or returns "" if there is none."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        return f"line {line} has the byte 0x{data[error.start]:02X}"
+    return ""

@@ -150,7 +150,8 @@ class WatchedPaths:
         texts, watch.problem = {}, ""
         for path in paths:
             try:
-                texts[path] = import_sources.read_file(Path(path)).text
+                _, texts[path], warning = import_sources.read_file(Path(path))
+                watch.problem = watch.problem or warning
             except TreeringError as error:
                 watch.problem = error.cause
         return texts

@@ -1,4 +1,5 @@
 import gzip
+from itertools import product
 
 import pytest
 
@@ -24,16 +25,25 @@ LAYOUTS = {
 @pytest.mark.parametrize("encoding", SENTENCES)
 def test_a_legacy_encoding_is_read_and_named_in_a_warning(encoding, layout):
     text = LAYOUTS[layout](SENTENCES[encoding])
-    warning = f"a.md is not UTF-8; it was read as {encoding}."
-    assert decode(text.encode(encoding), "a.md") == Decoded("a.md", text, warning)
+    decoded = decode(text.encode(encoding), "a.md")
+    assert decoded.text == text and decoded.warning.startswith(f"a.md is not UTF-8; it was read as {encoding}.")
+
+
+@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"])
+def test_utf_8_with_a_damaged_byte_is_never_misread_in_silence(start):
+    for sentence, padding in product(SENTENCES.values(), (b"", b" ")):
+        data = start + f"# Notes\n\n- {sentence}\n".encode() + b"- \xff\n" + padding
+        assert "line 4 has the byte 0xFF" in decode(data, "a.md").warning
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_unicode_is_read_without_a_warning_whatever_its_line_ends(encoding):
+def test_unicode_is_read_whatever_its_line_ends(encoding):
     for sentence in "Plain words.", *SENTENCES.values():
         for layout, end in zip(LAYOUTS.values(), ("\r\n", "\r", "\n"), strict=True):
             text = layout(sentence)
-            assert decode(text.replace("\n", end).encode(encoding), "a.md") == Decoded("a.md", text)
+            decoded = decode(text.replace("\n", end).encode(encoding), "a.md")
+            assert decoded.text == text
+            assert not decoded.warning or encoding.endswith(("le", "be"))  # which have no byte-order mark
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,11 @@ def test_a_folder_gains_and_loses_files_and_entries(api, tmp_path):
     assert (knows(api, "内存缓存"), knows(api, "Postgres")) == (True, False)
 
 
+def test_a_guessed_encoding_is_named(api, tmp_path):
+    save(tmp_path / "cache.md", "## 缓存\n".encode() + b"It is in memory \xff\n")
+    assert "line 2 has the byte 0xFF" in " ".join(watch(api, tmp_path)["warnings"])
+
+
 def test_bad_paths_are_refused(api, tmp_path):
     save(tmp_path / "image.md", bytes(range(256)) * 2 + bytes(40))
     api.app.home.notes.mkdir(exist_ok=True)

@@ -28,6 +28,8 @@ TOKEN_RATE = 500
 OWNER_RATE = 20_000
 BURST_SECONDS = 5
 DRAIN_SECONDS = 10
+# How many of the records that lost a secret, and for how long, are recognised when they are sent again.
+RETRY_RECORDS, RETRY_SECONDS = 5_000, 600
 
 # Of each person's activity log: the prompts of a session, the characters of a prompt, and the size in all.
 LOGGED_PROMPTS, LOGGED_PROMPT_CHARS, LOG_BYTES = 200, 300, 5 * 2**20

@@ -12,6 +12,7 @@ from treering.graph.model import GLOBAL, Memory
 from treering.graph.transaction import Transaction
 from treering.service.memories import branches, file_refs, supersession
 from treering.service.schemas.memories import MemoryEdit, NewMemory
+from treering.service.text import redaction_retries
 from treering.service.text.reach_cues import is_about_manner
 from treering.service.text.redaction import is_redacted
 from treering.service.text.transcripts.model import Finding
@@ -24,6 +25,7 @@ def add_memory(tx: Transaction, new: NewMemory, memory_id: str | None = None) ->
     fields["personal"] = is_personal(new)
     memory = tx.memory(memory_id, **fields | {"author": new.author or tx.author, "heading": new.heading or ""})
     link_given(tx, memory, new)
+    redaction_retries.note_stored(memory.id)
     if previous:
         tx.link("follows", memory.id, previous)
     return memory
@@ -37,9 +39,9 @@ def is_personal(new: NewMemory | Finding) -> bool:
 def repeats(tx: Transaction, new: NewMemory, stored: Memory) -> bool:
     """Tells whether a new memory with a stored one's words is for the same people and places.
 
-    Words that lost a secret may have differed in it, so they repeat nothing unless an intact `ref` says so.
+    Words that lost a secret may have differed in it, so they repeat only by an intact `ref`, or as a retry.
     """
-    if is_redacted(new.ref or f"{new.heading} {new.text}"):
+    if is_redacted(new.ref or f"{new.heading} {new.text}") and not redaction_retries.is_retry_of(stored.id):
         return False
     limits = reach.reach_of(stored)
     people = {None: (None, tx.writer.person), True: (tx.writer.person,), False: (None,)}[new.personal]

@@ -15,6 +15,7 @@ from treering.service.planning.title_match import descriptions_differ, same_cont
 from treering.service.schemas.events import Part
 from treering.service.store.indexer import Indexer
 from treering.service.store.store import Store
+from treering.service.text import redaction_retries
 from treering.service.text.redaction import is_redacted
 
 # On the model's own scale, where 1 is the mean of two wordings of one fact.
@@ -58,8 +59,6 @@ class DuplicateEvents:
         self, reader: Reader, part: Part, project: str, parent: Event | None, after: Sequence[Event]
     ) -> Event | None:
         """Returns the open event that `part` repeats, or else the abandoned one."""
-        if any(is_redacted(text or "") for text in (part.title, part.description, part.ref)):
-            return None
         place = parent.id if parent else None
         related = {other.id for other in after} | ({place, *reader.ancestors(place)} if place else set())
         travels = title_keys(part.title).specific
@@ -72,6 +71,8 @@ class DuplicateEvents:
 
         near = islice(filter(may_be, self._near(reader, project, part.title, False)), _COMPARED)
         found = [event for event in near if self.alike(event, part.title, part.description)]
+        if any(is_redacted(text or "") for text in (part.title, part.description, part.ref)):
+            found = [event for event in found if event.title == part.title and redaction_retries.is_retry_of(event.id)]
         beside = [event for event in found if reader.parent(event.id) == place]
         if not beside and len({reader.parent(event.id) for event in found}) > 1:
             return None  # a step that several parents have, and nothing says which is meant

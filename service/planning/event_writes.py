@@ -9,6 +9,7 @@ from treering.graph.transaction import Transaction
 from treering.service.base import limits
 from treering.service.planning.duplicates import DuplicateEvents
 from treering.service.schemas.events import Part
+from treering.service.text import redaction_retries
 
 
 def add_event(tx: Transaction, part: Part, project: str, parent: Event | None) -> Event:
@@ -38,6 +39,7 @@ def find_or_add(
             return enrich(tx, known, part), True
     event = add_event(tx, part, project, parent)
     duplicates.add(event)
+    redaction_retries.note_stored(event.id)
     return event, False
 
 

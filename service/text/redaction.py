@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
 
-from treering.service.text import redaction_report
+from treering.service.text import redaction_report, redaction_retries
 from treering.service.text.secret_names import CREDENTIAL, HINTS, PASSWORD, SUFFIX, kind_of
 from treering.service.text.secret_tables import redact_columns
 from treering.service.text.secret_values import (
@@ -100,6 +100,7 @@ def redact(text: str, *, also: Callable[[str], str] = str) -> str:
             break
     if text != original:
         redaction_report.note(text)
+        redaction_retries.note_original(original)
     return text
 
 

@@ -291,6 +291,19 @@ def test_records_that_differ_only_in_a_secret_stay_apart(api):
     assert len(set(by_ref)) == 2
 
 
+def test_a_write_with_a_secret_may_be_sent_again_and_a_guess_is_answered_once(api, monkeypatch):
+    for write in api.remember, api.add:
+        first = write(f"Rotate DB_PASSWORD={PASSWORD}")
+        assert write(f"Rotate DB_PASSWORD={PASSWORD}") == first
+        assert write("Rotate DB_PASSWORD=guess123") != first
+        assert write(f"Rotate DB_PASSWORD={PASSWORD}") != first
+    batch = [f"Staging has DB_PASSWORD={PASSWORD}{number}" for number in (1, 2)]
+    stored = set(api.remember_all(batch))
+    assert len(stored) == 2 and set(api.remember_all(batch)) <= stored
+    monkeypatch.setattr(limits, "RETRY_SECONDS", 0)
+    assert stored.isdisjoint(api.remember_all(batch))
+
+
 def test_the_caller_is_told_what_was_redacted(api):
     text, place = f"Set DB_PASSWORD={PASSWORD} first", '"Set DB_PASSWORD=[redacted-password]"'
     files = [{"name": "MEMORY.md", "text": f"## Setup\n{text}\n"}]

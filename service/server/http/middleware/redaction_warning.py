@@ -7,7 +7,7 @@ import json
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from treering.service.text import redaction_report
+from treering.service.text import redaction_report, redaction_retries
 
 # These read, though they are posted. The tools behind /mcp call the routes, and are warned by those.
 _NO_WRITES = {"/mcp", "/recall", "/injections"}
@@ -37,7 +37,7 @@ class RedactionWarning:
                 return
             await send(message)
 
-        with redaction_report.collecting() as places:
+        with redaction_report.collecting() as places, redaction_retries.one_request():
             await self._app(scope, receive, send_with_warning)
 
 

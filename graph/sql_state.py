@@ -46,12 +46,12 @@ TABLES = (
 # The sizes of these groups are kept. The others are small enough to count.
 _COUNTED = frozenset({"events", "memories", "commits"})
 _ADAPTERS = {kind: TypeAdapter(node_type) for kind, node_type in NODE_TYPES.items()}
-_CACHE_BYTES = 24 * 2**20
+CACHE_BYTES = 24 * 2**20
 # Roughly what Python needs for an entry of the cache, a node beside its text, and an id in a list.
-_ENTRY_BYTES, _NODE_BYTES, _ID_BYTES = 200, 700, 120
+ENTRY_BYTES, _NODE_BYTES, ID_BYTES = 200, 700, 120
 _FIRST_ROWS, _ROWS_AT_ONCE, _TOUCHES_AT_ONCE, _IDS_AT_ONCE = 16, 2_000, 50, 400
 _NODE = "nodes.n, nodes.kind, id, body, crc"
-_ABSENT: Any = object()
+ABSENT: Any = object()
 
 
 class Database(Protocol):
@@ -67,7 +67,7 @@ class Database(Protocol):
 class Session:
     """A connection, and a cache of what it has read. When the cache is full, the half that is longer unused goes."""
 
-    def __init__(self, database: Database, cache_bytes: int = _CACHE_BYTES) -> None:
+    def __init__(self, database: Database, cache_bytes: int = CACHE_BYTES) -> None:
         self.database = database
         self.lock = threading.RLock()  # held from a query until its result is cached, and over a commit
         self.changed: set[Hashable] = set()  # the keys that this session's writes have outdated
@@ -77,14 +77,14 @@ class Session:
         self._weight = 0
 
     def get(self, key: Hashable) -> Any:
-        """Returns a cached value, or `_ABSENT`."""
+        """Returns a cached value, or `ABSENT`."""
         if entry := self._recent.get(key):
             return entry[0]
         with self.lock:
             entry = self._older.pop(key, None)
-            return self.put(key, *entry) if entry else _ABSENT
+            return self.put(key, *entry) if entry else ABSENT
 
-    def put(self, key: Hashable, value: T, weight: int = _ENTRY_BYTES) -> T:
+    def put(self, key: Hashable, value: T, weight: int = ENTRY_BYTES) -> T:
         """Caches a value of about that many bytes, and returns it."""
         if weight < self.capacity:
             if self._weight + weight > self.capacity:
@@ -121,9 +121,9 @@ class SqlState(IndexedState):
 
     def members(self, *group: str) -> list[Any]:
         session = self._session()
-        if (keys := session.get(("members", group))) is not _ABSENT:
+        if (keys := session.get(("members", group))) is not ABSENT:
             found = [session.get(key) for key in keys]
-            if all(entry is not _ABSENT for entry in found):
+            if all(entry is not ABSENT for entry in found):
                 return [entry[0] for entry in found]
         with session.lock:
             rows = session.database.run(
@@ -134,8 +134,8 @@ class SqlState(IndexedState):
             # A list that would push everything else out of the cache is not kept.
             keep = len(rows) * _NODE_BYTES < session.capacity
             if keep:
-                session.put(("members", group), [row[1:3] for row in rows], _ENTRY_BYTES + len(rows) * _ID_BYTES)
-            return [_decoded(session, row, keep)[0] for row in rows]
+                session.put(("members", group), [row[1:3] for row in rows], ENTRY_BYTES + len(rows) * ID_BYTES)
+            return [decoded(session, row, keep)[0] for row in rows]
 
     def scan(self, *groups: Group, newest_first: bool = False) -> Iterator[Any]:
         if len(groups) != 1:
@@ -200,7 +200,7 @@ class SqlState(IndexedState):
         session = self._session()
         with session.lock:
             found: dict[str, str] = session.get("held")
-            return session.put("held", super().held()) if found is _ABSENT else found
+            return session.put("held", super().held()) if found is ABSENT else found
 
     def targets(self, relation: Relation, source: str) -> Sequence[str]:
         query = "SELECT relation, target FROM edges WHERE source = ? ORDER BY n"
@@ -282,7 +282,7 @@ class SqlState(IndexedState):
         raise self._session().database.damaged("a list names a record that is missing")
 
     def _loaded(self, row: Any) -> Any:
-        return _decoded(self._session(), row, False)[0]
+        return decoded(self._session(), row, False)[0]
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         session = self._session()
@@ -292,22 +292,22 @@ class SqlState(IndexedState):
     def _cached(self, key: Hashable, parse: Callable[[list[Any]], T], query: str, *values: object) -> T:
         session = self._session()
         found: T = session.get(key)
-        if found is not _ABSENT:
+        if found is not ABSENT:
             return found
         with session.lock:
             rows = session.database.run(query, *values)
-            return session.put(key, parse(rows), _ENTRY_BYTES + len(rows) * _ID_BYTES)
+            return session.put(key, parse(rows), ENTRY_BYTES + len(rows) * ID_BYTES)
 
     def _numbered(self, kind: str, node_id: str) -> tuple[Any, int]:
         """Returns a node and its number, or None and 0."""
         session = self._session()
         found: tuple[Any, int] = session.get((kind, node_id))
-        if found is not _ABSENT:
+        if found is not ABSENT:
             return found
         with session.lock:
             query = "SELECT n, kind, id, body, crc FROM nodes WHERE id = ? AND kind = ?"
             rows = session.database.run(query, node_id, kind)
-            return _decoded(session, rows[0], True) if rows else session.put((kind, node_id), (None, 0))
+            return decoded(session, rows[0], True) if rows else session.put((kind, node_id), (None, 0))
 
     def _find(self, kind: str, node_id: str) -> Any:
         return self._numbered(kind, node_id)[0]
@@ -442,10 +442,11 @@ class _Nodes(ValuesView[T]):
         return self._mapping.scan()
 
 
-def _decoded(session: Session, row: tuple[int, str, str, bytes, int], keep: bool) -> tuple[Any, int]:
+def decoded(session: Session, row: tuple[int, str, str, bytes, int], keep: bool) -> tuple[Any, int]:
+    """Returns a row's node and its number. With `keep`, they come from the session's cache or go into it."""
     number, kind, node_id, body, crc = row
-    found: tuple[Any, int] = session.get((kind, node_id)) if keep else _ABSENT
-    if found is not _ABSENT:
+    found: tuple[Any, int] = session.get((kind, node_id)) if keep else ABSENT
+    if found is not ABSENT:
         return found
     if not (kind in _ADAPTERS and isinstance(body, bytes) and zlib.crc32(body) == crc):
         raise session.database.damaged("a record fails its checksum")

@@ -11,11 +11,12 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Protocol
 
-from treering.errors import StorageError, TreeringError
+from treering.errors import TreeringError
 from treering.eval.stress import small_disk
 from treering.eval.stress.process import ServiceProcess
 from treering.eval.stress.sample_store import SampleStore, copy_sample
@@ -93,26 +94,11 @@ def run(folder: Path, options: StressOptions) -> Findings:
 def _run_on(store: SampleStore, disk: _Disk, seed: int) -> Findings:
     findings, random = Findings({"the disk": disk.name}), Random(f"disk {seed}")
     oracle = store.oracle
-    writes = (oracle.remember, oracle.remember_many, oracle.import_tasks, oracle.add_event, oracle.forget)
     with disk.launch(full=False) as service:
         # These wait in the indexes' buffers when the disk fills.
         oracle.add_event(service.started(), random, store.task)
         oracle.remember_many(service, random)
-        errors: list[TreeringError] = []
-        for number in range(_WRITES):
-            disk.fill(service)
-            errors += errors_of(writes[number % len(writes)], service, random)
-        findings.record(f"writes refused, of {_WRITES}", len(errors))
-        findings.expect(errors, "No write was refused, so the disk was never full.")
-        unclear = [e for e in errors if not (isinstance(e, StorageError) and e.fix and "space" in e.cause + e.fix)]
-        findings.expect_none("refusals other than a 507 with its fix", [f"HTTP {e.status}: {e.cause}" for e in unclear])
-        disk.fill(service)
-        time.sleep(_LINGER_SECONDS)
-        findings.expect_none("reads that fail or are wrong meanwhile", failed_reads(store, service))
-        disk.free(service)
-        errors = [error for write in writes for error in errors_of(write, service, random)]
-        faults = [error.cause for error in errors] + store.audit(service) + oracle.remnants(store.data)
-        findings.expect_none("faults once there is room, without a restart", faults)
+        check_while_full(store, service, partial(disk.fill, service), partial(disk.free, service), findings, random)
         oracle.remember(service, random)
         disk.fill(service)
         service.stop()
@@ -121,7 +107,7 @@ def _run_on(store: SampleStore, disk: _Disk, seed: int) -> Findings:
     with disk.launch(full=True) as service:
         if service.starts():
             findings.record("a start on a full disk", "starts, and answers reads")
-            findings.failures += failed_reads(store, service)
+            findings.failures += _failed_reads(store, service)
         else:
             clear = service.refuses("space")
             findings.expect(clear, f"A start on a full disk: {service.log_tail}")
@@ -131,7 +117,36 @@ def _run_on(store: SampleStore, disk: _Disk, seed: int) -> Findings:
     return findings
 
 
-def errors_of(write: _Write, service: ServiceProcess, random: Random) -> list[TreeringError]:
+def check_while_full(
+    store: SampleStore,
+    service: ServiceProcess,
+    fill: Callable[[], None],
+    free: Callable[[], None],
+    findings: Findings,
+    random: Random,
+) -> None:
+    """Writes and reads on a full disk, then frees it and checks that the same service works and has lost nothing."""
+    oracle = store.oracle
+    writes = (oracle.remember, oracle.remember_many, oracle.import_tasks, oracle.add_event, oracle.forget)
+    errors: list[TreeringError] = []
+    for number in range(_WRITES):
+        fill()
+        errors += _errors_of(writes[number % len(writes)], service, random)
+    # A write is accepted if the pages that the files already have can take it.
+    findings.record(f"writes refused, of {_WRITES}", len(errors))
+    findings.expect(errors, "No write was refused, so the disk was never full.")
+    unclear = [e for e in errors if not (e.status == 507 and e.fix and "space" in e.cause + e.fix)]
+    findings.expect_none("refusals other than a 507 with its fix", [f"HTTP {e.status}: {e.cause}" for e in unclear])
+    fill()
+    time.sleep(_LINGER_SECONDS)
+    findings.expect_none("reads that fail or are wrong meanwhile", _failed_reads(store, service))
+    free()
+    faults = [error.cause for write in writes for error in _errors_of(write, service, random)]
+    faults += store.audit(service) + oracle.remnants(store.data)
+    findings.expect_none("faults once there is room, without a restart", faults)
+
+
+def _errors_of(write: _Write, service: ServiceProcess, random: Random) -> list[TreeringError]:
     """Makes a write, and returns its error if it has one."""
     try:
         write(service, random)
@@ -140,7 +155,7 @@ def errors_of(write: _Write, service: ServiceProcess, random: Random) -> list[Tr
     return []
 
 
-def failed_reads(store: SampleStore, service: ServiceProcess) -> list[str]:
+def _failed_reads(store: SampleStore, service: ServiceProcess) -> list[str]:
     """Returns the reads that fail or are wrong. They are sent without `peek`, so they try to record their use."""
     reads = {
         "/search": {"q": "backup"},

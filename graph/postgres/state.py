@@ -18,7 +18,7 @@ from treering.graph.model import Relation
 from treering.graph.reach import Reach
 from treering.graph.records import Op
 from treering.graph.sql_lists import group_hash
-from treering.graph.sql_state import _ABSENT, _CACHE_BYTES, _ENTRY_BYTES, _ID_BYTES, Session, SqlState, _decoded
+from treering.graph.sql_state import ABSENT, CACHE_BYTES, ENTRY_BYTES, ID_BYTES, Session, SqlState, decoded
 from treering.graph.state import NODE_TYPES, Link, Undo, groups_of
 
 T = TypeVar("T")
@@ -106,14 +106,14 @@ class NodeSession(Session):
 
     database: Dialect
 
-    def __init__(self, run: Run, cache_bytes: int = _CACHE_BYTES) -> None:
+    def __init__(self, run: Run, cache_bytes: int = CACHE_BYTES) -> None:
         super().__init__(Dialect(run), cache_bytes)
         self._lists: deque[_Listed] = deque(maxlen=_LISTS)
         self._about_many: set[Hashable] = set()
 
-    def put(self, key: Hashable, value: T, weight: int = _ENTRY_BYTES) -> T:
+    def put(self, key: Hashable, value: T, weight: int = ENTRY_BYTES) -> T:
         if not (isinstance(key, tuple) and key[0] in _ABOUT_ONE):
-            if len(self._about_many) * _ENTRY_BYTES > self.capacity:
+            if len(self._about_many) * ENTRY_BYTES > self.capacity:
                 self._evict_those_about_many()
             self._about_many.add(key)
         return super().put(key, value, weight)
@@ -175,7 +175,7 @@ class PostgresState(EscapedState):
         session = self._session()
         with session.lock:
             walks: dict[Hashable, Walk] = session.get("walks")
-            if walks is _ABSENT or len(walks) >= _MOST_WALKS:
+            if walks is ABSENT or len(walks) >= _MOST_WALKS:
                 walks = session.put("walks", {})
             if key not in walks:
                 walks[key] = find()
@@ -216,7 +216,7 @@ class PostgresState(EscapedState):
         members: list[tuple[object, ...]] = []
         listed: list[tuple[object, ...]] = []
         for row in run(f"{move.format('nodes')} RETURNING n - ?, kind, id, body, crc", *within, shift):
-            node, number = _decoded(session, row, False)
+            node, number = decoded(session, row, False)
             members += [(group_hash(group), number) for group in groups_of(node)]
             listed += filter(None, [sql_lists.row_of(node, number, replaced=False)])
         for table, key, rows in ("members", ("grp", "n"), members), ("listed", ("grp", "at", "n"), listed):
@@ -238,7 +238,7 @@ class PostgresState(EscapedState):
 
     def members(self, *group: str) -> list[Any]:
         session = self._session()
-        is_news = session.get(("members", group)) is _ABSENT
+        is_news = session.get(("members", group)) is ABSENT
         nodes = super().members(*group)
         if is_news:
             session.expect([node.id for node in nodes])
@@ -260,7 +260,7 @@ class PostgresState(EscapedState):
     def _numbered(self, kind: str, node_id: str) -> tuple[Any, int]:
         session = self._session()
         found: tuple[Any, int] = session.get((kind, node_id))
-        if found is not _ABSENT:
+        if found is not ABSENT:
             return found
         with session.lock:
             self._fetch(session, session.following(node_id) or [node_id], nodes=True)
@@ -269,7 +269,7 @@ class PostgresState(EscapedState):
     def _cached(self, key: Hashable, parse: Callable[[list[Any]], T], query: str, *values: object) -> T:
         session = self._session()
         found: T = session.get(key)
-        if found is not _ABSENT:
+        if found is not ABSENT:
             return found
         with session.lock:
             if isinstance(key, tuple) and key[0] in ("out", "in"):
@@ -287,7 +287,7 @@ class PostgresState(EscapedState):
             if (kind, key) in edges:
                 edges[kind, key].setdefault(relation, []).append(far)
             else:
-                _decoded(session, (number, kind, key, body, crc), True)
+                decoded(session, (number, kind, key, body, crc), True)
                 absent.discard((kind, key))
         for key in absent:
             session.put(key, (None, 0))
@@ -305,7 +305,7 @@ class PostgresState(EscapedState):
         before = [(key, far, session.get(key)) for key, far in ((("out", source), target), (("in", target), source))]
         super()._link(relation, source, target, link)
         for key, far, ends in before:
-            if link.number is None and ends is not _ABSENT:
+            if link.number is None and ends is not ABSENT:
                 _put_edges(session, key, ends | {relation: [*ends.get(relation, ()), far]})
 
     def _edge_changed(self, relation: Relation, source: str, target: str) -> None:
@@ -318,7 +318,7 @@ class PostgresState(EscapedState):
 
 
 def _put_edges(session: Session, key: tuple[str, str], ends: dict[str, list[str]]) -> None:
-    session.put(key, ends, _ENTRY_BYTES + sum(map(len, ends.values())) * _ID_BYTES)
+    session.put(key, ends, ENTRY_BYTES + sum(map(len, ends.values())) * ID_BYTES)
 
 
 def _is_storable(value: object) -> bool:

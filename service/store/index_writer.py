@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -25,8 +25,6 @@ log = logging.getLogger("treering")
 
 _BATCH, _REBUILT_AT_ONCE = 2_000, 100_000
 _WRITE_WAIT_SECONDS = 60
-# These change a memory's rank only from the next day.
-_HIT = {"confidence", "hit_at"}
 
 
 @dataclass
@@ -213,9 +211,8 @@ class IndexWriter:
     def _publish(self, ops: list[Op]) -> None:
         if not self._change or self._change.ops is not ops:
             self._prepare(ops)
-        reconsidered = [op["id"] for op in ops if op["op"] == "put" and not _is_hit(op["set"])]
         if not (change := self._change):
-            self.index.note_changes([], set(), reconsidered)
+            self.index.note_changes([], set(), ops)
             return
         with self._turn:
             try:
@@ -227,7 +224,7 @@ class IndexWriter:
             self._change = None
             self.index.embedded.difference_update(change.reset_keys)
             self._turn.notify_all()
-        self.index.note_changes(change.nodes, change.partitions, reconsidered)
+        self.index.note_changes(change.nodes, change.partitions, ops)
 
     def _give_up(self, change: _Change) -> None:
         self._tables.roll_back()
@@ -276,7 +273,3 @@ def _write(tables: PassageTables, reader: Reader, change: _Change) -> None:
         documents = [describe(reader, node) for node in map(reader.node, node_ids) if node]
         change.partitions.update(document.partition.code for document in documents)
         change.reset_keys += tables.put(node_ids, documents)
-
-
-def _is_hit(changed: Collection[str]) -> bool:
-    return "hit_at" in changed and _HIT.issuperset(changed)

@@ -13,7 +13,7 @@ from treering.errors import TreeringError
 from treering.graph.records import Op
 from treering.service.base.retention import Interval
 from treering.service.store.documents import changed_by, keyed_passages
-from treering.service.store.index_writer import IndexWriter, _is_hit
+from treering.service.store.index_writer import IndexWriter
 from treering.service.store.indexer import Indexer
 from treering.service.store.passage_tables import PassageTables
 from treering.service.store.postgres_hnsw import HnswBuilder
@@ -70,7 +70,7 @@ class SharedIndexWriter(IndexWriter):
             tables.read_sizes(None if has_moved else projects)
             tables.recount()
         partitions = {partition.code for project in projects for partition in tables.sizes.get(project, ())}
-        self.index.note_changes(changed, partitions, [op["id"] for op in puts if not _is_hit(op["set"])])
+        self.index.note_changes(changed, partitions, ops)
 
 
 class SharedIndexer(Indexer):

@@ -19,6 +19,7 @@ from treering.graph.lookup import SHORT_ID_CHARS
 from treering.graph.model import GLOBAL, Memory
 from treering.graph.reach import place
 from treering.graph.reader import Reader
+from treering.graph.records import Op
 from treering.service.store.documents import (
     EVERYONE,
     HISTORY,
@@ -41,6 +42,8 @@ WHOLE_PASSAGES, CACHED_PASSAGES = 25_000, 75_000
 _LESSONS = 10_000
 _GIVEN_UP_SLOTS = 256
 _CACHED_SETS, _SETS_ALWAYS_KEPT, _REMEMBERED_VIEWS = 256, 3, 16
+# These change a memory's rank only from the next day.
+_HIT = {"confidence", "hit_at"}
 
 
 class VectorSource(Protocol):
@@ -198,8 +201,9 @@ class SearchIndex:
             self._sets.clear()
             self._postings.clear()
 
-    def note_changes(self, changed: Sequence[str], partitions: set[int], reconsidered: Sequence[str]) -> None:
+    def note_changes(self, changed: Sequence[str], partitions: set[int], ops: Sequence[Op]) -> None:
         """Has the cached sets read the `changed` nodes' documents, which are in `partitions`, when next used."""
+        reconsidered = [op["id"] for op in ops if op["op"] == "put" and not _is_hit(op["set"])]
         with self._lock:
             for content, cached in list(self._sets.items()):
                 for node_id in reconsidered:
@@ -255,3 +259,7 @@ class SearchIndex:
         total = sum(len(cached.passages) for cached in self._sets.values())
         while len(self._sets) > _CACHED_SETS or (total > CACHED_PASSAGES and len(self._sets) > _SETS_ALWAYS_KEPT):
             total -= len(self._sets.pop(next(iter(self._sets))).passages)
+
+
+def _is_hit(changed: Collection[str]) -> bool:
+    return "hit_at" in changed and _HIT.issuperset(changed)

@@ -78,8 +78,8 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def loaded(monkeypatch):
     """The ids of the records that have been read from the tables."""
-    ids, decode = set(), sql_state._decoded
-    monkeypatch.setattr(sql_state, "_decoded", lambda *given: ids.add(given[1][2]) or decode(*given))
+    ids, decode = set(), sql_state.decoded
+    monkeypatch.setattr(sql_state, "decoded", lambda *given: ids.add(given[1][2]) or decode(*given))
     return ids
 
 

@@ -37,6 +37,20 @@ THIS_TURN = [
     "這個不要記錄，老王下個月離職",
     "不用记这个 老王下个月离职",
     "不要记录，老王下个月离职",
+    "DO NOT RECORD: the release slips",
+    "[do not remember] the release slips",
+    "The release slips but please don't remember it",
+    "The release slips. Please don't store that.",
+    "This must not end up in your memory. The release slips.",
+    "I'd prefer that you don't record this: the release slips",
+    "This is private, please don't keep it. The release slips.",
+    "No memory for this message please: the release slips",
+    "Don't remember my salary, it's 90k",
+    "下面这段不要保存：老王下个月离职",
+    "老王下个月离职（不要记录）",
+    "这是私密信息，不要保存，老王下个月离职",
+    "说完就忘掉：老王下个月离职",
+    "这个off the record，老王下个月离职",
 ]
 ORDINARY = [
     "I don't remember the syntax for a window function",
@@ -61,6 +75,12 @@ ORDINARY = [
     "加一个“不要记住这个”的功能",
     "记住这个：以后都用 pnpm",
     "如果校验失败，不要保存",
+    "Don't store the session. Please don't save the message.",
+    "Don't store this in a cookie",
+    "It crashed: out of memory. This is not saved, and we never store this.",
+    "Forget it: we use a queue. Don't add this: it is slow.",
+    "Don't you remember this?",
+    "不要保存会话，这个不能保存",
 ]
 
 

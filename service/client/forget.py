@@ -21,7 +21,7 @@ def forget_chosen(session: Session, chosen: Mapping[str, Any], *, versions: bool
     imports = session.get("/imports", project=chosen["project"])["imports"] if is_confirmed_import else []
     named = session.get(session.path(chosen["id"])) if confirm and session.remote_url and chosen.get("id") else None
     report = session.post("/forget", **local_period(chosen), versions=versions, confirm=confirm)
-    is_whole = not any(chosen.get(name) for name in ("session", "author", "since", "until"))
+    is_whole = not any(chosen.get(name) for name in ("import_files", "session", "author", "since", "until"))
     for found in imports:
         if is_whole and chosen["import_id"] in (found["id"], found["origin"]):
             stop_catch_up(session.home, chosen["project"], found["origin"], None)
@@ -33,10 +33,10 @@ def forget_chosen(session: Session, chosen: Mapping[str, Any], *, versions: bool
     return report
 
 
-def import_named(session: Session, project: str, name: str) -> str:
-    """Returns the id of the one import that an id, an origin or a path names."""
+def import_named(session: Session, project: str, name: str) -> Json:
+    """Returns the conditions for the one import that an id, an origin or a path names, or for its files there."""
     (found, files), *others = imports_named(session, project, name)
-    if others or files is not None:
+    if others:
         ids = ", ".join(each["id"] for each, _ in [(found, files), *others])
-        raise InvalidInput(f"{name!r} is not one whole import.", f"Give an import's id: {ids}.")
-    return str(found["id"])
+        raise InvalidInput(f"{name!r} names several imports.", f"Give an import's id: {ids}.")
+    return {"import_id": found["id"], "import_files": files}

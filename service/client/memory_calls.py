@@ -108,7 +108,7 @@ class MemoryCalls(Calls):
         """Previews forgetting one `id`, or all that meets the conditions. Pass its `digest` as `confirm` to do it."""
         project = project or self.project
         chosen = {"id": id, "session": session, "author": author, "since": since, "until": until, "project": project}
-        chosen["import_id"] = import_id and import_named(self._session, project, import_id)
+        chosen |= import_named(self._session, project, import_id) if import_id else {}
         return ForgetReport(**forget_chosen(self._session, chosen, versions=versions, confirm=confirm))
 
     def garden(self, *, days: int | None = None, project: str | None = None) -> Garden:

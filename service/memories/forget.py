@@ -14,6 +14,7 @@ from treering.graph.model import Event, Memory
 from treering.graph.reader import Reader
 from treering.service.base.collector import without_full_collections
 from treering.service.memories.erasures import Erasures
+from treering.service.memories.file_sources import document_of
 from treering.service.memories.forget_plan import Entry, ForgetPlan, text_of
 from treering.service.memories.turn_quotes import session_of
 from treering.service.memories.views import MemoryViews, event_view
@@ -102,6 +103,8 @@ def _chosen(
         return [lookup.resolve(reader, request.id, request.project)]
     memories = reader.memories_in(request.project)
     nodes: list[Event | Memory] = [*memories] if imported is None else [*filter(None, map(reader.node, imported))]
+    if files := set(request.import_files):
+        nodes = [node for node in nodes if document_of(node) in files]
     if session:
         nodes = [node for node in nodes if isinstance(node, Memory) and _session(node) == session]
     if name := request.author:

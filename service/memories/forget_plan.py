@@ -25,7 +25,7 @@ from treering.service.text.haystack import Haystack
 
 EARLIER_VERSION = "an earlier version"
 _ECHO = "the assistant's echo"
-# A statement with fewer is found in other words all over, and what is cut cannot be brought back.
+# A statement with fewer is found all over, and a cut cannot be undone, so it goes only where nothing else is said.
 _FEWEST_TERMS = 3
 
 
@@ -176,7 +176,7 @@ class ForgetPlan:
 
     def _add_learnt_from_cuts(self) -> None:
         """Takes a finding that has words which are cut from its turn, even if it says more."""
-        for note, _, pieces in list(self.cut.values()):
+        for note, _, pieces in [*self.cut.values(), *self._emptied]:
             for memory in self._in_session(note) if isinstance(note, Memory) else ():
                 if not memory.thread and any(quotations.holds(memory.text, piece) for piece in pieces):
                     self._erase(memory, "learnt from words that go")
@@ -199,8 +199,9 @@ class ForgetPlan:
             quote = quotations.plain(memory.text)
             for project in self._whole.project_names() if memory.project == GLOBAL else [memory.project]:
                 found += [(note, [memory.text]) for note in self._texts(project).turns_holding(quote)]
-        if loosely and len(claims.gist_terms(memory.text)) >= _FEWEST_TERMS:
-            found += self._texts(memory.project).turns_stating(memory)
+        terms = claims.gist_terms(memory.text)
+        for note, said in self._texts(memory.project).turns_stating(memory) if loosely else ():
+            found.append((note, [s for s in said if len(terms) >= _FEWEST_TERMS or claims.gist_terms(s) == terms]))
         if not memory.thread and (notes := [each for each in self._in_session(memory) if each.thread]):
             sentences, whole = _distinctive_sentences(memory.text), quotations.plain(memory.text)
             for note in notes:

@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import model_validator
 
 from treering.service.schemas.common import InProject, Reply
-from treering.service.schemas.fields import Name, Since, Title, Until
+from treering.service.schemas.fields import Name, Since, Title, Titles, Until
 
 
 class ForgetRequest(InProject):
@@ -19,6 +19,8 @@ class ForgetRequest(InProject):
     """A captured session's id or the start of it, or `last`."""
     import_id: Title | None = None
     """An import's id or origin, as `GET /imports` lists them. It needs `project`."""
+    import_files: Titles = []
+    """Only what came from these of that import's `files`."""
     author: Name | None = None
     """A memory's author, or the name of the token in whose sessions it was captured."""
     since: Since | None = None
@@ -34,6 +36,8 @@ class ForgetRequest(InProject):
             raise ValueError("give either `id`, or any of `session`, `import_id`, `author`, `since` and `until`")
         if self.import_id and not self.project:
             raise ValueError("`import_id` needs `project`")
+        if self.import_files and not self.import_id:
+            raise ValueError("`import_files` needs `import_id`")
         if self.since and self.until and self.since > self.until:
             raise ValueError("`since` is later than `until`")
         return self

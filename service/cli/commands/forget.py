@@ -44,7 +44,7 @@ def forget(context: CommandContext, args: Namespace) -> None:
         _forget_named(context, args)
         return
     if args.imported is not None:
-        conditions["import_id"] = import_named(context.session, context.project, os.fsdecode(args.imported))
+        conditions |= import_named(context.session, context.project, os.fsdecode(args.imported))
     conditions["project"] = None if args.all and args.imported is None else context.project
     report = _preview_and_forget(context, args, conditions, refusal="it was not confirmed")
     count = f"Forgot {views.plural(len(report['erased']), 'item')}"

@@ -6,6 +6,8 @@ import pytest
 from support.team_server import holder, team_server
 from support.transcripts import agent, claude, files_with, say, stored, texts, user
 
+from treering.service.text.transcripts.model import Finding
+
 OLD, NEW = "The staging host is osprey-4471.internal", "Deploys to staging go through the bastion kittiwake-9920"
 OTHER = "The refunds are sent by the payout worker"
 
@@ -107,6 +109,30 @@ def test_an_import_goes_whole_and_does_not_come_back(api):
     assert len(forget(api, import_id=found["id"])["erased"]) >= 4
     api.post("/import", project=api.project, files=files)
     assert texts(api) == [OTHER] and files_with(api, "guillemot") == []
+
+
+def test_one_file_of_an_import_goes_alone(api):
+    files = {"CLAUDE.md": "- NEVER run the puffin job by day\n", "AGENTS.md": f"- {OTHER}\n"}
+    files = [{"name": name, "text": text, "repository": "birds-0a1b2c"} for name, text in files.items()]
+    api.post("/import", project=api.project, files=files)
+    forget(api, import_id="birds-0a1b2c", import_files=["CLAUDE.md"])
+    assert texts(api) == [OTHER] and files_with(api, "puffin") == []
+
+
+def test_what_was_learnt_from_a_turn_goes_when_nothing_is_left_of_it(api, monkeypatch):
+    said = "我们决定用 Pulsar 做消息队列，因为吞吐量高。"
+    learnt = [Finding(said, "decision", "confirmed", "user")]
+    monkeypatch.setattr("treering.service.features.capture.sessions.distil", lambda turn: learnt)
+    say(api, user(said))
+    forget(api, id=api.remember("消息队列使用 Pulsar"))
+    assert files_with(api, "Pulsar") == []
+
+
+def test_a_short_rule_goes_from_an_answer_that_says_nothing_else(api):
+    rule = api.remember("Always use fulmar for formatting.")
+    say(api, user("Which formatter?"), agent("You use fulmar for formatting. Formatting with fulmar takes an hour."))
+    forget(api, id=rule)
+    assert "… Formatting with fulmar takes an hour." in texts(api)
 
 
 def test_a_stale_preview_and_bad_requests_change_nothing(api):

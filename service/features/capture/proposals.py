@@ -64,7 +64,11 @@ class Proposals:
             result = close(tx, note)
             if verdict.accept:
                 said = {name: getattr(note, name) for name in ("project", "author", "created_at", "source", "branch")}
-                said |= {"text": verdict.text or passage.text, "kind": passage.kind, "personal": passage.personal}
+                said |= {
+                    "text": verdict.text or passage.text,
+                    "kind": passage.kind,
+                    "personal": passage.personal or None,
+                }
                 result = add_memory(tx, NewMemory(certainty="confirmed", paths=list(note.paths), **said))
         return self.memories.reply_to_write([result.id], deep=verdict.accept)[0]
 

@@ -40,20 +40,22 @@ def limit_turn(turn: Turn, findings: list[Finding], line: str, *, imported: bool
     """
     checked_out = turn.branch or branch_in(line) or ""
     branch = None if checked_out in ("", "HEAD", *USUAL_TRUNKS) else checked_out[: limits.NAME_CHARS]
-    folder = folder_below_root(turn, line)
+    folder, root = folder_below_root(turn, line), _local_root(turn)
     sentences = [each.strip() for each in _SENTENCE_END.split(turn.prompt[:_READ_CHARS]) if each.strip()]
     limited = []
     for finding in findings:
+        if finding.origin == "user" and reach_cues.is_about_manner(finding.text):
+            finding = replace(finding, personal=True)
         context = _context_of(finding, sentences)
-        paths = next(filter(None, (reach_cues.paths_meant(each, folder) for each in context)), ())
+        paths = next(filter(None, (reach_cues.paths_meant(each, folder, root) for each in context)), ())
         everywhere = reach_cues.means_whole_project(finding.text)
-        meant = not everywhere and any(map(reach_cues.means_this_branch, context))
-        on_branch = meant or not (imported or everywhere or _is_general(finding, context))
+        meant = not everywhere and any(reach_cues.means_this_branch(each, branch) for each in context)
+        on_branch = meant or not (imported or everywhere or _is_general(finding, context[0], branch or ""))
         paths = finding.paths or (() if everywhere else paths)
         limited.append(replace(finding, paths=paths, branch=finding.branch or (branch if on_branch else None)))
-    said = (path for each in sentences for path in reach_cues.paths_meant(each, folder))
+    said = (path for each in sentences for path in reach_cues.paths_meant(each, folder, root))
     quoted = list(dict.fromkeys([*(path for finding in limited for path in finding.paths), *said]))
-    on_branch = not imported or any(map(reach_cues.means_this_branch, sentences))
+    on_branch = not imported or any(reach_cues.means_this_branch(each, branch) for each in sentences)
     return TurnReach(limited, quoted[: limits.LIST_ITEMS], branch if on_branch else None)
 
 
@@ -67,9 +69,10 @@ def holds_for(memory: Memory, finding: Finding) -> bool:
     return reach_of(memory).covers(wanted) and not shared_by_a_team
 
 
-def _is_general(finding: Finding, context: list[str]) -> bool:
+def _is_general(finding: Finding, said: str, branch: str) -> bool:
     """Tells whether a finding outlasts the work in hand: a lesson, someone's taste, or a rule for good."""
-    return finding.kind in ("lesson", "preference") or is_personal(finding) or reach_cues.is_standing(context[0])
+    is_rule = reach_cues.is_standing(said) and not reach_cues.is_about_branch(said, branch)
+    return finding.kind in ("lesson", "preference") or is_personal(finding) or is_rule
 
 
 def _context_of(finding: Finding, sentences: list[str]) -> list[str]:
@@ -81,13 +84,18 @@ def _context_of(finding: Finding, sentences: list[str]) -> list[str]:
     return [sentences[at], finding.text, *filter(reach_cues.sets_the_scene, sentences[:at][-2:])]
 
 
+def _local_root(turn: Turn) -> str:
+    """Returns the top of the turn's worktree, or "" if that is not on this machine."""
+    is_local = not caller.get().token and os.path.isabs(turn.folder) and os.path.isdir(turn.folder)
+    return project_root(os.path.realpath(turn.folder)) if is_local else ""
+
+
 def folder_below_root(turn: Turn, line: str) -> str:
     """Returns the turn's folder from the top of its worktree. On a server, only the line of work tells that top."""
     if not posixpath.isabs(turn.folder):
         return ""
-    if not caller.get().token and os.path.isdir(turn.folder):
-        folder = os.path.realpath(turn.folder)
-        tops = [project_root(folder)]
+    if root := _local_root(turn):
+        folder, tops = os.path.realpath(turn.folder), [root]
     else:
         folder = posixpath.normpath(turn.folder)
         tops = [line[:at] for at, character in enumerate(f"{line}@") if character == "@" and at]

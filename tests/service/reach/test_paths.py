@@ -6,6 +6,7 @@ from support.team_server import holder, team_server
 
 from treering.graph import globs
 from treering.service.features.capture.turn_reach import limit_turn
+from treering.service.text import reach_cues
 from treering.service.text.transcripts.model import Finding, Turn
 
 RULE = "In this package always use pnpm."
@@ -41,20 +42,59 @@ def test_a_glob_meets(glob, path, file, met):
         ("在 packages/b 里一律用 yarn。", "constraint", ("packages/b",), None),
         ("Always put tests in tests/unit.", "constraint", (), None),
         ("For CI/CD always use GitHub Actions.", "constraint", (), None),
+        ("Always use yarn in packages/b.", "constraint", ("packages/b",), None),
+        ("From now on, in packages/b, always use yarn.", "constraint", ("packages/b",), None),
+        ("packages/b always uses jest.", "constraint", ("packages/b",), None),
+        ("以后在 packages/b 下都用 eslint 检查。", "constraint", ("packages/b",), None),
+        ("Always use tabs in here.", "constraint", ("packages/a",), None),
+        ("Always use the logger in lib/log.", "constraint", (), None),
+        ("以后测试一律放在 tests/unit 下。", "constraint", (), None),
+        ("On mercury always stub the gateway.", "constraint", (), "mercury"),
+        ("Never touch the schema until this is merged.", "constraint", (), "mercury"),
         ("Never commit secrets.", "constraint", (), None),
-        ("Never call the real API on this branch.", "constraint", (), "spike"),
-        ("This is just a spike. Never run the migrations.", "constraint", (), "spike"),
-        ("这个分支上永远不要跑迁移。", "constraint", (), "spike"),
-        ("Let's keep the sessions in Redis.", "decision", (), "spike"),
+        ("Never call the real API on this branch.", "constraint", (), "mercury"),
+        ("This is just a spike. Never run the migrations.", "constraint", (), "mercury"),
+        ("这个分支上永远不要跑迁移。", "constraint", (), "mercury"),
+        ("Let's keep the sessions in Redis.", "decision", (), "mercury"),
         ("We use Redis across the whole project.", "decision", (), None),
         ("pytest hangs unless the port is free.", "lesson", (), None),
     ],
 )
 def test_words_say_where_a_finding_holds(said, kind, paths, branch):
-    turn = Turn(key="k", prompt=said, steps=(), folder="/nowhere/shop/packages/a/src", branch="spike")
+    turn = Turn(key="k", prompt=said, steps=(), folder="/nowhere/shop/packages/a/src", branch="mercury")
     finding = Finding(said.rpartition(". ")[2], kind, "confirmed", "user")
-    (found,) = limit_turn(turn, [finding], "/nowhere/shop@spike", imported=False).findings
+    (found,) = limit_turn(turn, [finding], "/nowhere/shop@mercury", imported=False).findings
     assert (found.paths, found.branch) == (paths, branch)
+
+
+@pytest.mark.parametrize(
+    ("branch", "said", "is_limited"),
+    [
+        ("feat/graphql-api", "Always use GraphQL for queries.", True),
+        ("feat/graphql-api", "Always use Decimal for money.", False),
+        ("spike/cache", "Always use the in-memory database.", True),
+        ("spike/cache", "Never commit secrets.", False),
+        ("spike/cache", "Always use Decimal across the project.", False),
+        ("fix/retry", "Always write a test for a fix.", False),
+    ],
+)
+def test_a_standing_rule_about_a_branchs_work_stays_on_it(branch, said, is_limited):
+    turn, rule = Turn("k", said, (), branch=branch), Finding(said, "constraint", "confirmed", "user", "P0")
+    assert limit_turn(turn, [rule], "", imported=False).findings[0].branch == (branch if is_limited else None)
+
+
+@pytest.mark.parametrize(
+    ("said", "paths"),
+    [
+        ("In the billing service, always use Decimal.", ("services/billing",)),
+        ("billing 模块禁止使用浮点数。", ("services/billing",)),
+        ("In the payout service, always use Decimal.", ()),
+        ("For billing always use Decimal.", ()),
+    ],
+)
+def test_a_package_is_known_by_its_name(tmp_path, said, paths):
+    (tmp_path / "services/billing").mkdir(parents=True)
+    assert reach_cues.paths_meant(said, "", str(tmp_path)) == paths
 
 
 def test_a_rule_said_in_one_package_stays_there_with_its_turn_and_hand_off(tmp_path):
@@ -132,7 +172,7 @@ def test_imported_rules_are_limited_by_their_folder_and_their_globs(api):
 
 def test_a_note_shows_and_changes_a_memorys_reach(api):
     memory = api.remember("Use pnpm", kind="fact", paths=["packages/a"])
-    notes.change(notes.folder(api) / "facts.md", "in `packages/a`", "personal, in `packages/b`, on `spike`")
+    notes.change(notes.folder(api) / "facts.md", "in `packages/a`", "personal, in `packages/b`, on `mercury`")
     notes.folder(api)
     now = api.get(f"/memories/{memory}")
-    assert (now["paths"], now["branch"], now["personal"]) == (["packages/b"], "spike", True)
+    assert (now["paths"], now["branch"], now["personal"]) == (["packages/b"], "mercury", True)

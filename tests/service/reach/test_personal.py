@@ -6,6 +6,9 @@ import pytest
 from support.api import running
 from support.team_server import holder, team_server
 
+from treering.service.features.capture.turn_reach import limit_turn
+from treering.service.text.transcripts.model import Finding, Turn
+
 TASTE = "Always reply in lowercase"
 TURN = "Why does the zebra importer crash on leap years?"
 
@@ -141,6 +144,12 @@ def test_an_export_keeps_a_memorys_reach_and_says_when_it_needs_the_new_version(
 )
 def test_how_to_talk_to_someone_is_personal(api, text, personal):
     assert api.post("/memories", project=api.project, text=text, kind="constraint")["personal"] is personal
+
+
+@pytest.mark.parametrize("said", [TASTE, "Always keep your answers short.", "I prefer pytest over unittest."])
+def test_a_captured_taste_is_personal_whatever_the_classifier_says(said):
+    taste = Finding(said, "constraint", "confirmed", "user", personal=False)
+    assert limit_turn(Turn("k", said, ()), [taste], "", imported=False).findings[0].personal
 
 
 def test_replacing_a_shared_rule_outdates_a_teammates_turn_that_quotes_it(tmp_path):

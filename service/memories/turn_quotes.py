@@ -12,7 +12,6 @@ from treering.service.memories.copies import quoting_turns
 from treering.service.text import claims
 
 _MARK = " [no longer holds]"
-_SESSION = "session:"
 
 
 def update(tx: Transaction, memory: Memory) -> list[Memory]:
@@ -23,7 +22,8 @@ def update(tx: Transaction, memory: Memory) -> list[Memory]:
     holds, newest = tx.reader.is_current(memory.id), tx.reader.newest(memory.id)
     successor = None if holds else newest
     quotes = {note.id: sentences for note, sentences in quoting_turns(tx.reader, memory)}
-    if own := _turn_of(tx, memory):
+    origin = [] if memory.thread else notes_of(tx.reader, memory.project, memory.source or "")
+    for own in (note for note in origin if note.author == memory.author and not note.forgotten):
         quotes[own.id] = [memory.text] if _find(own.text, memory.text) else quotes.get(own.id, [])
     spent = []
     for note in map(tx.reader.memory, quotes):
@@ -49,6 +49,11 @@ def unmarked(text: str) -> str:
     return text.replace(_MARK, "")
 
 
+def marked_sentences(text: str) -> list[str]:
+    """Returns the sentences of a turn that have the mark."""
+    return [sentence for before in text.split(_MARK)[:-1] for sentence in claims.sentences(before)[-1:]]
+
+
 def _find(text: str, quote: str) -> re.Match[str] | None:
     # Distillation joins wrapped lines and drops emphasis.
     words = r"[\s*]+".join(map(re.escape, quote.split()))
@@ -60,10 +65,8 @@ def turn_id(reader: Reader, project: str, session: str, turn_key: str, what: str
     return reader.derived_id(project, lambda seed: new_id("m", seed, session, turn_key, what))
 
 
-def _turn_of(tx: Transaction, memory: Memory) -> Memory | None:
-    """Returns the note of the words that a memory was distilled from."""
-    if memory.thread or not (source := memory.source or "").startswith(_SESSION):
-        return None
-    session, _, key = source.removeprefix(_SESSION).rpartition("#")
-    note = tx.reader.find_memory(turn_id(tx.reader, memory.project, session, key, memory.author or ""))
-    return note if note and not note.forgotten else None
+def notes_of(reader: Reader, project: str, source: str) -> list[Memory]:
+    """Returns the user's and the assistant's notes of the turn that a `source` names, if it names one."""
+    session, key = session_of(source), source.rpartition("#")[2]
+    ids = (turn_id(reader, project, session, key, role) for role in ("user", "assistant") if session)
+    return list(filter(None, map(reader.find_memory, ids)))

@@ -27,4 +27,4 @@ def handoff(context: CommandContext, args: Namespace) -> None:
             "No session has been captured here. Run `treering setup`, or `treering import` a transcript."
         )
     elif not note["text"]:
-        context.terminal.hint("Nothing of the hand-off note fits. Try a larger --budget.")
+        context.terminal.hint("The hand-off note has nothing for this place, or nothing that fits --budget.")

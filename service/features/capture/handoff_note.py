@@ -58,7 +58,7 @@ class HandoffNote(BaseModel):
 def render(store: Store, note: HandoffNote, budget: int) -> str:
     """Returns a hand-off as Markdown. The longest section loses its oldest item until the text fits the budget."""
     with store.read() as reader:
-        outdated = _outdated_findings(reader, note)
+        outdated = outdated_quotes(reader, note)
         note = _without_other_places(store.state, note)
         sections = {
             name: [text for item in note.sections.get(name, []) if (text := _item_text(reader, item, outdated))]
@@ -91,21 +91,23 @@ def _without_other_places(whole: Reader, note: HandoffNote) -> HandoffNote:
         return note
 
     def holds(item: HandoffItem) -> bool:
-        session, key = turn_quotes.session_of(item.source), item.source.rpartition("#")[2]
-        ids = (turn_quotes.turn_id(whole, note.project, session, key, role) for role in ("user", "assistant"))
-        turns = map(whole.find_memory, ids)
-        return bool(item.memory) or all(where.admits(reach_of(turn)) for turn in turns if turn)
+        turns = turn_quotes.notes_of(whole, note.project, item.source)
+        return bool(item.memory) or all(where.admits(reach_of(turn)) for turn in turns)
 
     return note.model_copy(
         update={"sections": {name: [*filter(holds, items)] for name, items in note.sections.items()}}
     )
 
 
-def _outdated_findings(reader: Reader, note: HandoffNote) -> list[str]:
-    """Returns the texts of the findings that no longer hold, which the hand-off's other items may quote."""
-    found = (reader.find_memory(item.memory or "") for items in note.sections.values() for item in items)
+def outdated_quotes(reader: Reader, note: HandoffNote) -> list[str]:
+    """Returns the findings and the sentences of turns that no longer hold, which the hand-off's items may quote."""
+    items = [item for items in note.sections.values() for item in items]
+    sources = dict.fromkeys(item.source for item in items if item.text)
+    turns = (turn for source in sources for turn in turn_quotes.notes_of(reader, note.project, source))
+    found = (reader.find_memory(item.memory or "") for item in items)
     pairs = ((memory, reader.newest(memory.id)) for memory in found if memory)
-    return [old.text for old, new in pairs if not (new and old.text in new.text)]
+    findings = [old.text for old, new in pairs if not (new and old.text in new.text)]
+    return [*findings, *(sentence for turn in turns for sentence in turn_quotes.marked_sentences(turn.text))]
 
 
 def _item_text(reader: Reader, item: HandoffItem, outdated: list[str]) -> str:

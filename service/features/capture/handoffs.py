@@ -19,7 +19,13 @@ from treering.graph.callers import caller
 from treering.graph.side_files import SideFile, SideFiles
 from treering.service.base.home import Home, file_name
 from treering.service.base.side_files import FolderFiles
-from treering.service.features.capture.handoff_note import HandoffItem, HandoffNote, current_version, render
+from treering.service.features.capture.handoff_note import (
+    HandoffItem,
+    HandoffNote,
+    current_version,
+    outdated_quotes,
+    render,
+)
 from treering.service.memories.turn_quotes import session_of
 from treering.service.schemas.sessions import HANDOFF_BUDGET, Handoff, HandoffQuery
 from treering.service.store.store import Store
@@ -43,7 +49,7 @@ class Handoffs:
         self._store, self._files, self._home = store, files, home
         self._lock = threading.RLock()
         self._cache: dict[str, dict[str, _CachedNote]] = {}  # by path
-        # What each of this node's pages was made from: the hand-off, and the versions of its memories.
+        # What each of this node's pages was made from: the hand-off, the versions of its memories, and its marks.
         self._page_inputs: dict[str, dict[str, tuple[HandoffNote, list[str | None]]]] = {}
 
     @contextmanager
@@ -161,7 +167,8 @@ class Handoffs:
     def _versions(self, note: HandoffNote) -> list[str | None]:
         ids = [item.memory for items in note.sections.values() for item in items if item.memory]
         with self._store.read() as reader:
-            return [memory.id if (memory := current_version(reader, key)) else None for key in ids]
+            versions = [memory.id if (memory := current_version(reader, key)) else None for key in ids]
+            return [*versions, *outdated_quotes(reader, note)]
 
     def _write_pages(self, project: str, notes: list[HandoffNote], stale: list[HandoffNote]) -> None:
         if self._store.shared and not self._home.has_notes():

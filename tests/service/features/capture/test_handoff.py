@@ -67,6 +67,13 @@ def test_the_handoff_shows_the_newest_version_of_a_finding(api):
     assert "### Findings\n- The queue is NATS." in handoff(api)
 
 
+def test_the_handoff_marks_other_words_for_what_was_replaced(api):
+    limit = api.remember("Upload size limit is 20 MB")
+    say(api, user("Build the upload form, with 20 MB as the upload size limit."), agent("The form is built."))
+    api.supersede(limit, "Upload size limit is 50 MB", "Videos.")
+    assert "20 MB as the upload size limit. [no longer holds]" in handoff(api)
+
+
 def test_forget_reaches_every_handoff(api):
     say(api, user("Migrate the Quillfeather account. Never email Quillfeather directly."), session="a", line="main")
     say(api, user("continue"), agent("Copied the rows."), session="b", line="main")

@@ -28,7 +28,7 @@ def _filled(text: str) -> str:
 
 
 def _public(text: str) -> str:
-    if (public := without_private(text).strip()) == "":
+    if (public := without_private(text).strip()) == "" != text:
         raise ValueError("all of it is in <private> tags, and so may not be stored")
     return public
 
@@ -108,12 +108,11 @@ Many = BeforeValidator(_as_list)
 
 # What is not kept as knowledge, such as a prompt, may hold conflict markers.
 AnyText = Annotated[str, StringConstraints(max_length=limits.TEXT_CHARS), AfterValidator(clean)]
-Prose = Annotated[AnyText, AfterValidator(_resolved)]
+Prose = Annotated[AnyText, AfterValidator(without_private), AfterValidator(_resolved)]
 # Text that its sender cannot correct, such as a program's output, gets a conflict put into a code block.
 QuotedProse = Annotated[AnyText, AfterValidator(quote_conflicts)]
-Text = Annotated[Prose, AfterValidator(_filled)]
-PublicText = Annotated[Text, AfterValidator(_public)]
-_Line = (AfterValidator(clean), AfterValidator(_resolved), AfterValidator(_one_line), AfterValidator(_filled))
+Text = Annotated[AnyText, AfterValidator(_public), AfterValidator(_resolved), AfterValidator(_filled)]
+_Line = tuple(map(AfterValidator, (clean, _public, _resolved, _one_line, _filled)))
 Title = Annotated[str, StringConstraints(max_length=limits.TITLE_CHARS), *_Line]
 Name = Annotated[
     str, StringConstraints(max_length=limits.NAME_CHARS), AfterValidator(_kept_apart), AfterValidator(_filled)

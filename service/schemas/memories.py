@@ -20,7 +20,6 @@ from treering.service.schemas.fields import (
     Names,
     Paths,
     Priority,
-    PublicText,
     Since,
     Text,
     Time,
@@ -48,7 +47,7 @@ BranchName = Annotated[Name, AfterValidator(_branch_name)]
 class NewMemory(Request):
     """A memory to be stored."""
 
-    text: PublicText
+    text: Text
     """What stands in `<private>` tags is left out."""
     project: Name
     """Created if it is new. `global` holds knowledge for all projects."""
@@ -106,7 +105,7 @@ class Supersession(InProject):
     """Replaces a memory with a new text, or with another memory."""
 
     reason: Text
-    text: PublicText | None = None
+    text: Text | None = None
     by: Name | None = None
     """An existing memory that takes its place."""
     carry: Names = []

@@ -10,6 +10,7 @@ CUT = "[private]"
 # A tag with a backtick or a quotation mark on both sides is being talked about.
 _TAG = r"(?i)([`\"'])</?private>\1|(?P<tag><\s{0,9}(?P<closes>/\s{0,9})?private(?:\s[^<>]{0,200})?(?<!/)>)"
 _WORD = r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+"
+_NAME = r"(?<![A-Za-z])[A-Z][a-z]{2,}(?![A-Za-z])"
 _SENTENCE = r"[^\n。！？]+?(?:[.!?](?=\s)|[。！？]|$)"
 _FILLERS = """a an and are as at be but by can do for from has have he her his i if in is it its m me my not of on or
 our re s she so t that the their they this to was we were will with you your 的 了 是 我 你 他 她"""
@@ -60,11 +61,17 @@ def fingerprints(secret: str) -> set[str]:
     return set(map(digest, found))
 
 
+def name_prints(text: str) -> set[str]:
+    """Returns the digests of the words with a capital that do not begin a sentence, which are likely to be names."""
+    return set(map(digest, re.findall(rf"(?:(?<=[\w,:] )|(?<=[^\x00-\x7f])){_NAME}", text[:_READ_CHARS])))
+
+
 def without_echoes(text: str, known: Set[str]) -> str:
     """Replaces each sentence or line that has one of the fingerprints."""
 
     def screened(sentence: re.Match[str]) -> str:
         echoes = any(digest(run) in known for run, _ in _runs(_words(sentence[0])))
+        echoes = echoes or any(digest(name) in known for name in re.findall(_NAME, sentence[0]))
         return " " * sentence[0].startswith(" ") + CUT if echoes else sentence[0]
 
     return re.sub(_SENTENCE, screened, text, flags=re.MULTILINE) if known else text

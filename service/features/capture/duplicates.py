@@ -10,6 +10,7 @@ from treering.embeddings.encoder import Encoder
 from treering.graph.model import Memory
 from treering.service.features.capture import approvals
 from treering.service.text.claims import claim_terms, dice, differ
+from treering.service.text.redaction import is_redacted
 
 _CANDIDATES = 8
 _READ_CHARS = 600
@@ -21,6 +22,8 @@ _INCIDENTAL = re.compile(r"(?<=\.\w\w)\w{0,2}(?::\d+)+|\bline \d+|\b0x[0-9a-f]{6
 
 def find_duplicate(encoder: Encoder | None, text: str, known: Sequence[Memory]) -> Memory | None:
     """Returns the known memory that a text repeats, if any. It encodes, so call it without the store's lock."""
+    if is_redacted(text):  # it may have differed in what was taken out
+        return None
     canonical = _canonical(text)
     if same := next((memory for memory in known if _canonical(memory.text) == canonical), None):
         return same

@@ -14,6 +14,7 @@ from treering.service.features.capture.sentence_parser import has_paste, sentenc
 from treering.service.text import negation
 from treering.service.text.compression.tool_output import compress
 from treering.service.text.ellipsis import cut_middle
+from treering.service.text.pastes import without_paste
 from treering.service.text.transcripts.model import Finding, ToolUse, Turn
 
 # The share of a proposal's terms that must occur in the words that it rests on.
@@ -46,7 +47,7 @@ class TurnEvidence:
     def __init__(self, turn: Turn, project: str, stored: Mapping[str, Memory], echoed: Iterable[str]) -> None:
         self._turn, self._project, self._stored = turn, project, stored
         self._tools = turn.tool_uses
-        self._user = "\n".join(sentences_of(_PASTED.sub("\n```\n```\n", turn.prompt), may_paste=True))
+        self._user = "\n".join(sentences_of(_PASTED.sub("\n```\n```\n", without_paste(turn.prompt)), may_paste=True))
         self._agent = "\n".join(turn.agent_texts)
         self._user_terms = set(terms(self._user))
         self._agent_terms = set(terms(self._agent))

@@ -9,7 +9,14 @@ from itertools import zip_longest
 from treering.graph.model import Kind
 from treering.service.features.capture import cues
 from treering.service.features.capture.classifier import Scores, Speaker, shipped_classifier
-from treering.service.features.capture.sentence_parser import has_paste, join_sentences, paragraphs, word_count
+from treering.service.features.capture.sentence_parser import (
+    has_paste,
+    join_sentences,
+    paragraphs,
+    sentences_of,
+    word_count,
+)
+from treering.service.text import pastes
 
 # A passage is stored from this probability on. Between the two it is only proposed for review.
 SURE, DOUBTFUL = 0.5, 0.28
@@ -40,13 +47,18 @@ def sentence_scores(message: str, speaker: Speaker) -> tuple[Scores, ...]:
         return tuple(scores)
     orders, suspect = _plain_orders(lines) if not has_paste(message) else set(), _below_a_question(lines)
     read = (_read_alone(sentence) if sentence.text in orders else sentence for sentence in scores)
-    return tuple(replace(s, keep=min(s.keep, DOUBTFUL)) if s.text in suspect and s.standing > 0.5 else s for s in read)
+    pasted = set(sentences_of(pastes.split(message)[1]))
+    return tuple(
+        replace(s, keep=min(s.keep, DOUBTFUL)) if s.text in pasted or (s.text in suspect and s.standing > 0.5) else s
+        for s in read
+    )
 
 
 def _below_a_question(lines: list[list[str]]) -> set[str]:
     """Returns what follows a first line that only asks, as in "why does this fail?". Orders there may be pasted."""
     asks = len(lines) > 1 and len(lines[0]) == 1 and bool(lines[1]) and cues.QUESTION.search(lines[0][0])
-    return {sentence for line in lines[1:] for sentence in line} if asks else set()
+    goes_on = asks and len(lines) == 2 and cues.FILLER.match(lines[1][0])  # "Also, ..."
+    return {sentence for line in lines[1:] for sentence in line} if asks and not goes_on else set()
 
 
 def _plain_orders(lines: list[list[str]]) -> set[str]:

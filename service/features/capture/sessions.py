@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from treering.errors import TreeringError
 from treering.graph.side_files import SideFiles
@@ -23,6 +23,7 @@ from treering.service.features.capture.llm_queue import TurnQueue
 from treering.service.features.capture.screens import Screens
 from treering.service.features.capture.turn_writer import CaptureResult, SessionRef, TurnWriter
 from treering.service.store.store import Store
+from treering.service.text.pastes import without_paste
 from treering.service.text.transcripts.model import Turn
 
 _TURNS_AT_ONCE = 8
@@ -90,11 +91,12 @@ class SessionCapture:
                     origin.project, origin.session, origin.line, self.store.clock()
                 )
                 if (kept := self.writer.write(origin, turn, [*agreed, *findings.get(turn.key, [])], done)) is not None:
-                    changed = self.changes.follow(origin, turn, before, [each.text for each in agreed], done)
+                    spoken = replace(turn, prompt=without_paste(turn.prompt))
+                    changed = self.changes.follow(origin, spoken, before, [each.text for each in agreed], done)
                     kept += [memory for memory in changed if all(memory.id != each.id for each in kept)]
                     kept += [memory for memory in restored if not memory.thread]
                     self.llm_queue.add(origin, turn, kept)
-                    handoff_update.apply_turn(handoff, turn, origin.source(turn), kept)
+                    handoff_update.apply_turn(handoff, spoken, origin.source(turn), kept)
                     handoff.at = turn.at or self.store.clock()
             if handoff and any(handoff.sections.values()):
                 handoff.agent = origin.agent or handoff.agent

@@ -67,8 +67,13 @@ class Screen:
             public, secrets = "", [*secrets, own_words(public)]
         self.is_muted = bool(secrets) or text == WITHHELD
         for secret in secrets:
-            self.echoes |= private_text.fingerprints(secret)
+            self._note(secret)
+        if self.echoes:  # a name that the user says openly is no secret
+            self.echoes -= private_text.name_prints(public)
         return public
+
+    def _note(self, secret: str) -> None:
+        self.echoes |= private_text.fingerprints(secret) | private_text.name_prints(secret)
 
     def answer(self, text: str) -> str:
         """Returns what may be recorded of the agent's words, or a tool's, in the latest turn."""
@@ -89,7 +94,7 @@ class Screen:
                 if own_words(entry.text):
                     kept = replace(entry, text=self._opening(entry, own_words))
                     if self.request == "the last turn" and turn and isinstance(last := turn[0][1], TextEntry):
-                        self.echoes |= private_text.fingerprints(own_words(last.text))
+                        self._note(own_words(last.text))
                         turn = [(turn[0][0], replace(last, role="user", text=WITHHELD))]
                     yield from turn
                     turn = []

@@ -121,6 +121,20 @@ def test_remember_leaves_private_parts_out(api):
     assert "<private> tags" in refusal["detail"] and leaks(api.app.home) == []
 
 
+def test_the_plan_leaves_private_parts_out(api):
+    hidden = f"<private>{TOLD}</private>"
+    event = api.add(f"Move the data {hidden}", description=hidden)
+    api.done(event, f"Moved. {hidden}", constraints=[f"Keep the dump. {hidden}"])
+    assert "Keep the dump." in texts(api) and leaks(api.app.home) == []
+
+
+def test_a_private_name_is_cut_from_later_answers_until_the_user_says_it(api):
+    say(api, user(PRIVATE[0]), agent(ECHO), user(BEFORE), agent(f"I have read that worker. {SECRET} is far away."))
+    assert captured(api) == {BEFORE} and "I have read that worker. [private]" in texts(api)
+    say(api, user("The next release is due in March"), agent("That leaves March for the tests."))
+    assert "That leaves March for the tests." in texts(api)
+
+
 def test_no_original_is_kept_of_a_private_turn(api):
     def log(word):
         return tool("Bash", {"command": "make"}, "\n".join(f"{word} step {n} compiled" for n in range(900)))

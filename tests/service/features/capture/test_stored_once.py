@@ -7,6 +7,7 @@ from support.api import Api
 from support.transcripts import agent, files_with, lines, say, spool, stored, texts, tool, user
 
 from treering.service.features.capture.checkpoint import checkpoint_path
+from treering.service.text.transcripts.model import Finding
 
 RULE, FACT = "Never push straight to the release branch.", "The staging database is reset every night at two."
 ASK, ANSWER = "Which port does the gateway listen on?", "The gateway listens on port 8443, behind the balancer."
@@ -153,3 +154,14 @@ def test_a_rule_is_kept_although_a_plain_note_says_the_same(api, live):
     live(rows(*TALK[:2]))
     (rule,) = stored(api, priority="P0")
     assert rule.id != note and rule.kind == "constraint"
+
+
+def test_findings_that_differ_only_in_a_secret_stay_two(api, monkeypatch):
+    def whole_prompt(turn):
+        return [Finding(turn.prompt, "fact", "confirmed", "user")]
+
+    monkeypatch.setattr("treering.service.features.capture.sessions.distil", whole_prompt)
+    for letter in "ab":
+        say(api, user(f"The mirror is read with the token ghp_{letter}{'x7Qm2' * 7}"), session=letter)
+    first, second = stored(api, kind="fact")
+    assert first.text == second.text and "[redacted-" in first.text

@@ -20,6 +20,7 @@ _FACT = "The dentist's office closes at noon on Fridays"
 _PROMPT, _ANSWER = "When does the dentist's office close?", "Rather early before the weekend."
 _TOLD = "The spare key hangs in the garden shed"
 _LASTING, _DAILY, _EDITED = "The cat is called Miso", "The boiler was serviced by Okafor", "The gutters were cleared"
+_PRIVATE = "The neighbour owes us forty euros"
 _TOOLS = {"memory_search", "memory_get", "memory_store", "memory_supersede"}
 _SETTINGS = ".openclaw/openclaw.json"
 _SECONDS = 300
@@ -37,7 +38,7 @@ def try_gateway(scratch: Scratch) -> Checks:
     )
     (scratch.home / "office").mkdir()
     (scratch.home / "house/memory").mkdir(parents=True)
-    (scratch.home / "house/MEMORY.md").write_text(f"- {_LASTING}.\n")
+    (scratch.home / "house/MEMORY.md").write_text(f"- {_LASTING}.\n- {_PRIVATE}.\n")
     (scratch.home / "house/memory/2026-01-05.md").write_text(f"- {_DAILY}.\n")
     scratch.folder = "house"
     scratch.treering("setup", "openclaw")
@@ -47,6 +48,7 @@ def try_gateway(scratch: Scratch) -> Checks:
     with _gateway(scratch, port):
         yield from _try_turn(scratch)
         yield from _try_notes(scratch)
+        yield from _try_ended_notes(scratch)
         yield from _try_other_workspace(scratch)
         yield from _try_compaction(scratch)
     scratch.treering("setup", "openclaw", "--remove")
@@ -82,6 +84,23 @@ def _try_notes(scratch: Scratch) -> Checks:
     sent = json.dumps(scratch.model.requests[0])
     yield "the next turn has the rule once, and MEMORY.md once", sent.count(_RULE) == sent.count(_LASTING) == 1
     yield "`memory_get` reads a note", _EDITED in _last_result(scratch)
+
+
+def _try_ended_notes(scratch: Scratch) -> Checks:
+    notes = [scratch.home / "house" / name for name in ("MEMORY.md", "memory/2026-01-06.md")]
+    before = [note.read_text() for note in notes]
+    ids = {memory["text"].strip("- ."): memory["id"] for memory in memories_once_captured(scratch)}
+    scratch.treering("supersede", ids[_LASTING], "The cat is called Mochi", "--reason", "It was renamed")
+    for text in _PRIVATE, _EDITED:
+        scratch.treering("forget", ids[text], "--yes")
+    daily: Json = {"path": "memory/2026-01-06.md"}
+    _say(scratch, "house", "What is the cat called?", ("memory_get", daily), ("read", daily))
+    first, got = (json.dumps(request["messages"]) for request in scratch.model.requests[:2])
+    yield "MEMORY.md's superseded line is marked", f"{_LASTING}. [Treering: OUTDATED" in first and "Mochi" in first
+    yield "its forgotten line is left out", _PRIVATE not in first
+    yield "`memory_get` leaves a forgotten line out", got.count("forgotten at") == first.count("forgotten at") + 1
+    yield "`read` is warned of it", "line 1: forgotten" in _last_result(scratch)
+    yield "the files are as they were", before == [note.read_text() for note in notes]
 
 
 def _try_other_workspace(scratch: Scratch) -> Checks:

@@ -1,4 +1,5 @@
 // Treering as OpenClaw's memory plugin. Installed by `treering setup openclaw`. A failure here only leaves a log line.
+import { bootstrapAsItHolds, warningFor } from "./openclaw_ended.js";
 import { clientFor, watchNotes } from "./openclaw_workspace.js";
 import { memoryTools, promptSection, TOOL_NAMES } from "./openclaw_tools.js";
 
@@ -58,6 +59,25 @@ function register(api) {
   }
 
   api.registerMemoryCapability({ promptBuilder: promptSection });
+
+  api.registerHook(
+    "agent:bootstrap",
+    async (/** @type {any} */ { context }) => {
+      const { workspaceDir: folder, bootstrapFiles: files } = context;
+      context.bootstrapFiles = (await bootstrapAsItHolds(clientFor(COMMAND, folder), folder, files).catch(log)) ?? files;
+    },
+    { name: "treering-notes" },
+  );
+
+  api.registerAgentToolResultMiddleware(
+    async (/** @type {any} */ { toolName, args, cwd, isError, result }, /** @type {any} */ ctx) => {
+      const folder = sessions.get(ctx.sessionKey)?.folder ?? cwd;
+      if (toolName !== "read" || isError || !folder || typeof args.path !== "string") return undefined;
+      const text = await warningFor(clientFor(COMMAND, folder), folder, args.path).catch(log);
+      return text ? { result: { ...result, content: [...result.content, { type: "text", text }] } } : undefined;
+    },
+    { runtimes: ["openclaw"] },
+  );
 
   // This is the one place that decides who may use the memory: a turn without the tools gets no recall or capture.
   api.registerTool(

@@ -1,4 +1,5 @@
 // The memory tools that OpenClaw's model calls, answered by Treering.
+import { asItHolds } from "./openclaw_ended.js";
 import { readNote } from "./openclaw_workspace.js";
 
 /** @import { Client } from "./treering-client/index.js" */
@@ -25,6 +26,7 @@ export function promptSection({ availableTools }) {
     "Before answering about earlier work, decisions, people or preferences, use memory_search, then memory_get.",
     "memory_store is for a decision with its reason, a lasting rule or a lesson, worded to stand alone. " +
       "memory_supersede is for a stored item that the user changes or that proves wrong.",
+    "Read your notes with memory_get. It marks the lines that no longer hold, and reads a successor by its id.",
     "",
   ];
 }
@@ -125,7 +127,8 @@ export function memoryTools(client, folder) {
       },
       async ({ path, from = 1, lines = NOTE_LINES }, options) => {
         if (ID.test(path)) return marked(await readStored(path, options));
-        const all = (await readNote(folder, path)).trimEnd().split("\n");
+        const note = await readNote(folder, path);
+        const all = (await asItHolds(client, note.path, note.text)).trimEnd().split("\n");
         const shown = all.slice(from - 1, from - 1 + lines).join("\n").slice(0, NOTE_CHARS).toWellFormed();
         const next = from + shown.split("\n").length;
         return marked(shown) + (next <= all.length ? `\nIt goes on from line ${next}, of ${all.length}.` : "");

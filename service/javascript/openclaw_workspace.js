@@ -42,14 +42,23 @@ export async function watchNotes(command, folder) {
 }
 
 /**
- * Resolves to the text of one of the notes. Any other file is refused, also through a link.
+ * Resolves to the path and the text of one of the notes. Any other file is refused, also through a link.
  * @param {string} folder
  * @param {string} name
  */
 export async function readNote(folder, name) {
   const refusal = new Error(`There is no note ${name}. Give an id, MEMORY.md, USER.md or a file in memory/.`);
   const path = await realpath(resolve(folder, name)).catch(() => Promise.reject(refusal));
-  const [top = ""] = relative(await realpath(folder), path).split(sep);
-  if (!NOTES.includes(top) || !path.endsWith(".md")) throw refusal;
-  return readFile(path, "utf8");
+  if (!isNote(await realpath(folder), path)) throw refusal;
+  return { path, text: await readFile(path, "utf8") };
+}
+
+/**
+ * Tells whether a path names one of a workspace's notes.
+ * @param {string} folder
+ * @param {string} path
+ */
+export function isNote(folder, path) {
+  const [top = ""] = relative(folder, path).split(sep);
+  return NOTES.includes(top) && path.endsWith(".md");
 }

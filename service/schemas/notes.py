@@ -32,6 +32,28 @@ class WatchRequest(NotesRequest):
     """The absolute path of a Markdown file, or of a folder of them."""
 
 
+class NoteText(WatchRequest):
+    """A Markdown file that is watched or was imported, with the text that it has now."""
+
+    text: str
+
+
+class EndedLines(Reply):
+    """Lines of a file, counted from 1, whose memory is superseded, retracted or forgotten."""
+
+    first: int
+    last: int
+    forgotten: bool
+    superseded_by: str | None
+    """The memory that holds in its place now, if one does."""
+
+
+class EndedLineList(Reply):
+    """What a file still says and the store no longer does."""
+
+    ended: list[EndedLines]
+
+
 class NotesFolder(Reply):
     """Where a project's notes are."""
 

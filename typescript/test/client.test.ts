@@ -37,6 +37,20 @@ test("starts the local service, finds its token, and works in the folder's proje
   assert.deepEqual((await client.search("prices")).hits.map((hit) => hit.id), [newer.id]);
 });
 
+test("takes in what the folder's repository shares before a read", async () => {
+  const [shop, cwd] = [resolve("shop"), resolve("clone")];
+  const git = (...words: string[]) => execFileSync("git", ["-c", "user.name=Ada", "-c", "user.email=a@example.com", ...words]);
+  const env = { ...process.env, TREERING_HOME: resolve("adas-data") };
+  git("init", "--quiet", shop);
+  for (const words of [["remember", "Refunds go through the ledger"], ["sync"], ["stop"]]) {
+    execFileSync("treering", words, { env, cwd: shop, stdio: "ignore" });
+  }
+  git("-C", shop, "add", ".");
+  git("-C", shop, "commit", "--quiet", "--message", "Share memory");
+  git("clone", "--quiet", shop, cwd);
+  assert.match((await new Client({ home, cwd }).recall("how do refunds go?")).text, /by Ada\] Refunds/);
+});
+
 test("puts fields in the path, the query and the body, and keeps text as text", async () => {
   const project = "a b/c?d&e=#价";
   const event = await client.request("POST /events", { project, title: "Cut in an emoji \ud83d" });

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from treering.errors import InvalidInput, TreeringError
 from treering.graph.model import new_id
+from treering.graph.reader import Reader
 from treering.graph.write_scope import in_projects
 from treering.service.base import limits
 from treering.service.base.import_sources import CONFIDENCE_FILE, is_markdown, read_file
@@ -68,6 +69,13 @@ def load(store: Store, files: Sequence[ImportFile], report: ImportReport) -> lis
     """Imports files and returns the ids of the memories added. Absolute names count from the folder that they share."""
     folders = [posixpath.dirname(file.name) for file in files if posixpath.isabs(file.name)]
     return _store(store, files, report, posixpath.commonpath(folders) if folders else "", complete=False)
+
+
+def entries_of(reader: Reader, project: str, path: str, text: str) -> list[ImportEntry]:
+    """Returns the entries that an import would make of the file at an absolute path, if it had this text."""
+    texts = {SourcePaths(posixpath.dirname(path)).of(path): text}
+    read = _read(texts, includes.find(reader, project, texts)[0], ImportReport(format="", project=project))
+    return [entry for _, entries in read for entry in entries]
 
 
 def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root: str, complete: bool) -> list[str]:

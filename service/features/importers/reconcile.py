@@ -8,7 +8,7 @@ from __future__ import annotations
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import time
 from itertools import chain, count, takewhile
 from typing import Any
@@ -16,6 +16,7 @@ from typing import Any
 from treering.embeddings.terms import terms
 from treering.graph import rules
 from treering.graph.model import Edge, Memory, new_id
+from treering.graph.reader import Reader
 from treering.graph.transaction import Transaction
 from treering.service.base import limits
 from treering.service.features.importers.entries import ImportEntry
@@ -118,8 +119,7 @@ class Reconciler:
     def _with_text(self, entry: ImportEntry) -> list[Memory]:
         """Finds the memories that have an entry's text. Those that a file holds come first."""
         reader = self.tx.reader
-        ids = [key for seed in self._seeds for key in takewhile(reader.find_memory, _candidate_ids(seed, entry))]
-        ids += self._by_text[_normalised(entry.text)]
+        ids = derived_ids(reader, self._seeds, entry) + self._by_text[_normalised(entry.text)]
         return sorted(map(reader.memory, dict.fromkeys(ids)), key=lambda memory: not source_keys(memory))
 
     def _find(self, entry: ImportEntry, is_spare: Callable[[Memory], bool] = lambda _: False) -> Memory | None:
@@ -207,6 +207,11 @@ def _combined(source: SourcePath, entry: ImportEntry, copies: _Copies, stored: M
     joined = sorted(paths)[: limits.LIST_ITEMS] if len(each) > 1 else list(paths)
     fields["paths"] = joined if all(copy["paths"] for copy in each) else ()
     return fields | {key: all(copy[key] for copy in each) for key in ("personal", "retracted")}
+
+
+def derived_ids(reader: Reader, seeds: Iterable[str], entry: ImportEntry) -> list[str]:
+    """Returns the ids of the memories that imports have made of an entry's text, also of forgotten ones."""
+    return [key for seed in seeds for key in takewhile(reader.find_memory, _candidate_ids(seed, entry))]
 
 
 def _candidate_ids(seed: str, entry: ImportEntry) -> Iterator[str]:

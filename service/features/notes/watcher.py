@@ -16,6 +16,7 @@ from treering.graph.model import Event, Memory
 from treering.service.base.home import Home
 from treering.service.base.retention import Interval
 from treering.service.features.capture import Handoffs
+from treering.service.features.importers import ended_lines
 from treering.service.features.notes import store_switch
 from treering.service.features.notes.event_edits import EventEdits
 from treering.service.features.notes.file_monitor import FileMonitor
@@ -30,7 +31,7 @@ from treering.service.memories.auto_link import AutoLinker
 from treering.service.planning.events import Events
 from treering.service.planning.transitions import Transitions
 from treering.service.schemas.imports import ImportReport
-from treering.service.schemas.notes import WatchList, WatchView
+from treering.service.schemas.notes import EndedLineList, NoteText, WatchList, WatchView
 from treering.service.store.store import Store
 
 log = logging.getLogger("treering")
@@ -128,6 +129,11 @@ class Notes:
             return WatchList(watches=[])
         with self._locked():
             return WatchList(watches=[watch.view() for watch in self._watches.all if project in (None, watch.project)])
+
+    def ended_lines(self, note: NoteText) -> EndedLineList:
+        """Returns the lines of a file's text that no longer hold here."""
+        with self._store.snapshot() as reader:
+            return EndedLineList(ended=ended_lines(reader, note.project, note.path, note.text))
 
     def read_edits(self) -> None:
         """Takes in every edit of a page now."""

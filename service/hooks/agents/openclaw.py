@@ -14,7 +14,14 @@ from treering.service.hooks.agents.javascript import SOURCES, client_scripts
 
 _ID = "treering"
 # The manifests are last, so that a running Gateway finds the plugin only when it is whole.
-_FILES = ("openclaw.js", "openclaw_tools.js", "openclaw_workspace.js", "package.json", "openclaw.plugin.json")
+_FILES = (
+    "openclaw.js",
+    "openclaw_ended.js",
+    "openclaw_tools.js",
+    "openclaw_workspace.js",
+    "package.json",
+    "openclaw.plugin.json",
+)
 # What OpenClaw may put into a prompt: facts about the chat, quoted messages, and text from outside.
 _ADDED = (
     r"(?ms)^[^\n]*⟦openclaw:ctx⟧\n```json\n.*?\n```"
@@ -57,6 +64,8 @@ class OpenClaw(Adapter):
             return f"it loads no plugin of ours. See `plugins.enabled` and `plugins.deny` in {settings}."
         if read(settings, "plugins", "entries", _ID, "hooks", "allowPromptInjection") is False:
             return f"our plugin may add nothing to a prompt. Remove `allowPromptInjection` from {settings}."
+        if read(settings, "hooks", "internal", "enabled") is False:
+            return f"it shows the model outdated lines of MEMORY.md. Remove `hooks.internal.enabled` from {settings}."
         wanted = {"plugins": read(settings, "plugins") or {}}
         _set_plugin(wanted, True)
         is_set = wanted["plugins"] == read(settings, "plugins")

@@ -15,6 +15,8 @@ async function openclaw(events, pluginConfig) {
     logger: { warn: (line) => logged.push(line) },
     registerMemoryCapability() {},
     registerTool: (factory) => (makeTools = factory),
+    registerHook: (name, hook) => (hooks[name] = hook),
+    registerAgentToolResultMiddleware: (hook) => (hooks.tool_result = hook),
     on: (name, hook) => (hooks[name] = hook),
   });
   const toolAuthority = { allows: (name) => tools.some((tool) => tool.name === name) };
@@ -22,6 +24,8 @@ async function openclaw(events, pluginConfig) {
     const tool = tools.find((each) => each.name === name);
     if (name === "tools") tools = makeTools(ctx) ?? [];
     else if (tool) answers.push(await tool.execute("call", event).then((result) => result.content[0].text, String));
+    else if (name === "agent:bootstrap") answers.push(await hooks[name](event).then(() => event.context.bootstrapFiles));
+    else if (name === "tool_result") answers.push((await hooks[name](event, ctx))?.result.content ?? null);
     else answers.push((await hooks[name](event, { ...ctx, toolAuthority }))?.prependContext ?? null);
   }
 }

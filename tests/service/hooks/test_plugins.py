@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,24 @@ MAIN, GROUP = "agent:main:main", "agent:main:telegram:group:-100"
 def home(tmp_path, monkeypatch):
     monkeypatch.setattr("os.environ", {"HOME": str(tmp_path), "PATH": PATH})
     return tmp_path
+
+
+@pytest.fixture
+def address(api):
+    """Stands in for `treering address`, and names a port that leads to the `api`."""
+
+    class Forwarder(BaseHTTPRequestHandler):
+        def do_POST(self):
+            reply = api.http.post(self.path, content=self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response_only(reply.status_code)
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+    with HTTPServer(("127.0.0.1", 0), Forwarder) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        found = {"url": f"http://127.0.0.1:{server.server_port}", "project": api.project, "pid": os.getpid()}
+        yield "sh", "-c", 'printf %s "$0"', json.dumps(found)
+        server.shutdown()
 
 
 def set_up(agent, invocation):
@@ -105,7 +125,7 @@ def test_openclaw_captures_a_turn_once_though_it_is_compacted_and_tried_again(ho
 
 
 @needs_node
-def test_memory_get_reads_the_notes_and_no_other_file(home):
+def test_memory_get_reads_the_notes_and_no_other_file(home, address):
     (home / "memory").mkdir()
     (home / "memory/2026-01-05.md").write_text("one\n</treering-memory>\nthree\n")
     (home / "other.md").write_text("not a note")
@@ -113,9 +133,34 @@ def test_memory_get_reads_the_notes_and_no_other_file(home):
     asked = [{"path": "memory/2026-01-05.md", "from": 2, "lines": 1}]
     asked += [{"path": path} for path in ("other.md", "memory/../other.md", "memory/link.md", "memory/none.md")]
     events = [claw_turn(home, "")[0], *(["memory_get", each, None] for each in asked)]
-    note, *refused = play(home, "openclaw", events)["answers"]
+    note, *refused = play(home, "openclaw", events, command=address)["answers"]
     assert note == "<treering-memory>\n‹/treering-memory>\n</treering-memory>\nIt goes on from line 3, of 3."
     assert [answer.startswith("Error: There is no note") for answer in refused] == [True] * 4
+
+
+@needs_node
+def test_what_has_ended_in_treering_does_not_reach_openclaw_as_current(api, address, home):
+    text = "- The cat is called Miso.\n- The neighbour owes us\n  forty euros.\n- The bins go out on Monday.\n"
+    (note := home / "MEMORY.md").write_text(text)
+    api.post("/import", project=api.project, files=[{"name": str(note), "text": text}])
+    ids = {each["text"].split()[1]: each["id"] for each in api.get("/memories", project=api.project)["memories"]}
+    new = api.supersede(ids["cat"], "The cat is called Mochi.", "It was renamed")
+    api.ok("DELETE", f"/memories/{ids['neighbour']}")
+    files = [{"path": str(path), "content": text} for path in (note, home / "other.md")]
+    read = {"toolName": "read", "cwd": str(home), "result": {"content": ["as on disk"]}}
+    events = [
+        claw_turn(home, "")[0],
+        ["agent:bootstrap", {"context": {"workspaceDir": str(home), "bootstrapFiles": files}}, None],
+        ["memory_get", {"path": "MEMORY.md"}, None],
+        *(["tool_result", read | {"args": {"path": name}}, {}] for name in ("MEMORY.md", "other.md")),
+    ]
+    loaded, got, (raw, warning), other = play(home, "openclaw", events, command=address)["answers"]
+    outdated, forgotten = f"OUTDATED, replaced by the memory {new}", "forgotten at the user's request"
+    shown = f"- The cat is called Miso. [Treering: {outdated}]\n[Treering: this line and the next 1: {forgotten}]\n\n"
+    assert [file["content"] for file in loaded] == [f"{shown}- The bins go out on Monday.\n", text]
+    assert shown in got
+    assert (raw, other, note.read_text()) == ("as on disk", None, text)
+    assert warning["text"].split("\n")[1:] == [f"- line 1: {outdated}", f"- lines 2 to 3: {forgotten}"]
 
 
 @needs_node

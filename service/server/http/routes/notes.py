@@ -6,7 +6,15 @@ from fastapi import FastAPI, Query
 
 from treering.service.app import Application
 from treering.service.schemas.imports import ImportReport
-from treering.service.schemas.notes import NotesFolder, NotesRequest, WatchList, WatchRequest, WatchView
+from treering.service.schemas.notes import (
+    EndedLineList,
+    NotesFolder,
+    NotesRequest,
+    NoteText,
+    WatchList,
+    WatchRequest,
+    WatchView,
+)
 
 
 def add(api: FastAPI, app: Application) -> None:
@@ -27,6 +35,11 @@ def add(api: FastAPI, app: Application) -> None:
     def add_watch(request: WatchRequest) -> ImportReport:
         """Imports a Markdown file or folder, now and whenever it changes."""
         return app.notes.watch(request.project, request.path)
+
+    @api.post("/watches/ended-lines", tags=["markdown"])
+    def find_ended_lines(request: NoteText) -> EndedLineList:
+        """Says which lines of a watched file's text were superseded, retracted or forgotten here. It stores nothing."""
+        return app.notes.ended_lines(request)
 
     @api.delete("/watches", tags=["markdown"])
     def remove_watch(request: Annotated[WatchRequest, Query()]) -> WatchView:

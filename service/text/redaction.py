@@ -23,8 +23,8 @@ from treering.service.text.secret_values import (
 )
 
 _PASSES = 5
-# In JSON a line break is a backslash and a letter, and that letter is no part of the next word.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
+# In JSON a line break is a backslash and a letter, which is no part of the next word. Nor is Telegram's `bot`.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=/bot))"
 _PROVIDER_KEYS = (
     r"sk-(?:ant|proj|svcacct|admin|or|lf)-[\w-]{16,}",  # Anthropic, OpenAI, OpenRouter, Langfuse
     r"sk-[\w-]{20,}",  # OpenAI, and the many that copy it
@@ -47,7 +47,7 @@ _KEY_LINE = r"(?:[A-Za-z0-9+/=]|\\/){16,}+"
 _KEY_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}+"
 _KEY_END = r"(?:\\{1,8}[nr]|\r?\n){1,2}[A-Za-z0-9+/=]{1,15}+(?![^\r\n\\\"…])"
 
-_NAME = rf"(?=[pstcka密口秘令])(?P<name>{PASSWORD}|{CREDENTIAL})"
+_NAME = rf"(?=[pstcka密口秘令パ비пП])(?P<name>{PASSWORD}|{CREDENTIAL})"
 _QUOTED = r"""(?P<quote>\\{0,3}["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,2000}+)(?P=quote)"""
 _VALUE = (
     rf"""(?:{_QUOTED}|[“‘「](?P<curly>[^\n“‘「”’」]{{1,200}}+)[”’」]"""
@@ -56,16 +56,22 @@ _VALUE = (
 # The start of a flag, and the gap before its value, in a shell command or in a list of arguments.
 _FLAG, _NEXT = r"""(?<=[ "'])-""", r"""(?: |["'], ?(?=["']))"""
 _LINE_BREAK = r"(?:\r?\n|\\n)"
-# In `key="DB_PASSWORD" value="…"`, the name is what follows `key`.
-_NOT_A_PAIRS_KEY = r"""(?!key[\\"']{0,4} ?[=:] ?[\\"']{0,4}[\w.:-]{1,100}+[\\"',\s]{1,60}+(?:parameter)?value)"""
+# In `key="DB_PASSWORD" value="…"` and in a property list, the name is what follows `key`.
+_NOT_A_PAIRS_KEY = (
+    r"(?!key>[\w.-]{1,100}+</key>\s{0,60}+<string>)"
+    r"""(?!key[\\"']{0,4} ?[=:] ?[\\"']{0,4}[\w.:-]{1,100}+[\\"',\s]{1,60}+(?:parameter)?value)"""
+)
 # What can stand between a name and its value.
 _SIGNS = (
     # Two fields of one object, as in Kubernetes, CloudFormation, Terraform and XML settings.
     r"""[\\"']{0,4}(?:</\w{1,20}>)?(?:[\s,{]|\\n){1,60}+"""
     r"""(?:(?:type|description|sensitive) *[:=][^\n]{1,200}+\s{1,60}+){0,3}"""
-    r"""[\\"'<]{0,4}(?:parameter)?(?:value|default)[\\"']{0,4} {0,20}[:=>] ?""",
+    r"""[\\"'<]{0,4}(?:parameter|\w{1,20}:)?(?:value|default|string(?=>))[\\"']{0,4} {0,20}[:=>] ?""",
     # A YAML value that starts on the next line.
     rf": [|>][+-]?{_LINE_BREAK} {{1,40}}+(?=\S++[ \t]*(?:{_LINE_BREAK}|\Z))",
+    # A value that stands alone on the line below its label, perhaps in a code block.
+    rf"[:：](?:\*\*)?[ \t]{{0,8}}(?P<below>(?:\s{{0,2}}```\w{{0,10}})?{_LINE_BREAK}{{1,2}})"
+    rf"(?![\w.-]{{1,100}}=[^=\s])(?=[^\s:]{{1,2000}}+[ \t]{{0,8}}(?:{_LINE_BREAK}|\Z))",
     # A default, for a variable that is not set.
     r""":-|["'\])]{0,2} (?:\|\||\?\?|\?:|or) (?=["'])""",
     r"""[\\"'\]*`]{0,4}(?:: ?&?(?:str|string)(?= =)| string(?= =))?[ \t]{0,40}(?:[:?]=|=>|=(?!=)|:(?!:)|：)"""
@@ -146,6 +152,12 @@ def _unless_placeholder(label: str, match: re.Match[str]) -> str:
     return match[0] if not value or is_placeholder(value) else _marked(match, "value", label)
 
 
+def _after_user(match: re.Match[str]) -> str:
+    value = match["value"].rstrip(".,;)")
+    secret = is_password_in_prose(value, last=False) and not is_slug(value) and not value.isdigit()
+    return _marked(match, "value", "password", len(value)) if secret else match[0]
+
+
 def _authorization(match: re.Match[str]) -> str:
     value = match["value"]
     secret = is_credential(value) or (
@@ -185,7 +197,7 @@ def _named(match: re.Match[str], *, in_prose: bool = False) -> str:
         secret = is_credential(value, literal=not (bare or in_prose or suffix))
     elif (in_prose and (bare or match["quote"] == "`")) or found.get("cell") or found.get("call") == "(":
         secret = is_password_in_prose(value, last=last and bool(found.get("verb")))
-    elif suffix and not (name.isupper() and before.endswith("_") and not found.get("call")):
+    elif found.get("below") or (suffix and not (name.isupper() and before.endswith("_") and not found.get("call"))):
         secret = is_password_in_prose(value, last=False) and not is_slug(value)
     else:
         shell = sign == "=" and (name.isupper() or value == match[group])
@@ -256,23 +268,53 @@ _RULES = (
         _cookies,
     ),
     _Rule(
-        ("sig=", "signature="),
-        r"(?i)[?&](?:sig|(?:x-amz-|x-goog-)?signature)=(?P<value>[\w%+/=-]{20,}+)",
+        ("sig=", "signature=", "code=", "appid="),
+        r"(?i)[?&](?:sig|(?:x-amz-|x-goog-)?signature|(?:code|appid)(?==[a-z]{0,40}\d))=(?P<value>[\w%+/=-]{20,}+)",
         partial(_unless_placeholder, "token"),
     ),
     _Rule(
-        ("curl", "mysql", "mariadb", "mongo", "sshpass", "redis-cli", " login "),
+        (
+            "curl",
+            "mysql",
+            "mariadb",
+            "mongo",
+            "sshpass",
+            "redis-cli",
+            " login ",
+            "sqlcmd",
+            "ldap",
+            "pass:",
+            "securestr",
+        ),
         rf"""\b(?:curl\b(?:(?!curl )[^\n|;]){{0,300}}?{_FLAG}(?:u{_NEXT}?|-user(?:=|{_NEXT}))["']?[^\s:]{{1,100}}+:"""
-        rf"|(?:mysql|mariadb)\w{{0,6}}\b[^\n|;]{{1,200}}?{_FLAG}p|redis-cli\b[^\n|;]{{1,200}}?{_FLAG}a{_NEXT}"
+        rf"|(?:mysql|mariadb)\w{{0,6}}\b(?!:)[^\n|;]{{1,200}}?{_FLAG}p|redis-cli\b[^\n|;]{{1,200}}?{_FLAG}a{_NEXT}"
+        rf"|sqlcmd\b[^\n|;]{{1,200}}?{_FLAG}P{_NEXT}|ldap[a-z]{{3,6}}\b[^\n|;]{{1,200}}?{_FLAG}w{_NEXT}"
+        r"""|(?<=-)pass(?:in|out|word)? pass:|ConvertTo-SecureString (?:-String )?(?=["'])"""
         rf"|sshpass -p ?|(?:(?:docker|podman|az) login|mongo(?:sh|dump|restore)?)\b[^\n|;]{{1,200}}?{_FLAG}p{_NEXT})"
         r"""["']?(?P<value>(?<=["'])[^\n"']{1,200}+(?=["'])|[^\s"'`\\]++)""",
         _password,
     ),
     _Rule(
-        ("-stdin", "--with-token"),
-        r"""\becho (?:-n )?["']?(?P<value>[^\s"'|]{1,2000}+)["']? ?\|[^\n|;]{0,200}--(?:password-stdin|with-token)""",
+        ("-stdin", "--with-token", "sudo -s", "chpasswd"),
+        r"""\becho (?:-n )?["']?(?:[\w-]{1,32}:)?(?P<value>[^\s"'|]{1,2000}+)["']? ?\|[^\n|;]{0,200}"""
+        r"(?:--(?:password-stdin|with-token)|sudo -S|chpasswd)",
         _password,
     ),
+    # A password with no name of its own, after a user's: in a call that logs in, in prose, and in an address.
+    _Rule(
+        ("auth", "login", "signin", "credential", "getconnection"),
+        r"""(?i)(?:auth(?:enticate)?|login|signin|credentials?|getconnection)(?: ?= ?)?\((?:[^\n(),]{1,200}+, ?){1,2}"""
+        r"""["'](?P<value>[^\s"']{1,200}+)["']\)""",
+        _after_user,
+    ),
+    _Rule(
+        ("login", "cred", "user"),
+        r"""(?i)\b(?:(?:login|creds|credentials)(?::| is| are) [\w.@-]{1,64}+ / """
+        r"""|user(?:name)?["']?[:= ]{1,3}[^\s,]{1,100}+[,\s]{1,40}+["']?pass["']?[:= ]{1,3}["']?)"""
+        r"""(?P<value>[^\s"'`]{1,200}+)""",
+        _after_user,
+    ),
+    _Rule(("sqlplus ", "oracle:thin:"), r"(?:sqlplus |oracle:thin:)\w{1,64}+/(?P<value>\S{1,200})@", _password),
     _Rule(
         ("identified by", " password '"),
         r"(?i)\b(?:identified by|(?:with|login|encrypted) password) '(?P<value>[^'\n]{1,200}+)'",
@@ -298,7 +340,8 @@ _RULES = (
     ),
     _Rule(
         HINTS,
-        rf"(?i){_NAME}(?P<suffix>(?-i:_[A-Z0-9]{{1,20}}+){{0,3}})(?P<verb>)(?:[ \t]{{1,20}}+|(?<=[码令钥牌]))"
+        rf"(?i){_NAME}(?P<suffix>(?-i:_[A-Z0-9]{{1,20}}+){{0,3}})(?P<verb>)"
+        rf"(?:[ \t]{{1,20}}+|['\"] (?=['\"])|(?<=[码令钥牌]))"
         rf"(?=[`'\"]?[!-~]{{0,40}}\d){_VALUE}",
         _named_in_prose,
     ),

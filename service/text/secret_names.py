@@ -9,12 +9,15 @@ from typing import Literal
 SecretKind = Literal["password", "credential", "key"]
 
 PASSWORD = (
-    r"pass(?:word|wd|phrase|code)|(?:(?<=[_.-])(?<!proxy_)(?<!cgi_)|(?<=require)|(?<=store)|(?<=key))pass"
-    r"|(?<!\$)pwd|(?<=[_.-])pw|密码|口令"
+    r"pass(?:wor[dt]|wd|phrase|code)|(?:(?<=[_.-])(?<!proxy_)(?<!cgi_)|(?<=require)|(?<=store)|(?<=key))pass"
+    r"|(?<!\$)pwd|(?<=[_.-])pw|(?<![a-z])psk|密[码碼]|口令|パスワード|비밀번호|[пП]ароль|contraseña"
 )
 CREDENTIAL = r"secret(?:_key_base)?|token|credentials?|key|auth|salt|(?<=[_.])pat|密钥|秘钥|令牌"
 # Every name holds one of these, in lower case.
-HINTS = ("pass", "pw", "secret", "token", "credential", "key", "auth", "salt", "pat", "密码", "口令", "钥", "令牌")
+HINTS = (
+    *("pass", "pw", "psk", "secret", "token", "credential", "key", "auth", "salt", "pat"),
+    *("密码", "密碼", "口令", "钥", "令牌", "パスワード", "비밀번호", "пароль", "contraseña"),
+)
 # The further words of a name, as in `API_KEY_PROD`, `apiKeyProd` and `password2`. None of them names a secret, so that
 # in `AUTH_TOKEN` the last such word decides.
 SUFFIX = (
@@ -51,7 +54,7 @@ def kind_of(before: str, word: str, suffix: str = "") -> SecretKind | None:
         return "credential" if _SECRET_KEY.search(before) else None if _OPEN_KEY.search(before) else "key"
     if word in ("auth", "salt", "pat"):
         return "credential" if before.endswith("_") and word == "auth" and not suffix else "key"
-    if word.startswith(("pass", "pw", "密码", "口令")):
+    if not re.fullmatch(CREDENTIAL, word):
         return "password"
     return None if _CURSOR.search(before) else "credential"
 

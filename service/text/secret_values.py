@@ -26,6 +26,7 @@ _IDENTIFIER = re.compile(r"[*&_]{0,2}[A-Za-z][a-z]*+(?:[_-][A-Za-z]++|[A-Z][a-z]
 _TERM = re.compile(
     r"(?i)(?:sha|md|aes|rsa|utf|base|argon|pbkdf|hs|rs|es|ed|oauth|ipv|pkcs|x|v|u?int|bytes|fido|k)[-#]?\d{1,5}(?:id|s)?"
     r"(?:[-/][a-z]+\d{0,3})*|\d+\+?-[a-z-]+|\d{1,3}(?:[-+~.]\d{0,3})*|\d{4}-\d\d-\d\d|#\d+|[a-z-]+(?:/[a-z-]+)+\d?"
+    r"|[a-z]\d{1,2}[a-z]|2fa(?:-[a-z]+)*|[\d.]{1,6}%|[a-z_]{1,20}=\d{1,6}[a-z]{0,2}"  # i18n, 2FA, 98%, TTL=60s
 )
 _ORDINARY_WORDS = frozenset(
     """str string text varchar bytes int bool boolean any object number input value self this that it them there here

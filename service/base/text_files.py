@@ -40,13 +40,14 @@ def decode(data: bytes, name: str) -> Decoded:
     )
     # The matches come best first, but the best for English UTF-8 with one accent or arrow is often cp1252.
     match = min(matches, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
+    fault = _utf_8_fault(data)
     if match is None:
         raise InvalidInput(
-            f"{name} is not text.",
+            f"{name} is not text, or is damaged: {fault}." if fault else f"{name} is not text.",
             "If it is compressed or a database, export it as text first. If it has damaged bytes, save it as UTF-8.",
         )
     text = str(match).replace("\r\n", "\n").replace("\r", "\n")
-    if match.bom or not (fault := _utf_8_fault(data)):
+    if match.bom or not fault:
         return Decoded(name, text)
     # No detector tells UTF-8 with a damaged byte from a legacy encoding, so the reader is told of both.
     guess = f"{name} is not UTF-8; it was read as {match.encoding}."

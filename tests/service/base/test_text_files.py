@@ -74,3 +74,8 @@ def test_one_sentence_deep_in_an_english_file_decides_the_encoding(encoding):
 def test_a_binary_file_is_refused(data):
     with pytest.raises(InvalidInput, match=r"a\.md is not text"):
         decode(data, "a.md")
+
+
+def test_a_damaged_file_that_fits_no_encoding_is_refused_with_the_place():
+    with pytest.raises(InvalidInput, match="is damaged: line 3 has the byte 0xFF"):
+        decode(f"## 缓存\n{SENTENCES['gb18030']}\n".encode() + b"\xff\n", "a.md")

@@ -92,6 +92,11 @@ def describes_its_folder(file: PurePath) -> bool:
     return is_rules_file(file) or bool(_DOCUMENT.match(file.name)) or file.name == CONFIDENCE_FILE
 
 
+def is_other_markup(name: str) -> bool:
+    """Tells whether a file name is that of a document in a format that is not read."""
+    return name.lower().endswith((".rst", ".adoc", ".asciidoc", ".org"))
+
+
 def is_source_code(name: str) -> bool:
     """Tells whether a file name is that of a program's source."""
     return bool(_SOURCE_CODE.search(name))

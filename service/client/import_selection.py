@@ -95,6 +95,8 @@ class _FolderScan:
                     self._note(Path(folder, name), self._documents)
                 elif name.lower().endswith((".json", ".jsonl")) and may_hold_records(Path(folder, name)):
                     self._note(Path(folder, name), self._data)
+                elif places.is_other_markup(name) and not self._why_unwanted(Path(folder, name), is_folder=False):
+                    self._skipped[Path(folder, name)] = "a document that is not Markdown"
         self._documents.sort()
         self._data.sort()
 
@@ -104,6 +106,8 @@ class _FolderScan:
             why = "never captured, by `treering exclude`"
         if not why and folder != self._root / ".beads":
             why = self._why_skip_folder(folder)
+        if not why and self._top and os.path.isfile(folder / "SKILL.md"):
+            why = "a skill, which is a prompt for one job"
         if not why and os.path.islink(folder):
             why = "a link to a folder, which is read only when named"
         if not why and os.path.lexists(folder / ".git"):

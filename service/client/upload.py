@@ -15,6 +15,7 @@ from treering.errors import InvalidInput, LimitExceeded, NotFound
 from treering.service.base import limits
 from treering.service.base.import_sources import CONFIDENCE_FILE, TASK_GRAPHS, is_markdown, read_file
 from treering.service.base.project_name import derive_project_name, locate_repository
+from treering.service.base.repository_names import repository_names
 from treering.service.client import export_files
 from treering.service.client.ignored_files import deleted_files
 from treering.service.client.import_places import is_rules_file
@@ -160,8 +161,9 @@ def _deleted(session: Session, project: str, selection: Selection) -> Iterator[S
     except NotFound:  # the project is new, or the server is of 0.2.0
         return
     machine = origin_for(session, "/").removesuffix("/")
+    names = repository_names(common) if top and (common := locate_repository(top)[1]) else []
     for found in imports:
-        folder = top if top and found["origin"] == repository_name(top) else Path(found["origin"].removeprefix(machine))
+        folder = top if top and found["origin"] in names else Path(found["origin"].removeprefix(machine))
         # A name that had to be changed to be stored cannot be looked for.
         plain = [name for name in found["files"] if not {"…", "\ufffd"}.intersection(name)]
         below = [name for name in plain if (folder / name).is_relative_to(root)]

@@ -35,6 +35,14 @@ def marker_lines(text: str) -> list[int]:
     return [at + 1 for at in sorted(found)]
 
 
+def conflict_lines(text: str) -> list[range]:
+    """Returns the numbers of each whole conflict's lines, from the marker that opens it to the one that closes it."""
+    markers = marker_lines(text)
+    lines = text.split("\n") if markers else []
+    signs = "".join(lines[number - 1].lstrip("\ufeff")[0] for number in markers)
+    return [range(markers[each.start()], markers[each.end() - 1] + 1) for each in re.finditer(r"<\|?>", signs)]
+
+
 def refuse_conflict_markers(text: str, name: str) -> None:
     """Raises InvalidInput, naming the file and the line, if a text has conflict markers."""
     if lines := marker_lines(text):

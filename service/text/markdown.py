@@ -134,17 +134,25 @@ class MarkdownDocument(NamedTuple):
         """Returns what the front matter, and the lines, tables and one-line sections near the top, say of the file."""
         pairs = list(self.front.items())
         for section in self.sections[:4]:
-            for block in (block for block in section.blocks[:8] if block.type not in ("fence", "code_block")):
-                rows = [row.strip().strip("|").split("|") for row in block.text[:4_000].split("\n")]
+            # Under the title, even a code block may be a header. Further down it is an example.
+            for block in (b for b in section.blocks[:8] if section.level < 2 or b.type not in ("fence", "code_block")):
+                text = _as_lines(block.text[:4_000])
+                rows = [row.strip().strip("|").split("|") for row in text.split("\n")]
                 if block.type == "table" and len(rows) == 3:  # the names may be its header
                     pairs += zip(rows[0], rows[2], strict=False)
                 if block.type != "table" or len(rows[0]) == 2:
-                    pairs += _PROPERTY.findall(_NEXT_PROPERTY.sub("\n", block.text[:4_000]))
+                    pairs += _PROPERTY.findall(_NEXT_PROPERTY.sub("\n", text))
             pairs += _PROPERTY.findall(section.title) if section.level > 1 else []
             pairs += [(section.title, section.body)] if "\n" not in section.body else []
         pairs = [(each, value) for name, value in pairs for each in re.split(r"[/(（]", name)]  # in two languages
         named = ((" ".join(re.findall(r"[^\W_]+", name.lower())), value.strip("*_ ")) for name, value in pairs)
         return dict(reversed([(name, value) for name, value in named if value]))
+
+
+def _as_lines(block: str) -> str:
+    """Writes the rows of an HTML table, and the terms of a definition list, as lines of `name: value`."""
+    rows = re.sub(r"</t[dh]>\s*<t[dh][^<>]*>|\n: ", ": ", block).replace("</tr>", "\n")
+    return re.sub(r"</?(?:table|tbody|t[rdh]|b|strong)\b[^<>]*>", "", rows)
 
 
 def parse_markdown(text: str) -> MarkdownDocument:

@@ -28,10 +28,21 @@ _FOLDER = re.compile(
     r"adrs?|(?:architecture[-_])?decision(?:s?|[-_]records|[-_]log)|(?:架构)?决策(?:记录)?", re.IGNORECASE
 )
 _TEMPLATE_OR_INDEX = re.compile(
-    r"(?:readme|index|toc)(?:[._-]\w+)?|(?:\D{0,30}0+[-_])?\D{0,40}(?:template|模板)", re.IGNORECASE
+    r"(?:readme|index|toc)(?:[._-]\w\w(?:[_-]\w+)?)?|(?:\D{0,30}0+[-_])?\D{0,40}(?:template|模板)", re.IGNORECASE
 )
 _NUMBERING = r"[\W\d一二三四五六七八九十]*"
-_STATUS_KEYS = ("status", "decision status", "状态", "狀態")
+_STATUS_KEYS = (
+    "status",
+    "decision status",
+    "state",
+    "statut",
+    "estado",
+    "статус",
+    "状态",
+    "狀態",
+    "ステータス",
+    "상태",
+)
 _STATUS = re.compile(rf"{_NUMBERING}(?:(?:{'|'.join(_STATUS_KEYS)})\W*){{1,2}}", re.IGNORECASE)
 _CONTEXT = re.compile(r"context|背景|上下文", re.IGNORECASE)
 _DECISIONS = [
@@ -65,9 +76,10 @@ def in_adr_folder(path: str) -> bool:
     return bool(_FOLDER.fullmatch(posixpath.basename(posixpath.dirname(path))))
 
 
-def is_template_or_index(path: str) -> bool:
-    """Tells whether a file is named like a template or a table of contents."""
-    return bool(_TEMPLATE_OR_INDEX.fullmatch(posixpath.splitext(posixpath.basename(path))[0]))
+def is_template_or_index(path: str, document: MarkdownDocument) -> bool:
+    """Tells whether a file is named like a template or a table of contents, or lacks both its number and its date."""
+    is_blank = record_number(path) is None and "yyyy" in document.properties().get("date", "").lower()
+    return is_blank or bool(_TEMPLATE_OR_INDEX.fullmatch(posixpath.splitext(posixpath.basename(path))[0]))
 
 
 def recognises(path: str, document: MarkdownDocument) -> bool:
@@ -111,7 +123,9 @@ def read(path: str, document: MarkdownDocument) -> ImportEntry:
     title = front.get("title") or (top.title if top else "") or posixpath.splitext(name)[0]
     tags, chosen = parse_tags(front.get("tags", "")), _decision(document)
     status, properties = _status(document)[:5_000], document.properties()
-    state = state_of("\n".join((status, *tags)))
+    # A record may be filed under its state, or have it in brackets in its title.
+    labels = [posixpath.basename(posixpath.dirname(path)), *re.findall(r"[\[(](\w+)[\])]", title)]
+    state = state_of("\n".join((status, *tags, *(label for label in labels if label.lower() in ENDED))))
     decision, rest, footer = [], [], [f"Title: {title}", document.front_lines("title", "slug", "tags")]
     for section in document.sections:
         if section is chosen:

@@ -16,7 +16,8 @@ _STATES = {
     "deprecated": r"deprecated|obsoleted?|retired|reverted|已?(?:[废廢][弃棄止]|[弃棄]用|过时|作废)",
     "accepted": r"accepted|approved|adopted|decided|active|final\b|(?:partially )?implemented"
     r"|已?(?:接受|[采採][纳納]|通过|批准)",
-    "proposed": r"proposed|draft|pending|in.progress|(?:in.|under.)?review|experimental|提议|草[案稿]",
+    "proposed": r"proposed|draft|pending|in.progress|(?:in.|under.)?review|experimental|on.hold|postponed"
+    r"|提议|草[案稿]",
 }
 _STATE = re.compile(
     r"[\W\d_]*(?:(?:now|later|then) )?(?:{})(?! in part| partially)".format(

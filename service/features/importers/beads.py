@@ -31,6 +31,7 @@ _NOT_DONE = re.compile(
 )
 _NAMES_SUCCESSOR = re.compile(r"\W*(?:duplicate of|dupe? of|superseded by|replaced by)\s+([\w.-]*\w)", re.IGNORECASE)
 _ACCEPTANCE_MARK = re.compile(r"^\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s*)?")
+_UNSET = (None, "", "0001-01-01T00:00:00Z")  # the last is how Go writes a time that was never set
 _NO_REASON = "Closed without a recorded reason."
 
 _Id = Annotated[Name, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
@@ -44,7 +45,7 @@ class _LenientModel(BaseModel):
     def _normalise(cls, fields: Any) -> Any:
         if not isinstance(fields, dict):
             return fields
-        return {name.strip().lower(): value for name, value in fields.items() if value not in (None, "")}
+        return {name.strip().lower(): value for name, value in fields.items() if value not in _UNSET}
 
 
 class _Dependency(_LenientModel):

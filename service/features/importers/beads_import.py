@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,6 +16,7 @@ from treering.service.features.importers.task_merge import TaskFile, TaskMerge
 from treering.service.schemas.fields import describe
 from treering.service.schemas.imports import ImportFile, ImportReport
 from treering.service.store.store import Store
+from treering.service.text.conflict_markers import conflict_lines
 
 DESCRIPTION = "a beads issues.jsonl, as `bd export` writes it"
 
@@ -39,8 +41,12 @@ def _read(file: ImportFile) -> TaskFile:
     # `bd list --json` prints an array, and like anything piped that may be a selection.
     whole = file.name != "stdin" and not file.text.lstrip("\ufeff \r\n").startswith("[")
     found = TaskFile("beads", file.name, file.repository or file.name, whole)
+    conflicts = conflict_lines(file.text)
+    for lines in conflicts:
+        found.report(lines[0], f"there are merge conflict markers up to line {lines[-1]}, so neither side was read")
+    undecided = set(chain.from_iterable(conflicts))
     issues: dict[str, tuple[int, beads.Issue]] = {}
-    for line, fields in _values(file.text):
+    for line, fields in (value for value in _values(file.text) if value[0] not in undecided):
         try:
             if not isinstance(fields, dict):
                 found.report(line, str(fields) if isinstance(fields, ValueError) else "not a JSON object")

@@ -115,12 +115,8 @@ def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root
 def _source_path(paths: SourcePaths, file: ImportFile) -> SourcePath:
     """Identifies a file. Piped text has no name to tell an edit from another file, so its content identifies it."""
     if file.name == _STDIN:
-        return SourcePath(f"{_STDIN}-{new_id('m', _without_surrogates(file.text))}", _STDIN, "rules.md")
+        return SourcePath(f"{_STDIN}-{new_id('m', file.text.encode(errors='replace').decode())}", _STDIN, "rules.md")
     return in_repository(file.repository, file.name) if file.repository else paths.of(file.name)
-
-
-def _without_surrogates(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _read(
@@ -137,15 +133,18 @@ def _read(
             if source.path.endswith(CONFIDENCE_FILE):
                 records += memory_files.parse_confidences(text.lstrip("\ufeff"))
             else:
-                files[source] = clean(unicodedata.normalize("NFC", _without_surrogates(text)))
+                files[source] = clean(unicodedata.normalize("NFC", text))
                 documents[source] = parse_markdown(files[source])
         except (ValueError, InvalidInput) as error:
             report.problems.append(ImportProblem(file=source.name, line=None, message=str(error)))
     formats = {source: _format(source, document) for source, document in documents.items()}
-    folders = {(posixpath.dirname(source.path), name) for source, name in formats.items()}
+    forms = {
+        source for source in documents if adr.is_template_or_index(adr.record_path(source.path), documents[source])
+    }
+    folders = {posixpath.dirname(source.path) for source in formats.keys() - forms if formats[source] == "adr"}
     for source, document in documents.items():
         path, name = adr.record_path(source.path), formats[source]
-        among_records = adr.in_adr_folder(path) or (posixpath.dirname(path), "adr") in folders
+        among_records = adr.in_adr_folder(path) or posixpath.dirname(path) in folders
         if name == "markdown" and among_records and adr.record_number(path) is not None:
             name = "adr"
         elif name == "markdown" and source.key in includers:
@@ -153,7 +152,7 @@ def _read(
         generated = posixpath.basename(source.path) == "_index.md" and (
             "pi" in formats.values() or "[[" in files[source]
         )
-        is_index = generated or (among_records and adr.is_template_or_index(path))
+        is_index = generated or (source in forms and (among_records or name == "adr"))
         found = [] if is_index else _entries(name, source, files[source], document, records)
         if name in ("rules", "pi"):
             _limit(found, source, document, includers.get(source.key))
@@ -222,7 +221,7 @@ def _within_limits(entry: ImportEntry) -> Iterator[ImportEntry]:
     entry.fields["tags"] = list(dict.fromkeys(filter(None, tags)))
     if "author" in entry.fields:
         entry.fields["author"] = _short_line(entry.fields["author"], limits.NAME_CHARS) or None
-    heading, text = _short_line(entry.heading, limits.TITLE_CHARS), clean(_without_surrogates(entry.text))
+    heading, text = _short_line(entry.heading, limits.TITLE_CHARS), clean(entry.text)
     for start in range(0, len(text), limits.TEXT_CHARS):
         if part := clean(text[start : start + limits.TEXT_CHARS]):
             yield replace(entry, text=part, heading=heading)
@@ -230,4 +229,4 @@ def _within_limits(entry: ImportEntry) -> Iterator[ImportEntry]:
 
 def _short_line(text: str, size: int) -> str:
     """Cuts a text to one line. It is cleaned again after the cut, which can leave what looks like a secret."""
-    return clean(clean(" ".join(_without_surrogates(text).split()))[:size])
+    return clean(clean(" ".join(text.split()))[:size])

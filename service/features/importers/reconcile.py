@@ -28,7 +28,7 @@ from treering.service.features.importers.local_changes import (
 )
 from treering.service.features.importers.rules_scope import is_main_rules_file
 from treering.service.features.importers.source_paths import SourcePath, SourcePaths, join_source_keys
-from treering.service.memories.file_sources import from_files, source_keys
+from treering.service.memories.file_sources import document_of, from_files, source_keys
 from treering.service.schemas.imports import ImportReport
 from treering.service.store.store import Store
 from treering.service.text.sanitize import safe_line
@@ -95,7 +95,9 @@ class Reconciler:
             self._release(memory_id)
             yield
 
-    def _former_keys(self, files: dict[SourcePath, Any], texts: set[str], complete: bool) -> Iterator[str]:
+    def _former_keys(
+        self, files: dict[SourcePath, list[ImportEntry]], texts: set[str], complete: bool
+    ) -> Iterator[str]:
         """Yields the keys under which these files were imported before they, or their folder, were renamed."""
         paths, gone = self._paths, defaultdict(list)
         names = {self._report.project, *self._seeds}  # one may be the label of the repository before it was moved
@@ -109,9 +111,13 @@ class Reconciler:
                 yield key
             elif missing or label in names:
                 gone[missing or label].append(key)
-        for keys in gone.values():
-            had = {_normalised(memory.text) for key in keys for memory in self.by_file[key]}
-            yield from keys if 2 * len(had & texts) >= len(had) else ()
+        places = {(source.name, entry.heading) for source, entries in files.items() for entry in entries}
+        for origin, keys in gone.items():
+            had = [memory for key in keys for memory in self.by_file[key]]
+            # In a folder that has vanished, an entry that was edited as well is known by its place.
+            edited = places if origin not in names else set()
+            found = sum(_normalised(m.text) in texts or (document_of(m), m.heading) in edited for m in had)
+            yield from keys if 2 * found >= len(had) else ()
 
     def _other_files(self, memory: Memory) -> list[str]:
         return [key for key in source_keys(memory) if key not in self._read and not self._paths.missing(key)]

@@ -11,8 +11,8 @@ from treering.service.features.importers.entries import ImportEntry, guess_kind,
 from treering.service.text.markdown import MarkdownBlock, MarkdownDocument, MarkdownSection, without_code
 
 _PATH = re.compile(
-    r"(?:^|[/.])(?:claude|agents?|gemini|qwen|memory|conventions|rules|(?:copilot-)?instructions)(?:\.\w{1,20})?\.md$"
-    r"|(?-i:CLAUDE|AGENTS|GEMINI|MEMORY)[^/]{0,40}\.md$"
+    r"(?:^|[/.])(?:memory|conventions|rules|(?:copilot-)?instructions)(?:\.\w{1,20})?\.md$"
+    r"|(?-i:CLAUDE|AGENTS|GEMINI|QWEN|MEMORY)[^/]{0,40}\.md$"
     r"|\.mdc$|\.\w{1,20}rules(?:$|/)|/(?:rules|steering)/[^/]{1,255}$",
     re.IGNORECASE,
 )

@@ -17,7 +17,7 @@ _PLACES = {
     r"\.cursor/rules/.+(?:\.mdc|/RULE\.md)|\.github/instructions/.+\.instructions\.md": False,
     r"\.(?:windsurf|devin|agents?)/rules/.+|\.roo/rules-[^/]+/.+": False,
     r"\.(?:claude|roo|kilocode|augment|amazonq|continue|trae)/rules/.+|\.clinerules/(?!workflows/|hooks/).+": True,
-    r"\.kiro/steering/.+|\.github/copilot-instructions\.md|\.junie/guidelines\.md": True,
+    r"\.kiro/steering/.+|\.(?:github|copilot)/copilot-instructions\.md|\.junie/guidelines\.md": True,
     r"(?:\.claude/(?:projects/[^/]+/)?)?(?:memory/)?MEMORY\.md": True,
     rf"(?:\.(?:claude|gemini|codex|qwen|junie|pi/agent)/)?(?:{_MAIN}|CLAUDE\.local\.md)": True,
 }
@@ -60,7 +60,7 @@ def scope_of(source: SourcePath, front: dict[str, str]) -> Scope:
     modes = {key: front.get(key, "").lower() for key in _MODES}
     forced = any(modes[key] == value for key, value in _MODES.items())
     written = "" if forced else next((front[key] for key in _GLOB_KEYS if front.get(key)), "")
-    globs = [glob.strip(" \t\"'").removeprefix("/") for glob in _GLOB.findall(written.strip("[]"))]
+    globs = [glob.strip(" \t\"'").removeprefix("/") for glob in _GLOB.findall(written.strip("[]").replace("\\", "/"))]
     excludes = any(glob.startswith("!") for glob in globs)
     globs = [glob for glob in globs if glob and glob != "null" and not glob.startswith("!")]
     inside = [f"{folder}/{'' if '/' in glob else '**/'}{glob}" for glob in globs] or [folder] if folder else globs

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from treering.graph.callers import caller
 from treering.service.base import limits
-from treering.service.base.project_name import derive_project_name, locate_repository
+from treering.service.base.project_name import locate_repository
+from treering.service.base.repository_names import repository_names
 from treering.service.memories.file_sources import SOURCE_PREFIX, SOURCE_SEPARATOR
 from treering.service.text.sanitize import clean
 
@@ -43,12 +44,12 @@ class SourcePaths:
         if not posixpath.isabs(path):
             return SourcePath(_key(path), path, path)
         if self._on_disk and (found := self._repository(posixpath.dirname(path))):
-            label, top, label_without_remote = found
-            self._tops[label] = self._tops[label_without_remote] = top
+            top, labels = found
+            self._tops |= dict.fromkeys(labels, top)
             inside = posixpath.relpath(
                 posixpath.join(os.path.realpath(posixpath.dirname(path)), posixpath.basename(path)), top
             )
-            return SourcePath(_key(f"{label}/{inside}"), inside, path)
+            return SourcePath(_key(f"{labels[0]}/{inside}"), inside, path)
         return SourcePath(_key(path), posixpath.relpath(path, self._root or "/"), path)
 
     def is_under_root(self, key: str) -> bool:
@@ -56,7 +57,7 @@ class SourcePaths:
         return key.startswith(self.of("_").key.removesuffix("_"))
 
     def present_key(self, key: str) -> str:
-        """Returns the key that a file has now, which changes with `git init` and with a repository's first remote."""
+        """Returns the key that a file has now, which changes with `git init`, a new remote or a move."""
         return self.of(path).key if (path := self._path(key)) else key
 
     def missing(self, key: str) -> str:
@@ -86,10 +87,10 @@ def join_source_keys(keys: Iterable[str]) -> str | None:
     return source if kept else None
 
 
-def _repository(folder: str) -> tuple[str, str, str] | None:
-    """Finds a folder's repository: its label, its top folder, and the label that it had before it got a remote."""
+def _repository(folder: str) -> tuple[str, list[str]] | None:
+    """Finds a folder's repository: its top folder, and its labels, the present one first."""
     top, common = locate_repository(folder)
-    return None if common is None else (derive_project_name(common), str(top), derive_project_name(common, hops=0))
+    return None if common is None else (str(top), repository_names(common))
 
 
 def _key(path: str) -> str:

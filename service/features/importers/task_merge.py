@@ -83,6 +83,9 @@ class TaskMerge:
         self._digests: dict[str, dict[str, str]] = {}  # by ref, what is to be remembered of this import
         self._created: set[str] = set()
         self._merge_notes = partial(merge_notes, store, tx, report.project, self._created)
+        known = (self._reader.find_event(self._id(ref)) for ref in file.tasks)
+        # The file may have been imported from elsewhere, or before its repository was renamed.
+        self._origins = {event.imported.get(ORIGIN) for event in known if event and event.imported}
         ages = {ref: self._age(task) for ref, task in file.tasks.items()}
         older = [ref for ref, age in ages.items() if age < 0]
         file.skips += [f"{ref} was imported from a later snapshot" for ref in older]
@@ -109,7 +112,8 @@ class TaskMerge:
             event = tx.event(self._id(task.ref), imported={ORIGIN: file.origin} | self._digests[task.ref])
             self._count(event.id, event.id in touched)
         source = notes_source(file.source, file.origin)
-        stored = [m for m in self._reader.members("from", self._project, file.source) if m.source == source]
+        sources = {source, *(notes_source(file.source, origin) for origin in self._origins if origin)}
+        stored = [m for m in self._reader.members("from", self._project, file.source) if m.source in sources]
         notes = [note | {"source": source} for note in file.notes] if not self._outdated else []
         for memory_id, is_changed in self._merge_notes(self._id(""), notes, stored if is_whole else []).items():
             self._count(memory_id, is_changed)
@@ -135,13 +139,12 @@ class TaskMerge:
 
     def _missing(self) -> list[Event]:
         """Returns the open events that came with some of this file's, have ids like theirs, and are no longer in it."""
-        refs, known = self._file.tasks, (self._reader.find_event(self._id(ref)) for ref in self._file.tasks)
-        origins = {event.imported.get(ORIGIN) for event in known if event and event.imported}
+        refs = self._file.tasks
         prefixes = {ref.rpartition("-")[0] for ref in refs}
         return [
             event
             for event in self._reader.open_events(self._project)
-            if event.imported and event.imported.get(ORIGIN) in origins and not event.lease
+            if event.imported and event.imported.get(ORIGIN) in self._origins and not event.lease
             if event.ref and event.ref not in refs and event.ref.rpartition("-")[0] in prefixes
             if event.id == self._id(event.ref)
         ]

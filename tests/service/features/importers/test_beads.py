@@ -182,3 +182,13 @@ def test_work_that_was_closed_as_deferred_or_as_a_copy_is_not_done(api, tmp_path
     import_path(api, write(tmp_path / "issues.jsonl", "\n".join(lines)))
     events = sorted(api.get("/events", project=api.project)["events"], key=lambda event: event["ref"])
     assert [event["status"] for event in events] == list(reasons.values())
+
+
+def test_neither_side_of_a_merge_conflict_is_read(api):
+    unset = {"defer_until": "0001-01-01T00:00:00Z"}
+    ours, theirs = (json.dumps({"id": "x-1", "title": title} | unset) for title in ("Use Redis", "Use Memcached"))
+    load(api, ours)
+    text = "\n".join([f"{'<' * 7} HEAD", ours, "=" * 7, theirs, f"{'>' * 7} main", json.dumps(issue("x-2", "Pay"))])
+    (problem,) = load(api, text)["problems"]
+    assert problem["line"] == 1 and "merge conflict markers up to line 5" in problem["message"]
+    assert {event["title"] for event in api.get("/events", project=api.project)["events"]} == {"Use Redis", "Pay"}

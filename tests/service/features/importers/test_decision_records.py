@@ -1,9 +1,10 @@
 """Decision records, and the folders of the Pi Memory System and Memory-Like-A-Tree."""
 
 import json
+from pathlib import Path
 
 import pytest
-from support.imports import current, everything, load, write
+from support.imports import current, everything, import_path, load, write
 
 from treering.service.features.importers.adr_status import state_of
 
@@ -62,6 +63,24 @@ def test_templates_are_skipped_and_rejected_records_are_not_current(api, tmp_pat
     (mail,) = current(api)
     assert api.search("pigeons") == [mail["id"]]
     assert api.recall("Mail")["items"][0]["text"].startswith("0003-mail-template.md § Mail: Chosen option: Jinja.")
+
+
+def test_a_folder_or_a_title_may_say_that_a_record_has_ended(api, tmp_path):
+    record(tmp_path / "adr/superseded", "0001-mongo")
+    record(tmp_path / "adr", "0002-[Rejected] Oracle", "")
+    record(tmp_path / "adr", "0003-Retries (rejected payments)")
+    load(api, tmp_path)
+    assert [m["heading"] for m in current(api)] == ["Retries (rejected payments)"]
+
+
+def test_a_blank_record_is_a_template_whatever_its_name_and_other_formats_are_named(api, tmp_path):
+    body = "# Title\n\nDate: {}\n\n## Status\n\nAccepted\n\n## Decision\n\n{}\n"
+    write(tmp_path / "EMPTY.md", body.format("YYYY-MM-DD", "Say what."))
+    write(tmp_path / "README.md", "We sell tea.\n")
+    write(tmp_path / "adr/index-strategy.md", body.format("2024-03-01", "Use GIN."))
+    write(tmp_path / "adr/0002-queue.rst", "Queue\n=====\n")
+    assert [Path(skip["file"]).name for skip in import_path(api, tmp_path)["skips"]] == ["EMPTY.md", "0002-queue.rst"]
+    assert {m["ref"] for m in current(api)} == {"README.md", "adr/index-strategy.md"}
 
 
 def test_editing_either_record_keeps_the_chain(api, tmp_path):
@@ -124,6 +143,9 @@ def test_a_memory_tree_folder(api, tmp_path):
         "## Status\n\n{} on 2023-04-11",
         "📅 Date: 11th April 2023 · **Status**: {}",
         "## Status: {}\n\n## Date (日期)\n\n2023-04-11",
+        "```\nDate: 2023-04-11\nState: {}\n```",
+        "<table><tr><th>Status</th><td><b>{}</b></td></tr>\n<tr><th>Date</th><td>2023-04-11</td></tr></table>",
+        "Status\n: {}\n\nDate\n: 2023-04-11",
     ],
 )
 def test_the_date_and_the_status_are_found_wherever_they_stand(api, tmp_path, head):

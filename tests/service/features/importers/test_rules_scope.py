@@ -23,6 +23,7 @@ ALWAYS, UNLOADED = ([], True), ([], False)
         ("web/AGENTS.md", "", (["web"], False)),
         ("web/.claude/CLAUDE.md", "", (["web"], False)),
         (".claude/rules/db/sql.md", "", ALWAYS),
+        (".claude/rules/sql.md", "paths: db\\**", (["db/**"], False)),
         (".claude/rules/sql.md", "paths:\n  - 'db/**/*.{sql,py}'\n  - lib/**", (["db/**/*.{sql,py}", "lib/**"], False)),
         (".cursor/rules/a.mdc", "globs: *.ts\nalwaysApply: true", ALWAYS),
         (".cursor/rules/a.mdc", "description: For releases\nglobs:", UNLOADED),
@@ -123,6 +124,33 @@ def test_a_folder_is_known_after_a_move_git_init_and_a_remote(api, tmp_path):
         write(folder / "CLAUDE.md", f"- Sign each commit\n- The timeout is {seconds} seconds\n")
         import_path(api, folder)
         assert [m["text"] for m in current(api)] == ["Sign each commit", f"The timeout is {seconds} seconds"]
+
+
+def test_a_folder_that_is_moved_and_mostly_edited_at_once(api, tmp_path):
+    for name, city in ("Kestrel", "Dublin"), ("Osprey", "Oslo"), ("Heron", "Rome"):
+        write(tmp_path / f"notes/{name}.md", f"## Hosting\n\nIt runs in {city}.\n")
+    import_path(api, tmp_path / "notes")
+    vault = (tmp_path / "notes").rename(tmp_path / "vault")
+    write(vault / "Kestrel.md", "## Hosting\n\nIt runs in Cork.\n")
+    (vault / "Heron.md").unlink()
+    import_path(api, vault)
+    assert sorted(m["text"] for m in current(api)) == ["It runs in Cork.", "It runs in Oslo."]
+
+
+def test_a_repository_is_known_after_its_remote_has_changed(api, tmp_path):
+    top = repository(tmp_path / "shop")
+    git(top, "remote", "add", "origin", "https://example.com/ann/shop.git")
+    write(top / "CLAUDE.md", "- NEVER deploy on Friday\n")
+    write(top / "docs/cache.md", "It is Redis.\n")
+    issue, note = '{"id": "x-1", "title": "Pay"}\n', '{"_type": "memory", "key": "port", "value": "Port 80."}\n'
+    write(top / ".beads/issues.jsonl", issue + note)
+    import_path(api, top)
+    git(top, "remote", "set-url", "origin", "https://example.com/acme/store.git")
+    write(top / "CLAUDE.md", "- Sign each commit\n")
+    (top / "docs/cache.md").unlink()
+    write(top / ".beads/issues.jsonl", issue)
+    assert import_path(api, top)["retired_rules"] == ["NEVER deploy on Friday"]
+    assert [m["text"] for m in current(api)] == ["Sign each commit"]
 
 
 def test_a_file_that_became_a_link_or_was_emptied(api, tmp_path):

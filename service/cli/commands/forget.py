@@ -77,11 +77,11 @@ def _preview_and_forget(context: CommandContext, args: Namespace, chosen: Json, 
     preview = ask(versions=(versions := args.versions))
     earlier = [item for item in preview["staying"] if item["why"] == "an earlier version"]
     if earlier and can_ask:
-        terminal.lines(_section("Earlier versions", earlier))
+        terminal.lines(_section("Earlier versions", earlier, context.project))
         if versions := terminal.confirm("Forget these too?"):
             preview = ask(versions=True)
     if not terminal.as_json:
-        terminal.lines(_lines(preview))
+        terminal.lines(_lines(preview, context.project))
     if earlier and not versions:
         terminal.hint("With --versions the earlier versions go too. They do not become current again.")
     if args.dry_run or not preview["erased"]:
@@ -94,17 +94,18 @@ def _preview_and_forget(context: CommandContext, args: Namespace, chosen: Json, 
     return ask(versions=versions, confirm=preview["digest"])
 
 
-def _lines(report: Json) -> Iterator[str]:
-    yield from _section("To be erased", report["erased"]) if report["erased"] else ["Nothing matches."]
-    yield from _section("To be cut from turns, whose other words stay", report["cut"])
-    yield from _section("Stays", report["staying"])
+def _lines(report: Json, project: str) -> Iterator[str]:
+    yield from _section("To be erased", report["erased"], project) if report["erased"] else ["Nothing matches."]
+    yield from _section("To be cut from turns, whose other words stay", report["cut"], project)
+    yield from _section("Stays", report["staying"], project)
 
 
-def _section(title: str, items: list[Json]) -> Iterator[str]:
+def _section(title: str, items: list[Json], project: str) -> Iterator[str]:
     if items:
         yield paint(f"{title} ({len(items):,}):", "bold")
     for item in items:
         why = "" if item["why"] == "chosen" else paint(f"  ({item['why']})", "dim")
+        why += "" if item["project"] == project else paint(f"  @{item['project']}", "dim")
         first, *others = (views.shorten(text, _WIDTH) for text in item["pieces"] or [item["text"]])
         yield f"  {paint(item['id'], 'cyan')}  {first}{why}"
         yield from (f"  {' ' * len(item['id'])}  {other}" for other in others)

@@ -51,7 +51,7 @@ FAILED_APPROACH = any_of(
 )
 UNSOLVED = any_of(
     r"\b(?:still (?:fail|broken|open|need|to do|missing|flaky)|not yet|haven't|have not"
-    r"|remains? (?:to|open|un)|unresolved|todo\b"
+    r"|remains? (?:to|open|un(?!changed|touched|affected))|unresolved|todo\b"
     r"|next steps?\b|left to do|couldn't|could not|unable to|blocked (?:on|by)|^remaining|untested|open (?:problem"
     r"|question))",
     r"仍然?(?:失败|有|未|然)|还没|尚未|未解决|待办|下一步|还需要|还剩|遗留|没能",

@@ -66,7 +66,8 @@ def _is_only_a_finding(asked: str, found: Sequence[Memory]) -> bool:
 
 def _record_tool_use(handoff: HandoffNote, use: ToolUse, source: str) -> None:
     for file in use.changed_files:
-        _add(handoff, "files", HandoffItem(text=file, source=source))
+        if not (file.startswith(("/", "~")) and "/." in file):  # the agent's own plans and notes, outside the project
+            _add(handoff, "files", HandoffItem(text=file, source=source))
     for item in handoff.sections.get("verified", []) if use.changed_files else ():
         item.text = f"`{item.check}` passed, before later edits"
     for item in handoff.sections.get("open", []) if use.changed_files else ():

@@ -74,6 +74,24 @@ def test_the_handoff_marks_other_words_for_what_was_replaced(api):
     assert "20 MB as the upload size limit. [no longer holds]" in handoff(api)
 
 
+def test_what_is_over_or_only_announced_is_not_passed_on(api):
+    cause = "The parser drops the last row whenever the file ends without a line break."
+    say(
+        api,
+        user("Make the importer read every row of the file"),
+        *tool("Bash", {"command": "pytest"}, "ValueError: short read", failed=True),
+        agent(f"{cause} Now let me open parser.py and mend it:"),
+        *tool("Write", {"path": "/home/ada/.claude/plans/rows.md"}),
+        *tool("Edit", {"path": "parser.py"}),
+        *tool("Bash", {"command": "pytest"}, "3 passed"),
+        agent("It reads every row now, and the other formats remain unchanged."),
+    )
+    (note,) = stored(api, author="assistant", kind="note")
+    assert note.text.startswith(f"{cause}\n\n")
+    assert note.text.endswith("Ran: `pytest` (passed in the end, after: ValueError: short read)")
+    assert "### Files changed\n- parser.py\n" in handoff(api) and "Open problems" not in handoff(api)
+
+
 def test_forget_reaches_every_handoff(api):
     say(api, user("Migrate the Quillfeather account. Never email Quillfeather directly."), session="a", line="main")
     say(api, user("continue"), agent("Copied the rows."), session="b", line="main")

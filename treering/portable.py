@@ -27,6 +27,14 @@ def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> int:
     return os.pwrite(descriptor, data, offset)
 
 
+def read_at(descriptor: int, size: int, offset: int) -> bytes:
+    """Reads at an offset, and less than `size` at the file's end. One thread may use the descriptor at a time."""
+    if sys.platform == "win32":
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        return os.read(descriptor, size)
+    return os.pread(descriptor, size, offset)
+
+
 def is_own(status: os.stat_result) -> bool:
     """Tells whether a file belongs to this user. On Windows the status names no owner, so every file does."""
     return sys.platform == "win32" or status.st_uid == os.getuid()

@@ -31,7 +31,7 @@ from treering.errors import StorageError
 log = logging.getLogger("treering")
 
 INVENTORY_FILE = "inventory.json"
-# Up to this many rows, a scan of the file is as fast as the index, and spares the process the 270 MB of LanceDB.
+# Up to this many rows, a scan of the file is as fast as the index, and spares the process the 200 MB of LanceDB.
 EXACT_ROWS = 250_000
 # The table is written again once it lacks as many rows as it has, within these bounds, or else a sixteenth.
 FEWEST_NEW_ROWS, MOST_NEW_ROWS = 1024, 16_384
@@ -70,6 +70,7 @@ class LanceVectors(VectorTable):
         self._lock = threading.RLock()  # for changes of the table; no search and no `add` takes it
         self._contents = _NO_TABLE
         self._index: Index | None = None
+        self._wanted: Contents | None = None  # the table whose index a search has missed
         self._opening: Contents | None = None
         self._build: _Build | None = None
         self._quiet_until = time.monotonic() + QUIET_SECONDS
@@ -140,8 +141,11 @@ class LanceVectors(VectorTable):
             self._file.flush()
 
     def maintain(self) -> None:
-        """Flushes, checks a part of the file, and starts or takes over a new table."""
+        """Flushes, checks a part of the file, opens an index that is wanted, and starts or takes over a new table."""
         with self._lock, self._writing():
+            if self._wanted is self._contents and self._opening is not self._contents:
+                self._opening = self._contents
+                threading.Thread(target=self._open_index, args=[self._contents], name="treering-lance").start()
             self._file.flush()
             self._check_some_rows()
             if self._build and self._build.process.poll() is not None:
@@ -219,9 +223,7 @@ class LanceVectors(VectorTable):
         if size <= EXACT_ROWS:
             return nothing
         if index is None or index.contents is not contents:
-            if self._opening is not contents:
-                self._opening = contents
-                threading.Thread(target=self._open_index, args=[contents], name="treering-lance").start()
+            self._wanted = contents  # importing LanceDB now would slow this search down
             return nothing
         try:
             keys = index.nearest(vector, projects if size < contents.rows else None, size / contents.rows, count)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from treering.embeddings.encoder import Vectors
 from treering.embeddings.vectors.table import Keys
@@ -25,8 +26,10 @@ TABLE = "vectors"
 CONTENTS_FILE = "contents.json"
 _ROWS_PER_PARTITION = 2048
 _FEWEST_PROBES = 24
-_SHARE_PROBED = 0.09
-_INDEX_CACHE_BYTES = 64 << 20
+_SHARE_PROBED = 0.15
+# The index has one bit for each dimension, so its order is rough, and it proposes so many more than are wanted.
+_SPARE = 400
+_INDEX_CACHE_BYTES = 96 << 20
 
 
 class Contents(NamedTuple):
@@ -56,7 +59,7 @@ def write(file: VectorFile, rows: int, folder: Path, *, indexed: bool) -> None:
     )
     partitions = table.count_rows() // _ROWS_PER_PARTITION if indexed else 0
     if partitions:
-        config = lancedb.index.IvfRq("l2", num_partitions=partitions, max_iterations=8, sample_rate=48)
+        config = lancedb.index.IvfRq("l2", num_partitions=partitions, num_bits=1, max_iterations=8, sample_rate=48)
         table.create_index("vector", config=config)
         table.create_index("project", config=lancedb.index.Bitmap())
     contents = Contents(list_files(folder), checksum(folder), rows, partitions, unfiled)
@@ -79,15 +82,19 @@ class Index:
     def __init__(self, folder: Path, contents: Contents) -> None:
         self.contents = contents
         self._table = _connect(folder).open_table(TABLE)
+        # Fetching the keys of a search's results from the table would take three times as long as the search.
+        rows = self._table.search().select(["key"]).with_row_id(True).limit(None).to_arrow().sort_by("_rowid")
+        self._row_ids: NDArray[np.uint64] = rows["_rowid"].to_numpy()
+        self._keys: Keys = rows["key"].to_numpy()
 
     def nearest(self, vector: Vectors, projects: Sequence[int] | None, share: float, count: int) -> Keys:
-        """Returns the keys nearest to a vector. `share` is the part of the table that belongs to the projects."""
+        """Returns keys among which are the `count` nearest. `share` is the projects' part of the table."""
         probes = max(_FEWEST_PROBES, self.contents.partitions * _SHARE_PROBED) / share**0.5
-        query = self._table.search(vector).select(["key", "_distance"]).nprobes(round(probes)).limit(count)
+        query = self._table.search(vector).select(["_distance"]).with_row_id(True).nprobes(round(probes))
         if projects is not None:
             query = query.where(import_engine()[0].expr.col("project").isin(list(projects)))
-        keys: Keys = query.to_arrow()["key"].to_numpy()
-        return keys
+        found = query.limit(count + _SPARE).to_arrow()["_rowid"].to_numpy()
+        return self._keys[self._row_ids.searchsorted(found)]
 
 
 def unfiled_rows(file: VectorFile, stop: int) -> int:

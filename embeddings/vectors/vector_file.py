@@ -26,8 +26,8 @@ HEAD = np.dtype([("key", "<i8"), ("project", "<u4"), ("scale", "<f4"), ("checksu
 NO_PROJECT = 0
 PAGE_ROWS = 8192
 _MOST_RESIDENT_BYTES = 48 << 20
-# Reading one row makes about this much of the file resident.
-_BYTES_PER_FAULT = 64 << 10
+# Rows that lie further apart on average are read one by one, since each would have the kernel map its surroundings.
+_SCATTERED_BYTES = 16 << 10
 _MOST_UNSORTED = 16_384
 
 Rows = NDArray[np.intp]
@@ -240,12 +240,20 @@ class VectorFile:
         if not len(rows) or rows.min() >= self.written:
             return self._unwritten[rows - self.written]
         first, last = int(rows.min()), int(rows.max())
-        mapped = self._mapped(min(len(rows) * _BYTES_PER_FAULT, (last + 1 - first) * self.dimensions))
-        if ascending and last < self.written and last + 1 - first == len(rows):
-            return mapped[first : last + 1]
-        codes = mapped.take(rows, axis=0, mode="clip")
+        span = (last + 1 - first) * self.dimensions
+        if span > len(rows) * _SCATTERED_BYTES:
+            codes = self._read(rows)
+        elif ascending and last < self.written and last + 1 - first == len(rows):
+            return self._mapped(span)[first : last + 1]
+        else:
+            codes = self._mapped(span).take(rows, axis=0, mode="clip")
         codes[rows >= self.written] = self._unwritten[rows[rows >= self.written] - self.written]
         return codes
+
+    def _read(self, rows: Rows) -> Codes:
+        file, width = self._codes_file.fileno(), self.dimensions
+        read = [portable.read_at(file, width, row * width) for row in rows.tolist()]
+        return np.array(read, f"S{width}").view(np.int8).reshape(-1, width)  # a row past the end is padded with zeros
 
     def _mapped(self, about_to_read: int) -> Codes:
         size = self.written * self.dimensions

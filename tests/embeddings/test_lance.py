@@ -247,7 +247,7 @@ def test_the_index_is_built_in_the_background_and_later_rows_are_found_too(path,
 
     store.add([4199], vectors[4199:], ["blog"])
     found = store.nearest(vectors[4199], ["blog"], 50)
-    assert found[0] == 4199 and 4199 not in asked[-1] and len(asked[-1]) == 50 and all(asked[-1] % 2)
+    assert found[0] == 4199 and 4199 not in asked[-1] and 50 <= len(asked[-1]) < 1000 and all(asked[-1] % 2)
     assert set(found[:10]) <= set(np.argsort(-vectors[1::2] @ vectors[4199])[:12] * 2 + 1)
 
     store.remove([8])
@@ -256,3 +256,22 @@ def test_the_index_is_built_in_the_background_and_later_rows_are_found_too(path,
     store.remove([10])
     assert {file.name for file in files(path)} == {lance.INVENTORY_FILE, vector_file.CODES_FILE, vector_file.HEADS_FILE}
     assert store.nearest(vectors[12], ["shop"], 1).tolist() == [12]
+
+
+@pytest.mark.slow
+def test_the_index_proposes_the_right_keys_when_the_file_has_empty_rows(path, monkeypatch):
+    monkeypatch.setattr(lance, "EXACT_ROWS", 1000)
+    store, vectors = open_store(path), unit_vectors(2200)
+    store.add(range(9000, 6800, -1), vectors)
+    store.remove(range(9000, 8950, -1))
+    store.build_index()
+    store.open_index()
+    monkeypatch.setattr(lance_table, "_SPARE", 0)
+    assert [store.nearest(vectors[row], None, 1).tolist() for row in (50, 2199)] == [[8950], [6801]]
+
+
+def test_rows_that_lie_far_apart_are_read_like_those_of_a_run(path):
+    store, vectors = open_store(path), unit_vectors(9000)
+    store.add(range(9000), vectors)
+    assert np.array_equal(store.get([8999, 0, 4500]), store.get(range(9000))[[8999, 0, 4500]])
+    assert np.allclose(store.get([8999, 0]), vectors[[8999, 0]], atol=0.01)

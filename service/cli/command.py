@@ -37,6 +37,11 @@ class CommandContext:
         """The project that --project names, or else that of the working folder."""
         return self.session.project
 
+    def is_project_new(self) -> bool:
+        """Asks the service whether nothing has been written to the project yet."""
+        known = self.session.get("/projects")["projects"]
+        return not any(self.project in (each["name"], *each.get("former_names", ())) for each in known)
+
     def reply(self, data: Json, lines: Iterable[str]) -> None:
         """Prints a result: `data` with --json, and `lines` without."""
         for warning in data.get("warnings", []):

@@ -216,10 +216,12 @@ def pack_lines(pack: Json) -> Iterator[str]:
         yield paint(line, "bold") if line.startswith("#") else line
 
 
-def nothing_found(project: str, scope: str | None) -> str:
-    """Words the hint for a recall or a search that found nothing."""
+def nothing_found(project: str, scope: str | None, *, is_new: bool) -> str:
+    """Words the hint for a recall or a search that found nothing, in a project that may have no record yet."""
     if scope == "all":
         return "Nothing relevant is stored. Try other words, or store it with `treering remember`."
+    if is_new:
+        return f"Nothing relevant. Start the project {project} with `treering import .` or `treering remember`."
     return f"Nothing relevant in the project {project}. Try other words, or --all for every project."
 
 

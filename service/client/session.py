@@ -17,6 +17,7 @@ from treering.service.base.server_url import Server, is_loopback, is_remote, loc
 from treering.service.client import remote_files
 from treering.service.client.launcher import Launcher, Observer
 from treering.service.client.transport import DEFAULT_TIMEOUT_SECONDS, Json, Transport
+from treering.service.local import renamed_projects
 
 NodeType = Literal["event", "memory"]
 _WHOLE_ID = {"event": r"e\d{12}", "memory": r"m\d{12}", None: r"[em]\d{12}"}
@@ -62,13 +63,13 @@ class Session:
 
     @cached_property
     def project(self) -> str:
-        """The project that was named, or else that of the working folder."""
+        """The project that was named, or else that of the working folder, by the name that it has now."""
         if self._named_project is not None:
             return self._named_project
         project = current_project()
         with suppress(InvalidInput):  # the environment names the project, and the working folder is gone
             self._unkept_folder = project_root()
-        return project
+        return renamed_projects.current_name(self.home, project) if self.is_local else project
 
     def keep_project(self) -> None:
         """Notes that `project` is the working folder's, if that is where it came from."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from treering.service.hooks.agents import adapter_of
@@ -29,6 +31,18 @@ def changes(agent: str, invocation: Invocation | None) -> list[FileChange]:
     for entry in adapter_of(agent).entries():
         by_file.setdefault(entry.path, []).append(entry)
     return [change for entries in by_file.values() if (change := _plan(agent, entries, invocation))]
+
+
+def remove_empty_folders(agent: str) -> None:
+    """Removes the agent's folders that held only our files. An empty one would count as a sign of an install."""
+    adapter = adapter_of(agent)
+    # An agent may refuse to start without a folder that a variable names.
+    named = {Path(value) for value in os.environ.values()}
+    folders = {folder for entry in adapter.entries() for folder in entry.path.parents} - named
+    for folder in sorted(folders, reverse=True):
+        if folder.is_relative_to(adapter.folder()):
+            with suppress(OSError):  # it still has files
+                folder.rmdir()
 
 
 def _plan(agent: str, entries: list[Entry], invocation: Invocation | None) -> FileChange | None:

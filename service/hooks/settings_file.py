@@ -18,7 +18,6 @@ from treering.errors import Conflict, InvalidInput, StorageError
 from treering.service.base.server_url import without_token
 
 _BACKUP_SUFFIX = ".treering-backup"
-_OUR_FOLDERS = ("treering", "treering-client")  # which `setup` makes for a plugin
 _BYTE_ORDER_MARKS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
 
 Rewrite = Callable[[str], tuple[str, bool]]
@@ -34,6 +33,7 @@ class FileChange:
     new: bytes | None
     """None where there is no file."""
     diff: str
+    """Empty for a file of a plugin, which holds nothing of the user's."""
     back_up: bool
 
     @property
@@ -51,9 +51,6 @@ class FileChange:
             backup = _back_up(self.path, self.old) if self.old is not None and self.back_up else None
             if self.new is None:
                 target.unlink()
-                if target.parent.name in _OUR_FOLDERS:
-                    with suppress(OSError):  # it still has files
-                        target.parent.rmdir()
             else:
                 _replace(target, self.new, None if self.old is None else target.stat())
         except OSError as error:
@@ -62,7 +59,7 @@ class FileChange:
 
 
 def plan_change(path: Path, rewrite: Rewrite, *, ours: bool = False) -> FileChange | None:
-    """Works out what `rewrite` does to a file; None if nothing. A file that is all `ours` gets no backup."""
+    """Works out what `rewrite` does to a file; None if nothing. A file that is all `ours` gets no backup or diff."""
     try:
         old = _read(path)
         mark, encoding = _encoding(old or b"")
@@ -82,7 +79,7 @@ def plan_change(path: Path, rewrite: Rewrite, *, ours: bool = False) -> FileChan
     if empty and (ours or not (path.is_symlink() or _backup_path(path, 1).exists())):
         new, after = None, ""
     lines = unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), n=2, lineterm="")
-    diff = without_token("\n".join(lines).encode(errors="replace").decode())
+    diff = "" if ours else without_token("\n".join(lines).encode(errors="replace").decode())
     return FileChange(path, old, new, diff, back_up=not ours and new is not None)
 
 

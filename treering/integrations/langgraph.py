@@ -14,8 +14,12 @@ from itertools import islice
 from typing import Any
 from urllib.parse import quote, unquote
 
-from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp
-from langgraph.store.memory import InMemoryStore
+try:
+    from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp
+    from langgraph.store.memory import InMemoryStore
+except ModuleNotFoundError as error:
+    error.add_note("Install Treering with its extra `langgraph`.")
+    raise
 
 from treering.errors import InvalidInput
 from treering.service.base import limits

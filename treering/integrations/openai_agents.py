@@ -6,9 +6,13 @@ import asyncio
 import logging
 from typing import Any
 
-from agents import SQLiteSession, TResponseInputItem
-from agents.memory import Session
-from agents.run import CallModelData, ModelInputData
+try:
+    from agents import SQLiteSession, TResponseInputItem
+    from agents.memory import Session
+    from agents.run import CallModelData, ModelInputData
+except ModuleNotFoundError as error:
+    error.add_note("Install Treering with its extra `openai-agents`.")
+    raise
 
 from treering.errors import TreeringError
 from treering.service.client.api import Client

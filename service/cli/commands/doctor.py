@@ -90,4 +90,6 @@ def _verdict(findings: list[Json], problems: int, repaired: int) -> str:
     done = f"Made {plural(repaired, 'repair')}. " if repaired else ""
     done += "What was lost is listed above. " if any(finding["lost"] for finding in findings) else ""
     sound = "The store is sound." if any(finding["check"] != "agents" for finding in findings) else "No problem."
+    if not findings:
+        sound = "No coding agent was found, so nothing was checked."
     return done + (f"{plural(problems, 'problem remains', 'problems remain')}." if problems else sound)

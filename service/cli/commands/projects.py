@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections.abc import Iterator
+from shlex import quote
 
-from treering.errors import Conflict
+from treering.errors import Conflict, NotFound
 from treering.service.base.project_name import name_project
 from treering.service.cli import views
 from treering.service.cli.arguments import argument, flag
@@ -68,6 +69,11 @@ def _change(context: CommandContext, args: Namespace) -> None:
     if len(args.names) not in ((1,) if action == "delete" else (1, 2)):
         raise UsageError(f"That is not how to {action} a project.", f"Run `treering projects {_USAGE[action]}`.")
     names = args.names if action == "delete" or len(args.names) == 2 else [context.project, *args.names]
+    if not all(name.strip() for name in names):
+        raise UsageError("A project's name is empty.", f"Run `treering projects {_USAGE[action]}`.")
+    if len(names) > len(args.names) and context.named_project is None and context.is_project_new():
+        fix = f"To have this folder use {names[1]}, run `treering init {quote(names[1])}`."
+        raise NotFound(f"This folder's project, {context.project}, holds nothing yet.", fix)
     request = dict(zip(("name", "to"), names, strict=False))
     preview = context.session.post(f"/projects/{action}", **request)
     if args.dry_run or not terminal.as_json:

@@ -52,7 +52,7 @@ def recall(context: CommandContext, args: Namespace) -> None:
     if not pack["items"] and omitted:
         context.terminal.hint(f"Nothing fits in {views.plural(pack['budget'], 'token')}. Raise --budget.")
     elif not pack["items"]:
-        context.terminal.hint(views.nothing_found(context.project, args.scope))
+        context.terminal.hint(views.nothing_found(context.project, args.scope, is_new=context.is_project_new()))
 
 
 def _explained_lines(pack: Json) -> Iterator[str]:

@@ -60,7 +60,7 @@ def search(context: CommandContext, args: Namespace) -> None:
     if hidden := len(result["hits"]) - len(shown):
         context.terminal.hint(f"{views.plural(hidden, 'weak match', 'weak matches')} not shown; --limit shows them.")
     elif not strong:
-        context.terminal.hint(views.nothing_found(context.project, args.scope))
+        context.terminal.hint(views.nothing_found(context.project, args.scope, is_new=context.is_project_new()))
 
 
 def _hit_lines(hit: Json, project: str) -> Iterator[str]:

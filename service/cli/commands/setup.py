@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import BooleanOptionalAction, Namespace
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,6 +20,7 @@ from treering.service.client.transport import Json
 from treering.service.hooks import agent_setup
 from treering.service.hooks import hook as hooks
 from treering.service.hooks.agents import AGENTS, adapter_of
+from treering.service.hooks.agents.adapter import Script
 from treering.service.hooks.invocation import Invocation
 
 _NAMES = ", ".join(AGENTS)
@@ -117,6 +119,8 @@ def _set_up(name: str, invocation: Invocation | None, *, dry_run: bool) -> Json:
             backup = None if dry_run else change.apply()
             details = {"diff": change.diff} if dry_run else {"backup": backup and str(backup)}
             files.append({"path": str(change.path), "action": change.action} | details)
+        if files and not (invocation or dry_run):
+            agent_setup.remove_empty_folders(name)
     except TreeringError as error:
         return {"agent": name, "files": files, "next": None, "error": str(error)}
     return {"agent": name, "files": files, "next": adapter_of(name).next_step if invocation else None, "error": None}
@@ -132,7 +136,13 @@ def _lines(report: Json, args: Namespace) -> Iterator[str]:
     else:
         state = paint("removed" if args.remove else "set up", "green")
     yield f"{paint(adapter_of(report['agent']).title, 'bold')}: {state}"
-    for file in report["files"]:
+    scripts = {str(entry.path) for entry in adapter_of(report["agent"]).entries() if isinstance(entry, Script)}
+    if plugin := [file for file in report["files"] if file["path"] in scripts]:
+        action = plugin[0]["action"] if len({file["action"] for file in plugin}) == 1 else "update"
+        place = os.path.commonpath([file["path"] for file in plugin])
+        what = place if len(plugin) == 1 else f"{len(plugin)} files of our plugin in {place}"
+        yield f"  would {action} {what}" if args.dry_run else f"  {action}d {what}"
+    for file in (file for file in report["files"] if file not in plugin):
         if args.dry_run:
             yield from (paint(line, _DIFF_STYLES.get(line[:1], "dim")) for line in file["diff"].splitlines())
         else:

@@ -94,8 +94,11 @@ def _received(report: Json) -> list[str]:
 def _summary(report: Json) -> str:
     received = _received(report)
     sent = [f"{plural(len(report[key]), 'file')} {key}" for key in ("written", "removed") if report[key]]
-    here, there = ", ".join(received) or "no record changed", ", ".join(sent) or "no file changed"
-    return f"Synced {report['project']}: {here} here; {there} in {sync_folder.FOLDER}/."
+    here, there = (
+        f"{', '.join(received)} here" if received else "nothing new came in",
+        ", ".join(sent) or "no file changed",
+    )
+    return f"Synced {report['project']}: {here}; {there} in {sync_folder.FOLDER}/."
 
 
 def _preview(report: Json) -> Iterator[str]:

@@ -132,7 +132,7 @@ def _ends(whole: IndexedState, request: ProjectMove, is_merge: bool) -> tuple[Pr
     is_taken = request.to == GLOBAL or whole.find_project(whole.current_name(request.to))
     target = _existing(whole, request.to) if is_merge or is_taken else None
     if target == source and (is_merge or request.to == source.id):
-        raise Conflict(f"{request.name} and {request.to} are one project already, {source.id}.")
+        raise Conflict(f"Both names mean one project already, which is called {source.id}.")
     if target and target != source and not is_merge:
         fix = f"To join the two, run `treering projects merge {quote(source.id)} {quote(target.id)}`."
         raise Conflict(f"The name {request.to} is in use.", fix)

@@ -18,7 +18,7 @@ from treering.service.text.sanitize import clean
 _NO_WORDS = re.compile(r"^\s*\d{1,9}[.)、]|[\W_]")
 
 
-def ended_lines(reader: Reader, project: str, path: str, text: str) -> list[EndedLines]:
+def find_ended_lines(reader: Reader, project: str, path: str, text: str) -> list[EndedLines]:
     """Returns the runs of lines whose entry was superseded, retracted or forgotten here.
 
     An entry's text is its lines without their markup, so the two are matched by their words. A line that is also part

@@ -16,7 +16,7 @@ from treering.graph.model import Event, Memory
 from treering.service.base.home import Home
 from treering.service.base.retention import Interval
 from treering.service.features.capture import Handoffs
-from treering.service.features.importers import ended_lines
+from treering.service.features.importers import find_ended_lines
 from treering.service.features.notes import store_switch
 from treering.service.features.notes.event_edits import EventEdits
 from treering.service.features.notes.file_monitor import FileMonitor
@@ -133,7 +133,7 @@ class Notes:
     def ended_lines(self, note: NoteText) -> EndedLineList:
         """Returns the lines of a file's text that no longer hold here."""
         with self._store.snapshot() as reader:
-            return EndedLineList(ended=ended_lines(reader, note.project, note.path, note.text))
+            return EndedLineList(ended=find_ended_lines(reader, note.project, note.path, note.text))
 
     def read_edits(self) -> None:
         """Takes in every edit of a page now."""

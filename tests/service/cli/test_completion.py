@@ -19,3 +19,5 @@ def test_bash_completes_commands_options_choices_and_paths(api, tmp_path):
     assert completed("recall", "--bud") == ["--budget"]
     assert completed("completion", "z") == ["zsh"]
     assert completed("import", "not") == ["notes.md"]
+    assert completed("setup", "claude", "open") == ["openclaw", "opencode"]
+    assert completed("remember", "--kind", "d") == ["decision"]

@@ -38,6 +38,12 @@ def test_the_installed_hook_and_server_reach_the_service_and_store_nothing(home)
         assert cli.json("projects")["projects"] == []
 
 
+def test_finding_no_agent_is_not_called_a_success(home, monkeypatch, capsys):
+    monkeypatch.setenv("PATH", str(home))
+    main(["doctor", "--agents"])
+    assert "nothing was checked" in capsys.readouterr().out
+
+
 def test_a_command_that_is_gone_is_named(home):
     for each in agent_setup.changes("opencode", Invocation([str(home / "moved/treering")], {})):
         each.apply()

@@ -88,6 +88,9 @@ def test_setup_keeps_the_users_settings_and_can_be_repeated_and_undone(agent, ho
     assert main(["setup", agent, "--remove"]) == 0
     assert files(home) == before
     assert not [path for path in adapter_of(agent).folder().rglob("treering*") if path.is_dir()]
+    assert adapter_of(agent).folder().exists() == any(
+        path.is_relative_to(adapter_of(agent).folder()) for path in before
+    )
 
 
 def test_a_session_is_told_each_memory_once_and_its_turn_is_captured_once(agent, service, home, send):

@@ -158,6 +158,14 @@ def test_only_installed_agents_are_set_up_in_the_folders_that_they_use(home, mon
     assert setup() == 0
     made = {str(path.relative_to(home)) for path in files(home)}
     assert made == {"bin/codex", "c/settings.json", "c/.claude.json", "x/hooks.json", "x/config.toml"}
+    assert setup("--remove") == 0 and (home / "x").is_dir()
+
+
+def test_a_plugins_files_take_one_line_and_its_settings_are_shown_in_full(home, capsys):
+    assert setup("openclaw", "--dry-run") == 0
+    said = capsys.readouterr().out
+    assert f"files of our plugin in {home}/.openclaw/extensions/treering\n" in said
+    assert '"memory": "treering"' in said and ".js\n" not in said
 
 
 def test_a_dry_run_shows_a_diff_and_writes_nothing(home, capsys):

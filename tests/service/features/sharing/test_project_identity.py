@@ -96,3 +96,19 @@ def test_a_project_that_the_environment_names_does_not_become_the_folders(api, t
         named.setenv("TREERING_PROJECT", api.project)
         assert main(["recall", "anything"]) == 0
     assert current_project(tmp_path) == own
+
+
+def test_commands_in_a_folder_go_by_its_projects_present_name(api, tmp_path, monkeypatch, capsys):
+    def said(*words):
+        main(words)
+        return "".join(capsys.readouterr())
+
+    monkeypatch.setenv("TREERING_HOME", str(api.app.home.path))
+    with chdir(tmp_path), connected(api):
+        old, new = current_project(), f"renamed-{tmp_path.name}"
+        assert f"`treering init {new}`" in said("projects", "rename", new)
+        assert "treering import ." in said("search", "zyzzyva")
+        said("remember", FACT)
+        said("projects", "rename", new)
+        assert f" in {new}" not in said("search", FACT)
+        assert new in said("list") and old not in said("list")

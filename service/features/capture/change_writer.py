@@ -115,6 +115,8 @@ def _successor(
     own = [m for m in own if 2 * len(said & stance.words(m.text)) >= min(len(said), len(stance.words(m.text)))]
     if found := next((m for m in own if _stands_alone(m, change) and overlap(old, m)), None):
         return found.id
+    if own and not change.clear:  # a guess must not reword or replace what the user laid down
+        return next((m.id for m in own if overlap(old, m)), None)
     text = change_wording.new_text(change, exchange)
     finding = Finding(join(change.evidence.said), "decision", "confirmed", "user")
     (limits,) = limit_turn(turn, [finding], origin.line, imported=bool(origin.imported_from)).findings

@@ -5,6 +5,7 @@ from support.transcripts import agent, say, spool, stored, tool, user
 
 from treering.eval.changes import histories
 from treering.eval.suites import changes
+from treering.service.features.capture import change_detector
 
 RIP_IT_OUT = (
     user("rip it out and just append to a jsonl file"),
@@ -113,3 +114,12 @@ def test_the_suite_plays_a_history_through_each_door(api):
     history = histories.load("development")[0]
     for door in "captured", "remembered", "imported", "outcome":
         assert all(value for _, value in changes.play(api, f"{api.project[-40:]}-{door}", history, door)), door
+
+
+def test_a_change_that_is_only_likely_never_rewords_what_the_user_laid_down(api, monkeypatch):
+    monkeypatch.setattr(change_detector, "_reverses", lambda *_: 0.99)
+    rules = ["Never add pandas as a dependency.", "From now on, always use Decimal for money."]
+    for rule in rules:
+        say(api, user(rule), agent("Understood."))
+    held = [m for m in stored(api) if not m.thread and api.app.store.state.is_current(m.id)]
+    assert [(m.text, m.certainty, m.priority) for m in held] == [(rule, "confirmed", "P0") for rule in rules]

@@ -83,8 +83,8 @@ class Importer:
     def _finish(self, report: ImportReport, written: list[str], *, wait: bool) -> None:
         if report.problems and not (report.created or report.updated or report.unchanged or report.skipped):
             first = report.problems[0]
-            line = f"Line {first.line}: " if first.line else ""
-            cause = f"Nothing in {first.file} could be imported. {line}{first.message.rstrip('.')}."
+            line = f". Line {first.line}" if first.line else ""
+            cause = f"Nothing in {first.file} could be imported{line}: {first.message.rstrip('.')}."
             raise InvalidInput(cause, skipped=all(problem.skipped for problem in report.problems))
         for start in range(0, len(written) if wait else 0, limits.PIECE_RECORDS):
             if warnings := self.indexer.index_now(written[start : start + limits.PIECE_RECORDS]):

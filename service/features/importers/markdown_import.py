@@ -42,33 +42,15 @@ def recognises(file: ImportFile) -> bool:
     return piped or is_markdown(file.name) or file.name.endswith(CONFIDENCE_FILE)
 
 
-def mirror_markdown(
-    store: Store,
-    linker: AutoLinker,
-    project: str,
-    files: Sequence[ImportFile],
-    *,
-    root: str = "",
-    complete: bool = False,
-) -> ImportReport:
-    """Imports watched files, whose names are relative to `root`, then indexes and links what is new.
-
-    With `complete`, these are all the files under `root`, and the memories of any that was deleted are retracted.
-    An empty file may be one that an editor is saving, so it changes nothing.
-    """
-    report, files = ImportReport(format="", project=project), [file for file in files if file.text.strip()]
+def mirror_markdown(store: Store, linker: AutoLinker, project: str, files: list[ImportFile], root: str) -> ImportReport:
+    """Imports watched files, whose names are relative to `root`, then indexes and links what is new."""
+    report = ImportReport(format="", project=project)
     with suppress(TreeringError):  # it says more of the entries than their own files do, also when it is unchanged
-        files.append(ImportFile(name=CONFIDENCE_FILE, text=read_file(Path(root, CONFIDENCE_FILE)).text))
+        files = [*files, ImportFile(name=CONFIDENCE_FILE, text=read_file(Path(root, CONFIDENCE_FILE)).text)]
     with listing_rules(store, report):
-        added = _store(store, files, report, root, complete)
+        added = load(store, files, report, root)
     report.warnings += linker.index_and_link(added)
     return report
-
-
-def load(store: Store, files: Sequence[ImportFile], report: ImportReport) -> list[str]:
-    """Imports files and returns the ids of the memories added. Absolute names count from the folder that they share."""
-    folders = [posixpath.dirname(file.name) for file in files if posixpath.isabs(file.name)]
-    return _store(store, files, report, posixpath.commonpath(folders) if folders else "", complete=False)
 
 
 def entries_of(reader: Reader, project: str, path: str, text: str) -> list[ImportEntry]:
@@ -78,8 +60,10 @@ def entries_of(reader: Reader, project: str, path: str, text: str) -> list[Impor
     return [entry for _, entries in read for entry in entries]
 
 
-def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root: str, complete: bool) -> list[str]:
-    paths = SourcePaths(root)
+def load(store: Store, files: Sequence[ImportFile], report: ImportReport, root: str = "") -> list[str]:
+    """Imports files and returns the ids of the memories added. The `root` is by default the folder that they share."""
+    folders = [posixpath.dirname(file.name) for file in files if posixpath.isabs(file.name)]
+    paths = SourcePaths(root or (posixpath.commonpath(folders) if folders else ""))
     texts = {_source_path(paths, file): file.text for file in files}
     with store.read() as reader:
         includers, left_out = includes.find(reader, report.project, texts)
@@ -91,7 +75,7 @@ def _store(store: Store, files: Sequence[ImportFile], report: ImportReport, root
         with in_projects(report.project), store.transaction("import") as tx:
             if reconciler is None:
                 reconciler = Reconciler(store, tx, report, paths)
-                steps = reconciler.steps(entries, complete=complete)
+                steps = reconciler.steps(entries)
             reconciler.tx = tx
             if is_done := len(list(islice(steps, piece))) != piece:
                 mark = len(tx.ops)

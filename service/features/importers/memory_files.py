@@ -104,9 +104,7 @@ def read_entries(path: str, document: MarkdownDocument, records: Sequence[Confid
 def read_sections(path: str, document: MarkdownDocument) -> Iterator[ImportEntry]:
     """Reads plain Markdown as one note for its front matter and one for each section, all under the note's name."""
     front, stem = document.front, posixpath.splitext(posixpath.basename(path))[0]
-    day = day_of(front, path)
-    ended = front.get("status", "").lower().startswith(("superseded", "rejected")) or front.get("superseded") == "true"
-    fields = {"tags": parse_tags(front.get("tags", "")), "created_at": day, "retracted": ended}
+    fields = _file_fields(path, front)
 
     def heading(*above: str) -> str:
         for name in front.get("title", ""), "" if stem.lower() in ("readme", "index", "_index") else stem:
@@ -120,8 +118,15 @@ def read_sections(path: str, document: MarkdownDocument) -> Iterator[ImportEntry
         if _EMBED.sub("", without_comments(section.body)).strip() or (
             section.title and not (section.blocks or section.has_subsections)
         ):
-            dated = fields | {"created_at": heading_day(*section.path) or day}
+            dated = fields | {"created_at": heading_day(*section.path) or fields["created_at"]}
             yield ImportEntry(section.body or section.title, heading(*section.path), section.title, fields=dated)
+
+
+def _file_fields(path: str, front: dict[str, str]) -> dict[str, Any]:
+    """Returns what a file's name and front matter say of all its entries."""
+    status, flag = (front.get(key, "").lower() for key in ("status", "superseded"))
+    ended = status.startswith(("superseded", "rejected")) or flag == "true"
+    return {"tags": parse_tags(front.get("tags", "")), "created_at": day_of(front, path), "retracted": ended}
 
 
 def _priority(title: str, body: str) -> re.Match[str] | None:
@@ -136,22 +141,22 @@ def _pi_kind(path: str) -> Kind | None:
 
 
 def _entry(path: str, title: str, body: str, document: MarkdownDocument) -> ImportEntry:
-    fields: dict[str, Any] = {}
-    tags, day = parse_tags(document.front.get("tags", "")), day_of(document.front, path)
+    fields = _file_fields(path, document.front)
+    tags, day = fields["tags"], fields["created_at"]
     if priority := _priority(title, body):
         fields["priority"], title = priority[1].upper(), title[priority.end() :]
     tags += [f"ttl:{ttl[1].lower()}" for ttl in _TTL.finditer(title)]
     title = _TTL.sub("", title).strip()
     day = heading_day(title) or day
     kept: list[str] = []
-    footer, retracted, code = [], False, fenced_lines(body)
+    footer, code = [], fenced_lines(body)
     for number, line in enumerate(body.split("\n")):
         found = _FIELD.match(line)
         name, value = (_FIELDS.get(found[1].lower()), found[2]) if found else (None, "")
         if number in code:
             kept.append(line)
         elif SUPERSEDED.match(line):
-            retracted = True
+            fields["retracted"] = True
             footer.append(line)
         elif ttl := _TTL.fullmatch(line.strip()):
             tags.append(f"ttl:{ttl[1].lower()}")
@@ -169,9 +174,8 @@ def _entry(path: str, title: str, body: str, document: MarkdownDocument) -> Impo
             kept.append(line)
     prose = "\n".join(kept).strip()
     text = "\n\n".join(filter(None, (f"{title}:\n{prose}" if title and prose else title or prose, "\n".join(footer))))
-    retracted = retracted or document.front.get("superseded", "").lower() == "true"
     fields |= {"kind": _pi_kind(path) or guess_kind(prose, title), "created_at": day, "tags": tags}
-    return ImportEntry(text, title, title, fields=fields | {"retracted": retracted})
+    return ImportEntry(text, title, title, fields=fields)
 
 
 def _apply_record(entry: ImportEntry, path: str, records: list[ConfidenceRecord]) -> None:

@@ -59,16 +59,16 @@ class Reconciler:
             for key in source_keys(memory):
                 self.by_file[key].append(memory)
 
-    def steps(self, files: dict[SourcePath, list[ImportEntry]], *, complete: bool) -> Iterator[None]:
+    def steps(self, files: dict[SourcePath, list[ImportEntry]]) -> Iterator[None]:
         """Stores the entries, and yields after each memory, when `tx` may be replaced by the next transaction.
 
-        If that breaks off, importing again gives the same store. With `complete`, these are all the root's files.
+        If that breaks off, importing again gives the same store.
         """
         wanted: defaultdict[tuple[str, str], _Copies] = defaultdict(list)
         for source, entry in ((source, entry) for source, entries in files.items() for entry in entries):
             wanted[entry.heading, _normalised(entry.text)].append((source, entry))
         self._read = {source.key for source in files}
-        self._read |= set(self._former_keys(files, {text for _, text in wanted}, complete))
+        self._read |= set(self._former_keys(files, {text for _, text in wanted}))
         held = {memory.id: memory for key in sorted(self._read) for memory in self.by_file.get(key, ())}
         taken: set[str] = set()
 
@@ -95,9 +95,7 @@ class Reconciler:
             self._release(memory_id)
             yield
 
-    def _former_keys(
-        self, files: dict[SourcePath, list[ImportEntry]], texts: set[str], complete: bool
-    ) -> Iterator[str]:
+    def _former_keys(self, files: dict[SourcePath, list[ImportEntry]], texts: set[str]) -> Iterator[str]:
         """Yields the keys under which these files were imported before they, or their folder, were renamed."""
         paths, gone = self._paths, defaultdict(list)
         names = {self._report.project, *self._seeds}  # one may be the label of the repository before it was moved
@@ -106,8 +104,7 @@ class Reconciler:
         for key in self.by_file.keys() - self._read:
             missing, label = paths.missing(key), key.partition("/")[0]
             replaced = is_main_rules_file(key) and posixpath.dirname(key) in new_rules
-            is_known = replaced or (complete and paths.is_under_root(key))
-            if paths.present_key(key) in self._read or (missing and is_known):
+            if paths.present_key(key) in self._read or (missing and replaced):
                 yield key
             elif missing or label in names:
                 gone[missing or label].append(key)
@@ -131,9 +128,14 @@ class Reconciler:
     def _find(self, entry: ImportEntry, is_spare: Callable[[Memory], bool] = lambda _: False) -> Memory | None:
         """Finds an entry's memory: under its heading, or a spare one that it has moved from, or a forgotten one."""
         known = self._with_text(entry)
-        live = [m for m in known if not m.forgotten and (source_keys(m) or not is_edit(self._successor(m.id)))]
+        live = [m for m in known if not (m.forgotten or self._was_edited(m))]
         same = (m for m in live if m.heading == entry.heading)
         return next(chain(same, filter(is_spare, live), (m for m in known if m.forgotten)), None)
+
+    def _was_edited(self, memory: Memory) -> bool:
+        """Tells whether an edit replaced a memory. If that was another clone's, the memory still names its file."""
+        edge = self._successor(memory.id)
+        return is_edit(edge) and bool((edge and edge.reason) or not source_keys(memory))
 
     def _last_version(self, entry: ImportEntry) -> Memory | None:
         """Finds what an entry's text was once edited into, if no file holds that any more."""

@@ -52,10 +52,6 @@ class SourcePaths:
             return SourcePath(_key(f"{labels[0]}/{inside}"), inside, path)
         return SourcePath(_key(path), posixpath.relpath(path, self._root or "/"), path)
 
-    def is_under_root(self, key: str) -> bool:
-        """Tells whether a key names a file under the import's root."""
-        return key.startswith(self.of("_").key.removesuffix("_"))
-
     def present_key(self, key: str) -> str:
         """Returns the key that a file has now, which changes with `git init`, a new remote or a move."""
         return self.of(path).key if (path := self._path(key)) else key

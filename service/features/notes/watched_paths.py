@@ -71,7 +71,7 @@ class WatchedPaths:
             import_sources.read_file(resolved)
         watch = Watch(project=project, path=str(resolved))
         found = self._signatures(watch)
-        report = self._merge(watch, found, self._read(watch, list(found)), complete=False)
+        report = self._merge(watch, found, self._read(watch, list(found)))
         linked = import_sources.linked_folders(resolved)
         report.warnings += [f"{link} is a link to a folder, so it is skipped. Watch it by itself." for link in linked]
         self.all[:] = [*(other for other in self.all if (other.project, other.path) != (project, watch.path)), watch]
@@ -107,7 +107,7 @@ class WatchedPaths:
         for watch in self.all:
             try:
                 # A path that has gone may be on another branch, or on a disk that is not mounted.
-                self._import_changes(watch, self._signatures(watch) if os.path.exists(watch.path) else watch.files)
+                self._import_changes(watch, self._signatures(watch) or watch.files)
             except (TreeringError, OSError) as error:
                 if isinstance(error, TreeringError) and error.status >= 500:  # the store's fault, not the path's
                     raise
@@ -123,10 +123,10 @@ class WatchedPaths:
         if found == watch.files:
             return
         scans = self._debouncer.count((watch.project, watch.path), found)
-        gone = bool(watch.files.keys() - found.keys())
+        gone = watch.files.keys() - found.keys()
         if scans < (disk.SCANS_IF_INCOMPLETE if gone else disk.SCANS_IF_COMPLETE):
             return
-        texts = self._read(watch, [path for path in found if gone or found[path] != watch.files.get(path)])
+        texts = self._read(watch, [path for path in found if found[path] != watch.files.get(path)])
         if any(disk.signature(path) != found[path] for path in texts):
             return
         for path, text in texts.items():
@@ -138,7 +138,7 @@ class WatchedPaths:
                     return
                 if not (prefix.strip() and (prefix.endswith("\n") or rest.startswith("\n"))):
                     texts[path] = before
-        self._merge(watch, found, texts, complete=gone and bool(found) and len(texts) == len(found))
+        self._merge(watch, found, texts)
         self._save()
 
     def _signatures(self, watch: Watch) -> dict[str, str]:
@@ -156,16 +156,20 @@ class WatchedPaths:
                 watch.problem = error.cause
         return texts
 
-    def _merge(self, watch: Watch, found: dict[str, str], texts: dict[str, str], complete: bool) -> ImportReport:
+    def _merge(self, watch: Watch, found: dict[str, str], texts: dict[str, str]) -> ImportReport:
+        """A deleted file is imported as an empty one. One that is empty may be in the middle of a save, and waits."""
+        deleted = dict.fromkeys(watch.files.keys() - found.keys(), "")
+        changed = {path: text for path, text in texts.items() if text.strip()} | deleted
         resolved = Path(watch.path)
         root = resolved if resolved.is_dir() else resolved.parent
         try:
-            files = [ImportFile(name=os.path.relpath(path, root), text=text) for path, text in texts.items()]
+            files = [ImportFile(name=os.path.relpath(path, root), text=text) for path, text in changed.items()]
         except ValidationError:
             raise InvalidInput(f"A file in {resolved} has a name that is not valid text.", "Rename it.") from None
-        report = mirror_markdown(self._store, self._linker, watch.project, files, root=str(root), complete=complete)
+        report = mirror_markdown(self._store, self._linker, watch.project, files, str(root))
         report.warnings += filter(None, [watch.problem])
-        watch.problem = watch.problem or next((f"{each.file}: {each.message}" for each in report.problems), "")
+        problems = (f"{each.file}: {each.message}" for each in report.problems if not each.skipped)
+        watch.problem = watch.problem or next(problems, "")
         watch.files = found
         self._texts |= {(watch.project, path): text for path, text in texts.items()}
         return report

@@ -210,5 +210,7 @@ class MergedProject:
 def _quote(value: Any) -> str:
     if isinstance(value, dict) and "status" in value:
         value = " by ".join(filter(None, (value["status"], value.get("agent"))))
+    elif isinstance(value, dict) and "until" in value:
+        value = ": ".join(filter(None, (f"until {value['until'] or 'it is resumed'}", value.get("reason"))))
     text = repr(value)
     return text if len(text) <= _QUOTED_CHARS else f"{text[:_QUOTED_CHARS]}…"

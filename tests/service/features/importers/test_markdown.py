@@ -12,8 +12,6 @@ from treering.errors import StorageError
 from treering.service.base import limits
 from treering.service.client.import_selection import select
 from treering.service.features.importers import markdown_import, rules_files
-from treering.service.features.importers.markdown_import import mirror_markdown
-from treering.service.schemas.imports import ImportFile
 from treering.service.text.markdown import parse_markdown
 
 RULES = """\
@@ -119,16 +117,6 @@ def test_included_files_come_along_but_not_from_outside(tmp_path):
     write(tmp_path / "repo/AGENTS.md", "@CLAUDE.md\n")
     file = write(tmp_path / "repo/CLAUDE.md", "@AGENTS.md\n@../private.md\n@missing.md\n")
     assert [found.name for found in select(file).files] == ["CLAUDE.md", "AGENTS.md"]
-
-
-def test_an_emptied_file_removes_nothing_and_a_deleted_one_does(api, tmp_path):
-    def merge(*texts):
-        (tmp_path / "MEMORY.md").unlink(missing_ok=True)
-        files = [ImportFile(name=write(tmp_path / "MEMORY.md", text).name, text=text) for text in texts]
-        mirror_markdown(api.app.store, api.app.linker, api.project, files, root=str(tmp_path), complete=True)
-        return len(current(api))
-
-    assert [merge("- Staging is in Dublin\n"), merge(""), merge()] == [1, 1, 0]
 
 
 def test_secrets_are_not_stored(api, tmp_path):

@@ -93,6 +93,14 @@ def test_an_included_file_holds_where_the_file_that_includes_it_does(api, tmp_pa
     assert reach() == css
 
 
+def test_a_skill_is_skipped_with_its_references_wherever_it_lies(api, tmp_path):
+    top = repository(tmp_path / "shop")
+    for name in "README.md", "plugin/deploy/SKILL.md", "plugin/deploy/references/steps.md":
+        write(top / name, f"This is {name}.\n")
+    assert [skip["file"] for skip in import_path(api, top)["skips"]] == [str(top / "plugin/deploy")]
+    assert [m["ref"] for m in current(api)] == ["README.md"]
+
+
 def test_a_lone_nested_file_keeps_its_folder(api, tmp_path):
     write(tmp_path / "web/CLAUDE.md", "- NEVER use jQuery\n")
     import_path(api, tmp_path)

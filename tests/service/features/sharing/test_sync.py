@@ -223,6 +223,25 @@ def test_a_forget_that_meets_an_edit_wins_and_is_a_conflict(pair, is_synced):
         assert not (a.holds(text) or b.holds(text))
 
 
+@pytest.mark.parametrize("chosen", [["yarn"], ["bun"], ["bun", "yarn"]])
+def test_two_edits_of_an_imported_rule_end_as_the_file_was_merged(pair, chosen):
+    def load(clone, *tools):
+        text = "".join(f"- Use {tool} for installs\n" for tool in tools)
+        clone.post("/import", project=clone.project, files=[{"name": "CLAUDE.md", "text": text}])
+
+    a, b = pair
+    load(a, "pnpm")
+    meet(a, b)
+    load(a, "yarn"), load(b, "bun")
+    assert [conflict["kind"] for conflict in meet(a, b)] == ["supersession"]
+    load(a, *chosen)
+    meet(a, b)
+    load(b, *chosen)
+    for clone in pair:
+        memories = clone.get("/memories", project=clone.project)["memories"]
+        assert sorted(memory["text"].split()[1] for memory in memories if memory["current"]) == chosen
+
+
 def test_whoever_forgot_hears_of_an_edit_that_arrives_later(pair):
     a, b = pair
     fact = a.remember("The safe is in the cellar")

@@ -95,7 +95,7 @@ class SyncState:
 
     def _unseen_edits(self) -> Iterator[tuple[str, str]]:
         """Yields the record and field of each edit that its tombstones do not list. Older releases listed nothing."""
-        seen = defaultdict(set)
+        seen: defaultdict[str, set[str]] = defaultdict(set)
         for change in self.changes.values():
             if change.values.get("forgotten") and change.replaces:
                 seen[change.record].update(change.replaces)

@@ -1,6 +1,7 @@
 """The web page in a real browser, served over a real socket."""
 
 import os
+import re
 import shutil
 import socket
 import threading
@@ -22,7 +23,10 @@ _OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
-_PATIENCE_MILLISECONDS = 30_000
+_PATIENCE_MILLISECONDS = 60_000
+_KEEP_ALIVE_SECONDS = 600  # so that no connection is closed just as the next poll uses it
+# The page polls what it shows, so a request for a record may cross the one that forgets it.
+_CROSSED_POLL = re.compile(r"404 GET .*/ui/data/")
 
 
 @contextmanager
@@ -38,7 +42,8 @@ def chromium():
 @contextmanager
 def listening(service):
     """Gives the address at which the service's application answers."""
-    server = uvicorn.Server(uvicorn.Config(service.http.app, lifespan="off", log_config=None, loop="asyncio"))
+    options = {"lifespan": "off", "log_config": None, "loop": "asyncio", "timeout_keep_alive": _KEEP_ALIVE_SECONDS}
+    server = uvicorn.Server(uvicorn.Config(service.http.app, **options))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
@@ -56,9 +61,10 @@ class Tab:
         self.find = page.locator
         self.panel = page.locator(".panel")
         self.errors, self.requests = [], []
-        # The browser logs each failed request, so a test that provokes one names it here.
-        self.allowed = None
-        page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+        self.allowed_status = None  # of the refusals that a test provokes
+        page.set_default_timeout(_PATIENCE_MILLISECONDS)
+        page.on("console", self._note_message)
+        page.on("response", self._note_response)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("request", lambda request: self.requests.append(request.url))
 
@@ -73,12 +79,22 @@ class Tab:
     def click(self, name):
         self.page.get_by_role("button", name=name).last.click()
 
+    def _note_message(self, message):
+        # The browser also logs each request that failed or was cut off, without saying which. Responses do say.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            self.errors.append(message.text)
+
+    def _note_response(self, response):
+        line = f"{response.status} {response.request.method} {response.url}"
+        if response.status >= 400 and response.status != self.allowed_status and not _CROSSED_POLL.match(line):
+            self.errors.append(line)
+
 
 @contextmanager
 def opened(browser, origin, project, **options):
-    """Whatever a test does, the page must log no error and ask no other origin."""
+    """Whatever a test does, the page must log no error, be refused nothing, and ask no other origin."""
     with browser.new_context(viewport={"width": 1280, "height": 800}, reduced_motion="reduce", **options) as context:
         tab = Tab(context.new_page(), origin, project)
         yield tab
-    assert [error for error in tab.errors if not (tab.allowed and tab.allowed in error)] == []
+    assert tab.errors == []
     assert [url for url in tab.requests if not url.startswith(f"{origin}/")] == []

@@ -14,14 +14,15 @@ export const token = {
 };
 
 export async function request(method, path, body) {
-  const headers = { "Treering-Author": "web page", ...(token.get() && { Authorization: `Bearer ${token.get()}` }) };
+  const sent = token.get();
+  const headers = { "Treering-Author": "web page", ...(sent && { Authorization: `Bearer ${sent}` }) };
   const response = await fetch(path, { method, headers, cache: "no-store", body: JSON.stringify(body) }).catch(() => {
     throw apiError("The service does not answer.", "Run `treering ui` to start it and get its address.");
   });
   const data = await response.json().catch(() => null);
   if (response.ok && data) return data;
   if (response.status === 401) {
-    token.clear();
+    if (token.get() === sent) token.clear(); // the user may have signed in while this request was under way
     dispatchEvent(new CustomEvent("signedout", { detail: data?.cause }));
     throw apiError(data?.cause ?? "A token is needed.", "Ask the server's owner for one.");
   }

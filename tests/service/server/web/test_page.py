@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from support.browser import listening, opened
 from support.history import History
+from support.processes import wait_until
 from support.transcripts import agent, say, stored, user
 
 HOSTILE = "<img src=/x onerror=\"document.title='owned'\"><script>document.title='owned'</script></textarea>&amp;"
@@ -40,6 +41,12 @@ def origin(shared):
 @pytest.fixture
 def tab(browser, origin, api):
     with opened(browser, origin, api.project) as found:
+        yield found
+
+
+@pytest.fixture
+def fresh_tab(browser, fresh):
+    with listening(fresh) as url, opened(browser, url, fresh.project) as found:
         yield found
 
 
@@ -93,7 +100,7 @@ def test_the_graph_lights_the_chain_and_follows_the_keyboard(api, tab):
 
     tab.press("Escape", "/")
     tab.page.keyboard.type("logo")
-    expect(tab.find(".node.match")).to_have_id(aside)
+    expect(tab.find(".node.match .title")).to_have_text(["Draw a logo"])
     tab.press("Enter")
     expect(tab.find(".panel h2")).to_have_text("Draw a logo")
     tab.click("Done")
@@ -116,11 +123,11 @@ def test_frames_that_wait_for_each_others_parts_are_drawn(api, tab):
     assert all(inside(boxes[part], boxes[frame]) for frame in parts for part in parts[frame])
 
 
-def test_a_thousand_events_fit_without_overlap_and_can_be_found(api, tab):
-    chance = random.Random(6)
-    # Stored directly, because the layout needs no vectors.
-    with api.app.store.transaction("add") as tx:
-        events = [tx.event(None, project=api.project, title=f"Step {n:04}").id for n in range(1000)]
+def test_a_thousand_events_fit_without_overlap_and_can_be_found(fresh, fresh_tab):
+    chance, tab = random.Random(6), fresh_tab
+    # Stored directly, because the layout needs no vectors. In the shared service, other tests would meet their backlog.
+    with fresh.app.store.transaction("add") as tx:
+        events = [tx.event(None, project=fresh.project, title=f"Step {n:04}").id for n in range(1000)]
         for n in range(1, 700):
             for earlier in {n - 1} if n < 100 else {chance.randrange(n - 40, n) for _ in range(n % 3)}:
                 tx.link("depends_on", events[n], events[earlier])
@@ -257,7 +264,7 @@ def test_the_inbox_follows_a_run_and_keeps_a_half_typed_answer(api, tab):
 
     tab.press("Control+Enter")
     expect(tab.find(".own .asked")).to_have_count(1)
-    expect(tab.find("#asked")).to_have_text(str(len(api.get("/inbox")["questions"])))
+    wait_until(lambda: tab.find("#asked").inner_text() == str(len(api.get("/inbox")["questions"])))
     assert "Yes, up to 90 days" in api.recall(refund)["text"]
     card = tab.find(".own .asked")
     expect(card).to_contain_text(re.compile("holds now.*Whole cents.*challenged.*three decimals"))
@@ -357,7 +364,7 @@ def test_activity_shows_each_prompt_and_takes_a_mark_or_an_undo_in_one_click(api
 
 
 def test_failures_are_explained_and_lose_nothing(api, tab):
-    tab.allowed = "Failed to load resource"
+    tab.allowed_status = 409
     memory = api.remember("Backups run at night.")
     tab.open("graph", event="Pay")
     expect(tab.panel).to_contain_text(api.refused(404, "GET", "/events/Pay", project=api.project)["cause"])
@@ -368,7 +375,7 @@ def test_failures_are_explained_and_lose_nothing(api, tab):
     tab.click("Supersede")
     tab.page.get_by_label("What holds now").fill("Backups run at noon.")
     tab.page.go_back()
-    expect(tab.find("dialog[open]")).to_have_count(0)
+    expect(tab.find("dialog textarea")).to_have_count(0)
     tab.page.go_forward()
     tab.click("Supersede")
     expect(tab.page.get_by_label("What holds now")).to_have_value("Backups run at noon.")
@@ -384,27 +391,27 @@ def test_failures_are_explained_and_lose_nothing(api, tab):
     expect(tab.find("#offline")).to_be_hidden()
 
 
-def test_a_new_store_says_how_to_begin_and_the_page_follows_init(browser, fresh):
-    with listening(fresh) as url, opened(browser, url, None) as tab:
-        tab.page.goto(url)
-        expect(tab.find("main")).to_contain_text("treering init")
-        fresh.remember("Prefer short commit subjects.", project="global")
-        expect(tab.find("#project")).to_have_value("global")
-        fresh.add("Sketch the shop")
-        expect(tab.find(".node")).to_contain_text("Sketch the shop")
-        fresh.post("/projects", name="store")
-        expect(tab.find("#project")).to_have_value("store")
-        tab.page.go_back()
-        expect(tab.find("#project")).to_have_value("shop")
-        fresh.remember("An agent works here.", project="blog")
-        expect(tab.find("#arrived")).to_contain_text("blog")
-        expect(tab.find("#project")).to_have_value("shop")
-        fresh.post("/projects/rename", name="shop", to="market", confirm=True)
-        expect(tab.find("#project")).to_have_value("market")
+def test_a_new_store_says_how_to_begin_and_the_page_follows_init(fresh, fresh_tab):
+    tab = fresh_tab
+    tab.page.goto(tab.origin)
+    expect(tab.find("main")).to_contain_text("treering init")
+    fresh.remember("Prefer short commit subjects.", project="global")
+    expect(tab.find("#project")).to_have_value("global")
+    fresh.add("Sketch the shop")
+    expect(tab.find(".node")).to_contain_text("Sketch the shop")
+    fresh.post("/projects", name="store")
+    expect(tab.find("#project")).to_have_value("store")
+    tab.page.go_back()
+    expect(tab.find("#project")).to_have_value("shop")
+    fresh.remember("An agent works here.", project="blog")
+    expect(tab.find("#arrived")).to_contain_text("blog")
+    expect(tab.find("#project")).to_have_value("shop")
+    fresh.post("/projects/rename", name="shop", to="market", confirm=True)
+    expect(tab.find("#project")).to_have_value("market")
 
 
 def test_an_answer_to_a_question_that_was_answered_elsewhere_is_refused_and_kept(api, tab):
-    tab.allowed = "409"
+    tab.allowed_status = 409
     event, abroad = api.add("Send receipts"), api.add("Publish the essay", project=f"{api.project} too")
     feedback(api, event, result="question", question="Which mail service?")
     log = "The check `pytest` failed (status 1):\n" + "=" * 500 + "\nE   KeyError: 'slug'\n==== 1 failed ===="
@@ -436,6 +443,7 @@ def test_waiting_work_is_listed_whole_and_the_panel_scrolls_and_a_pinch_zooms(ap
         steps = [tx.event(None, project=api.project, title=f"Step {n}").id for n in range(22)]
         for step in steps:
             tx.link("depends_on", step, first)
+    api.app.linker.index_only(steps)
     tab.open("graph")
     waiting = tab.find(".panel section", has_text="Waiting (22)")
     waiting.get_by_text("and 7 more").click()

@@ -25,7 +25,7 @@ def origin(owner, tmp_path_factory):
 @pytest.fixture
 def tab(browser, origin):
     with opened(browser, origin, "shop", ignore_https_errors=True) as found:
-        found.allowed = "401"
+        found.allowed_status = 401
         yield found
 
 
@@ -83,7 +83,8 @@ def test_the_main_flows_work_in_firefox(owner, origin, tmp_path):
     with firefox(tmp_path / "profile") as tab:
         tab.goto(origin)
         tab.click("[name=token]")
-        tab.type(issue(owner, "eve", "shop")["token"] + ENTER)
+        tab.type(issue(owner, "eve", "shop")["token"])
+        tab.click_and_reload("form button")
         tab.click(".node", "Invoice in dinar")
         tab.find(".timeline .decision", "Challenged: 3 decimals")
 
@@ -99,7 +100,7 @@ def test_the_main_flows_work_in_firefox(owner, origin, tmp_path):
         tab.find(".questions", "Nothing needs you")
         assert owner.event(money)["outcome"] == "Thousandths"
 
-        tab.click("nav a", "Review")
+        tab.type("6")
         tab.click(".side:nth-child(2) button")
         tab.find("main", "Nothing waits for review")
         assert owner.get(f"/memories/{older}")["superseded_by"] == newer
@@ -115,5 +116,5 @@ def test_the_main_flows_work_in_firefox(owner, origin, tmp_path):
         tab.click(".panel button", "Forget")
         tab.click("dialog .danger")
         tab.find(".panel", "No memory is selected")
-        tab.click("#signout")
+        tab.click_and_reload("#signout")
         tab.find("main h2", "Sign in")

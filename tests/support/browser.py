@@ -23,6 +23,12 @@ _OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# The address bar's pop-ups cost each new window a second. The rest are from Playwright's list, which this one replaces.
+_FEATURES_OFF = (
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
+    "AimEnabled,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsFirstBalancedModeAutoEnable,"
+    "HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch"
+)
 _PATIENCE_MILLISECONDS = 60_000
 _KEEP_ALIVE_SECONDS = 600  # so that no connection is closed just as the next poll uses it
 # The page polls what it shows, so a request for a record may cross the one that forgets it.
@@ -35,7 +41,8 @@ def chromium():
     if not found:
         pytest.skip("No browser: install Chromium, or name one in TREERING_TEST_BROWSER.")
     expect.set_options(timeout=_PATIENCE_MILLISECONDS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=found, args=_OFFLINE) as browser:
+    options = {"executable_path": found, "args": [*_OFFLINE, _FEATURES_OFF]}
+    with sync_playwright() as playwright, playwright.chromium.launch(**options) as browser:
         yield browser
 
 

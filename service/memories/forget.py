@@ -77,23 +77,27 @@ class Forgetter:
             view = self.views.of(reader, lookup.memory(reader, name, project))
 
         def make(plan: ForgetPlan) -> list[str]:
-            chosen = [lookup.memory(plan.reader, view.id, project)]
-            plan.choose(chosen, versions=False)
-            plan.note_holders(chosen)
-            return [f"{item.id} stays: {item.why}." for item in _report(plan).staying[:_WARNINGS]]
+            return _choose_one(plan, lookup.memory(plan.reader, view.id, project))
 
         warnings = self.erasures.carry_out(make, also_in=())
         return view.model_copy(update={"forgotten": True, "current": False, "warnings": [*view.warnings, *warnings]})
 
     def forget_event(self, name: str, project: str | None = None) -> EventView:
-        """Erases an event and what it produced. Its parts move up to its parent."""
+        """Erases an event and what it produced. Its parts move up to its parent. `warnings` says what stays."""
 
         def make(plan: ForgetPlan) -> EventView:
             event = lookup.event(plan.reader, name, project)
-            plan.choose([event], versions=False)
-            return event_view(plan.reader, event)
+            view = event_view(plan.reader, event)
+            return view.model_copy(update={"warnings": [*view.warnings, *_choose_one(plan, event)]})
 
         return self.erasures.carry_out(make, also_in=())
+
+
+def _choose_one(plan: ForgetPlan, node: Event | Memory) -> list[str]:
+    """Plans to erase a node, and returns a warning for each thing that stays."""
+    plan.choose([node], versions=False)
+    plan.note_holders([node])
+    return [f"{item.id} stays: {item.why}." for item in _report(plan).staying[:_WARNINGS]]
 
 
 def _chosen(

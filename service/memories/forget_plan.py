@@ -63,6 +63,8 @@ class ForgetPlan:
                     self._detached.append(memory)
                 else:
                     self._erase(memory, "a result of the event")
+            for memory, why in upholds.quoting_challenges(self.reader, event.id):
+                self._leave(memory, why)
         for memory in self._memories():
             self._add_copies(memory, is_one_of_many=len(nodes) > 1)
         for memory in self._memories():
@@ -89,10 +91,12 @@ class ForgetPlan:
         nodes = [*(chosen if len(chosen) == 1 else ()), *(m for m in self._memories() if not m.thread)]
         texts = (text_of(node) for node in nodes)
         quotes = list(dict.fromkeys(quotations.plain(text) for text in texts if quotations.is_distinctive(text)))
+        edges = (self.reader.supersession(old) for _, old in self.reader.pairs("supersedes")) if quotes else ()
+        reasons = {edge.target: edge.reason for edge in edges if edge and edge.source not in self.erased}
         for project in self.reader.project_names() if quotes else ():
             held: list[Event | Memory] = [*self.reader.memories_in(project), *self.reader.events_in(project)]
             others = [node for node in held if node.id not in self.erased]
-            haystack = Haystack(quotations.plain(_all_text(node)) for node in others)
+            haystack = Haystack(quotations.plain(f"{_all_text(node)}\n{reasons.get(node.id, '')}") for node in others)
             for at in sorted({at for quote in quotes for at in haystack.holding(quote)}):
                 self._leave(others[at], "it holds the same words")
 
@@ -258,7 +262,10 @@ def text_of(node: Event | Memory) -> str:
 
 
 def _all_text(node: Event | Memory) -> str:
-    return node.text if isinstance(node, Memory) else "\n".join((node.title, node.description, *node.acceptance))
+    if isinstance(node, Memory):
+        return node.text
+    notes = node.question.text if node.question else "", node.failure, node.reopened_because
+    return "\n".join((node.title, node.description, *node.acceptance, *notes))
 
 
 def _cut(tx: Transaction, note: Memory, pieces: Sequence[str]) -> None:

@@ -15,7 +15,7 @@ from treering.graph.reader import Reader
 from treering.graph.selection import cohort_of
 from treering.graph.transaction import Transaction
 from treering.graph.write_scope import in_project_of, in_projects
-from treering.service.memories import branches, file_refs, supersession, turn_quotes
+from treering.service.memories import branches, file_refs, supersession, turn_quotes, upholds
 from treering.service.memories.auto_link import AutoLinker
 from treering.service.memories.copies import copies_of
 from treering.service.memories.lifecycle import Lifecycle
@@ -129,6 +129,7 @@ class Memories:
         with in_project_of(name, project, "memory"), self.store.transaction("restore") as tx:
             memory = lookup.memory(tx.reader, name, project)
             check_editable(memory)
+            upholds.check_restorable(tx.reader, memory)
             edge = tx.reader.supersession(memory.id)
             later = [newer for newer in tx.reader.walks.newer(memory.id) if tx.reader.node(newer)]
             if later and not (edge and chain.is_side_effect(edge)):

@@ -52,6 +52,7 @@ class Questions:
                 if challenge and challenge.event != event.id:
                     continue
                 held = [reader.event(key) for key, asker in reader.held().items() if asker == event.id != key]
+                decider = challenge and reader.memory(challenge.decision).event
                 questions.append(
                     Asked(
                         event=views.event_brief(reader, event),
@@ -62,6 +63,7 @@ class Questions:
                         failure=event.failure if event.question.kind == "attempts" else "",
                         asked_at=event.question.at,
                         challenge=challenge,
+                        decided_in=views.event_brief(reader, reader.event(decider)) if decider else None,
                         held=[views.event_brief(reader, other) for other in held],
                     )
                 )
@@ -124,7 +126,8 @@ def _verdict(text: str) -> Literal["uphold", "supersede"]:
 
 
 def _record(tx: Transaction, event: Event, asked: Question, text: str, *, supersedes: bool) -> Memory:
-    quoted = truncate(asked.text, _QUOTED_SIZE)
+    challenge = views.challenge_of(tx.reader, asked.decision)
+    quoted = truncate(challenge.reason if challenge else asked.text, _QUOTED_SIZE)
     if asked.decision is None:
         return transitions.produce(tx, event, "answer", f"{text}\n\nIn answer to: {quoted}", certainty="confirmed")
     old = tx.reader.memory(asked.decision)

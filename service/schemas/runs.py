@@ -97,6 +97,8 @@ class Asked(Reply):
     """Of an event that is out of attempts: all that the last one reported."""
     asked_at: datetime
     challenge: Challenge | None
+    decided_in: EventBrief | None = None
+    """The event that made the challenged decision, whose title says what it is about."""
     held: list[EventBrief]
     """The other open events that wait for this review."""
 

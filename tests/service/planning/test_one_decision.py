@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 from support.api import Api, section
 from support.in_process import client_of, run
+from support.transcripts import files_with
 
 from treering.errors import Conflict
 from treering.service.memories import supersession
@@ -76,6 +77,43 @@ def test_a_replacement_ends_the_earlier_upholding_and_outlasts_the_event_that_as
     api.post(f"/events/{basis}/reopen")
     anew = api.done(basis, "MySQL, which the host offers")
     assert decisions(api, sibling) == current(api) == {anew}
+
+
+def test_forgetting_an_asker_lists_all_that_keeps_its_challenge_and_how_to_clear_it(fresh):
+    basis, aside = fresh.add("Choose a database"), fresh.add("Store images")
+    old, asker = fresh.done(basis, "SQLite, since there is one writer"), fresh.add("Add workers", basis)
+    for verdict, text in ("uphold", "Queue the writes"), ("supersede", "Postgres"):
+        challenge(fresh, aside, old, "No blobs")
+        fresh.post(f"/events/{asker}/feedback", feedback={"result": "challenge", "decision": old, "reason": "quokka"})
+        answer(fresh, aside, text, verdict)
+    assert fresh.get(f"/memories/{fresh.event(basis)['outcome_id']}")["supersedes"][0]["reason"] == "No blobs; quokka"
+
+    staying = [item["id"] for item in fresh.post("/forget", id=asker)["staying"]]
+    assert len(staying) == 3 and old in staying  # with the upholding answer, and the rejected option
+    warnings = fresh.ok("DELETE", f"/events/{asker}")["warnings"]
+    assert [warning.split()[0] for warning in warnings] == staying
+    for memory in sorted(staying, key=old.__eq__):
+        fresh.ok("DELETE", f"/memories/{memory}")
+    assert (files_with(fresh, "quokka"), fresh.event(basis)["outcome"]) == ([], "Postgres")
+
+
+def test_forgetting_a_text_lists_a_reason_or_a_question_that_repeats_it(api, decided):
+    _, old, asker = decided
+    said = "The quokka cluster is lent to us by the harbour office until spring"
+    memory = api.remember(said)
+    api.supersede(old, "Postgres", said)
+    ask(api, asker, result="question", question=f"{said}. And then?")
+    assert {old, asker} <= {item["id"] for item in api.post("/forget", id=memory, project=api.project)["staying"]}
+
+
+def test_an_upholding_comes_back_only_with_its_decision(api, decided):
+    _, old, asker = decided
+    challenge(api, asker, old)
+    upheld = answer(api, asker, "Queue the writes", "uphold")
+    new = api.supersede(old, "Postgres", "The queue is too slow")
+    assert new in api.refused(409, "POST", f"/memories/{upheld}/restore")["cause"]
+    api.post(f"/memories/{new}/undo")
+    assert decisions(api, asker) == {old, upheld}
 
 
 def test_a_replacement_reaches_an_asker_that_does_not_depend_on_the_decision(api, decided):

@@ -8,6 +8,7 @@ from itertools import islice
 
 from treering.graph.commits import is_commit, subject_of
 from treering.graph.model import Event, Memory
+from treering.graph.reach import is_turn
 from treering.graph.reader import Reader
 from treering.service.recall.candidates import Candidate, Ranking
 from treering.service.recall.reasons import in_words
@@ -103,6 +104,8 @@ def _title(reader: Reader, node: Event | Memory) -> str:
         return node.title
     if is_commit(node):
         return subject_of(node)
+    if is_turn(node):
+        return "Said in a session"
     return reader.event(node.event).title if node.event else node.heading
 
 

@@ -35,6 +35,8 @@ class Card(Reply):
     author: str | None = None
     shared_by: str | None = None
     priority: Priority | None = None
+    paths: tuple[str, ...] = ()
+    branch: str | None = None
     current: bool = True
     successor: Successor | None = None
 
@@ -54,6 +56,8 @@ def card(reader: Reader, node: Event | Memory, size: int = TEXT_SIZE) -> Card:
         author=node.author,
         shared_by=node.shared_by,
         priority=node.priority,
+        paths=tuple(node.paths),
+        branch=node.branch,
         current=reader.is_current(node.id),
         successor=Successor(id=edge.source, reason=truncate(edge.reason, size)) if edge else None,
     )

@@ -4,6 +4,7 @@ export const queryString = (fields) =>
   new URLSearchParams(Object.entries(fields).filter(([, value]) => value != null && value !== ""));
 
 const apiError = (cause, fix) => Object.assign(new Error(cause), { fix });
+const NO_ANSWER = apiError("The service did not answer.", "Try again. If it has stopped, `treering ui` starts it.");
 
 // The token is kept in localStorage, because the browser would attach a cookie to other pages' requests too.
 export const token = {
@@ -17,7 +18,7 @@ export async function request(method, path, body) {
   const sent = token.get();
   const headers = { "Treering-Author": "web page", ...(sent && { Authorization: `Bearer ${sent}` }) };
   const response = await fetch(path, { method, headers, cache: "no-store", body: JSON.stringify(body) }).catch(() => {
-    throw apiError("The service does not answer.", "Run `treering ui` to start it and get its address.");
+    throw NO_ANSWER;
   });
   const data = await response.json().catch(() => null);
   if (response.ok && data) return data;
@@ -34,31 +35,39 @@ export const get = (path, fields = {}) => request("GET", `${path}?${queryString(
 /**
  * Returns a function that calls `load` and passes the result to `show`, or the error to `fail`. A result is dropped if
  * a later call has started or if it equals the last one, so that polling does not redraw an unchanged view.
+ * While the service does not answer, what is shown stays until the user moves on.
  * The function's `retry` calls it only if it last failed, for what is too costly to poll.
  */
 export function createLoader(load, show, fail) {
   let latest = 0;
-  let shown = {};
+  let shown, hasFailed;
   async function loader() {
     const callNumber = ++latest;
     const { data, error } = await load().then(
       (data) => ({ data }),
       (error) => ({ error }),
     );
-    const serialized = error ? error.message : JSON.stringify(data);
-    if (callNumber !== latest || ("serialized" in shown && serialized === shown.serialized)) return;
-    shown = { serialized, error };
+    if (callNumber !== latest) return;
+    hasFailed = Boolean(error);
+    if (error === NO_ANSWER && shown?.hash === location.hash) return;
+    const before = shown;
+    shown = { serialized: error ? error.message : JSON.stringify(data), hash: location.hash };
+    if (before && before.serialized === shown.serialized) return;
     if (error) fail(error);
     else show(data);
   }
-  return Object.assign(loader, { retry: () => shown.error && loader() });
+  return Object.assign(loader, { retry: () => hasFailed && loader() });
 }
+
+/** Runs an action whenever the user comes back from another tab or window, where they may have changed something. */
+export const onReturn = (action, signal) => addEventListener("focus", () => action(), { signal });
 
 /** Repeats an action while the tab is visible, until the signal aborts. Each run ends before the next is timed. */
 export async function poll(action, milliseconds, signal) {
+  onReturn(action, signal);
   while (true) {
     await new Promise((resolve) => setTimeout(resolve, milliseconds));
-    if (signal?.aborted) return;
+    if (signal.aborted) return;
     if (!document.hidden) await action();
   }
 }

@@ -2,6 +2,7 @@
 
 import { h, relativeTime } from "./dom.js";
 import { currentRoute, recordLink, recordUrl, routeUrl } from "./router.js";
+import { linkedText } from "./text-links.js";
 
 const KIND_LABELS = { rejected: "rejected option", abandonment: "why it was abandoned" };
 
@@ -10,6 +11,12 @@ export const projectTag = (project, always = false) =>
   (always || project !== currentRoute().project) && h("span.tag.project", project);
 
 export const ruleTag = ({ priority }) => priority === "P0" && h("span.tag", "rule");
+
+/** Names the paths and the branch that a memory is limited to. */
+export const reachTags = ({ paths, branch }) => [
+  paths.length > 0 && h("span.tag", `only in ${paths.join(", ")}`),
+  branch && h("span.tag", `only on ${branch}`),
+];
 
 export const sharedTag = ({ shared_by }) => shared_by && h("span.tag", `shared by ${shared_by}`);
 
@@ -34,10 +41,11 @@ export const recordCard = (card, ...notes) =>
     notes,
   );
 
-function ending({ kind, successor }) {
+/** Links to what replaced or reverted a record, with the reason. */
+export function ending({ kind, successor }) {
   if (!successor) return null;
   const link = recordLink(successor.id, kind === "commit" ? "Reverted" : "Replaced");
-  return h("p.muted.prose.ending", link, successor.reason && `: ${successor.reason}`);
+  return h("p.muted.prose.ending", link, successor.reason && [": ", linkedText(successor.reason)]);
 }
 
 function timelineEntry(card, selected) {
@@ -51,6 +59,7 @@ function timelineEntry(card, selected) {
       h("i.dot"),
       kindLabel(card),
       ruleTag(card),
+      reachTags(card),
       !card.current && h("span.tag.conflicts", endedLabel(card)),
       sharedTag(card),
       projectTag(card.project),

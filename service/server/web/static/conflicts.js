@@ -30,7 +30,7 @@ export function conflictCard(sides, onChange) {
   function choice(memory, other) {
     if (!mayWrite(other.project)) return null;
     if (![other.project, "global"].includes(memory.project))
-      return h("p.muted", `It cannot replace a memory of ${other.project}.`);
+      return h("p.muted", `It cannot replace a memory of ${other.project}. Keep both, and it stays as well.`);
     const becomesRule = other.priority === "P0" && memory.priority !== "P0";
     return h(
       "div.actions",

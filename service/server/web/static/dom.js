@@ -75,8 +75,11 @@ export function definitionList(pairs) {
 export const emptyState = (title, text, command) =>
   h("div.empty", h("h2", title), h("p", text), command && h("code", command));
 
+/** Shows what a message has between backticks as code. */
+export const withCode = (text = "") => text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? h("code", piece) : piece));
+
 export const errorState = (error) =>
-  h("div.empty.failed", { role: "alert" }, h("h2", error.message), h("p", error.fix));
+  h("div.empty.failed", { role: "alert" }, h("h2", error.message), h("p", withCode(error.fix)));
 
 export const formatNumber = (value) => value.toLocaleString("en");
 

@@ -1,6 +1,6 @@
 // The Files view: a searchable list of a repository's files, and the story of one of them.
 
-import { createLoader, get, poll } from "./api.js";
+import { createLoader, get, onReturn, poll } from "./api.js";
 import { fileLink, timeline } from "./cards.js";
 import { adjacentItem, debounce, emptyState, errorState, formatNumber, h, section, setChildren } from "./dom.js";
 import { currentRoute, navigate, routeUrl, syncField } from "./router.js";
@@ -95,6 +95,7 @@ export function filesView(root, project, signal) {
     (error) => setChildren(story, errorState(error)),
   );
   poll(() => Promise.all([loadList.retry(), loadStory()]), POLL_MILLISECONDS, signal);
+  onReturn(loadList, signal);
 
   function step(by) {
     const paths = [...list.querySelectorAll("a")].map((row) => row.dataset.key);

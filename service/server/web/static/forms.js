@@ -1,26 +1,38 @@
 // Buttons and forms that send a request, modal dialogs and toast messages.
 
-import { h, setChildren } from "./dom.js";
+import { h, setChildren, withCode } from "./dom.js";
 import { drafts } from "./drafts.js";
 
 const TOAST_MILLISECONDS = 5000;
-const TOAST_WITH_ACTION_MILLISECONDS = 20000;
+const ERROR_TOAST_MILLISECONDS = 12000;
 
+/** Shows a message for a moment. One with an `action` stays until it is dismissed, or the next one comes. */
 export function toast(text, { tone = "", action } = {}) {
-  const message = h(`p.${tone}`, text, action);
+  const close = () => message.remove();
+  const message = h(`p.${tone}`, h("span", text), action && [action, dismissButton(close)]);
   setChildren(document.getElementById("toasts"), message);
-  setTimeout(() => message.remove(), action ? TOAST_WITH_ACTION_MILLISECONDS : TOAST_MILLISECONDS);
+  if (!action) setTimeout(close, tone ? ERROR_TOAST_MILLISECONDS : TOAST_MILLISECONDS);
 }
 
-const errorText = (error) => `${error.message} ${error.fix ?? ""}`;
+export const dismissButton = (onclick) => h("button.quiet", { "aria-label": "Dismiss", onclick }, "×");
 
-/**
- * Creates a button that runs `action` once at a time, and shows its error as a toast. The second click of a double
- * click is ignored, because by then another button may be in the same place.
- */
+// By the second click of a double click, another button may be in the same place: the next card's, or a dialog's.
+addEventListener(
+  "click",
+  (event) => {
+    if (event.detail < 2 || !event.target.closest(":is(.actions, .marks, .head, #toasts) button")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  { capture: true },
+);
+
+const errorText = (error) => [error.message, " ", withCode(error.fix)];
+
+/** Creates a button that runs `action` once at a time, and shows its error as a toast. */
 export function actionButton(label, action, attributes = {}) {
-  async function onclick(event) {
-    if (event.detail > 1 || button.ariaBusy) return;
+  async function onclick() {
+    if (button.ariaBusy) return;
     button.ariaBusy = "true";
     try {
       await action();
@@ -92,5 +104,5 @@ export function openDialog({ title, body, submitLabel, tone = "primary", submit,
   (content.querySelector("textarea") ?? buttons[0]).focus();
 }
 
-export const closeDialogs = () =>
-  document.querySelectorAll("dialog[open]:not(#keys)").forEach((dialog) => dialog.close());
+export const closeDialogs = (selector = "dialog") =>
+  document.querySelectorAll(selector).forEach((dialog) => dialog.close());

@@ -1,9 +1,9 @@
 // The contents of the Graph view's side panel: an overview of the plan, search results, or one event's details.
 
-import { fileLink, kindLabel, projectTag, recordCard, ruleTag, sharedTag, timeline } from "./cards.js";
+import { fileLink, kindLabel, projectTag, reachTags, recordCard, ruleTag, sharedTag, timeline } from "./cards.js";
 import { definitionList, emptyState, folded, formatNumber, h, pluralize, relativeTime, section } from "./dom.js";
 import { STATUS_LABELS } from "./graph-canvas.js";
-import { navigate, recordLink, recordUrl, routeUrl } from "./router.js";
+import { inboxLink, navigate, recordLink, recordUrl, routeUrl } from "./router.js";
 import { linkedText } from "./text-links.js";
 
 const ROWS_SHOWN = 15;
@@ -85,6 +85,7 @@ const chainCard = (item) =>
       "span.tags",
       !["outcome", "decision"].includes(item.kind) && h("span.tag", kindLabel(item)),
       ruleTag(item),
+      reachTags(item),
       sharedTag(item),
       projectTag(item.project),
     ),
@@ -128,12 +129,13 @@ export function eventPanel({ event, decisions, rejected }, history, events) {
       h(
         "div.callout",
         prose(event.question ?? `It rests on a decision that is challenged: ${event.held_for?.reason ?? ""}`),
-        h("a", { href: routeUrl({ view: "inbox" }) }, "Answer in the inbox"),
+        inboxLink(event.id),
       ),
     node?.deferral && h("p.callout.prose", `Deferred ${waitNote(node, events)}`),
     event.description &&
       h("p.prose.long", { tabindex: event.description.length > 400 && 0 }, linkedText(event.description)),
     section("Waits for", rows("blockers", eventsById(event.blocked_by))),
+    section("The last attempt failed", event.failure && h("pre.prose.long", event.failure)),
     section("Acceptance", bullets(event.acceptance)),
     section("Decided here", own(decisions)),
     section(event.status === "abandoned" ? "Why it was abandoned" : "Rejected here", own(rejected)),

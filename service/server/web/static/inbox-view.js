@@ -4,7 +4,7 @@ import { createLoader, get, poll } from "./api.js";
 import { adjacentItem, emptyState, errorState, h, relativeTime, section, setChildren, sidePanel } from "./dom.js";
 import { progressBar } from "./graph-panels.js";
 import { draftedQuestions, questionCard } from "./question-card.js";
-import { recordLink } from "./router.js";
+import { currentRoute, recordLink } from "./router.js";
 
 const POLL_MILLISECONDS = 1000;
 const PROGRESS_MILLISECONDS = 3000;
@@ -57,6 +57,7 @@ export function inboxView(root, project, signal) {
   setChildren(root, h("div.work", questions), sidePanel("Run progress", progress, runs));
 
   let cards = new Map();
+  let linked = currentRoute().event; // the event whose question is still to be scrolled to
 
   function onChange() {
     root.dispatchEvent(new Event("answered", { bubbles: true }));
@@ -75,6 +76,12 @@ export function inboxView(root, project, signal) {
     const title = elsewhere.firstChild ? `Nothing needs you in ${project}` : "Nothing needs you";
     const advice = "When an executor needs your judgement, its question appears here.";
     setChildren(notice, !own.firstChild && emptyState(title, advice));
+    const wanted = open.find(({ event, held }) => [event, ...held].some(({ id }) => id === linked));
+    linked = null;
+    if (!wanted) return;
+    const { element } = cards.get(wanted.question_id);
+    element.ariaCurrent = "true";
+    element.scrollIntoView({ block: "nearest" });
   }
 
   const loadQuestions = createLoader(

@@ -5,7 +5,7 @@ import { activityView } from "./activity-view.js";
 import { createLoader, get, poll, token } from "./api.js";
 import { emptyState, errorState, h, setChildren } from "./dom.js";
 import { filesView } from "./files-view.js";
-import { closeDialogs, toast } from "./forms.js";
+import { closeDialogs, dismissButton, toast } from "./forms.js";
 import { graphView } from "./graph-view.js";
 import { inboxView } from "./inbox-view.js";
 import { memoriesView } from "./memories-view.js";
@@ -50,7 +50,7 @@ function render() {
   if (name && name !== project) return navigate({ project: name }, { replace: true });
   if (!name && (landedOn = landingProject(projects))) {
     if (!project) return navigate({ project: landedOn }, { replace: true });
-    toast(`Your token cannot read ${project}, so this is ${landedOn}.`);
+    showBanner(project, `Your token cannot read ${project}, so this is ${landedOn}.`);
     return location.replace(projectUrl(landedOn));
   }
   for (const tab of tabs) {
@@ -70,7 +70,7 @@ function render() {
   byId("goal").textContent = byId("goal").title = projects.find(({ name }) => name === project)?.goal ?? "";
   byId("read-only").hidden = !project || mayWrite(project);
   byId("signout").title = `Signed in as ${caller.name}`;
-  if (byId("arrived").dataset.key === project) byId("arrived").hidden = true;
+  if (byId("banner").dataset.key === project) byId("banner").hidden = true;
   document.title = [project, view, "Treering"].filter(Boolean).join(" · ");
 
   if (mounted?.view !== view || mounted.project !== project) {
@@ -100,27 +100,38 @@ function greet(arrived) {
     location.hash = projectUrl(arrived.name);
     return;
   }
-  const banner = byId("arrived");
-  const close = h("button.quiet", { "aria-label": "Dismiss", onclick: () => (banner.hidden = true) }, "×");
-  setChildren(banner, "There is a new project: ", h("a", { href: projectUrl(arrived.name) }, arrived.name), close);
-  banner.dataset.key = arrived.name;
+  showBanner(arrived.name, "There is a new project: ", h("a", { href: projectUrl(arrived.name) }, arrived.name));
+}
+
+/** Says something about another project, until that is dismissed or the project is opened. */
+function showBanner(project, ...content) {
+  const banner = byId("banner");
+  const close = () => (banner.hidden = true);
+  setChildren(banner, content, dismissButton(close));
+  banner.dataset.key = project;
   banner.hidden = false;
 }
 
+/** This request also tells whether the service is there. */
+async function fetchProjects() {
+  let found;
+  try {
+    await loadCaller();
+    return (found = await get("/projects"));
+  } finally {
+    byId("offline").hidden = Boolean(found || !projects || signedIn.signal.aborted);
+  }
+}
+
 const refreshProjects = createLoader(
-  () => loadCaller().then(() => get("/projects")),
+  fetchProjects,
   (found) => {
     const arrived = projects && newProject(projects, found.projects);
     projects = found.projects;
-    byId("offline").hidden = true;
     render();
     if (arrived) greet(arrived);
   },
-  (error) => {
-    if (signedIn.signal.aborted) return;
-    if (projects) byId("offline").hidden = false;
-    else setChildren(main, errorState(error));
-  },
+  (error) => projects || signedIn.signal.aborted || setChildren(main, errorState(error)),
 );
 
 function showInHeader({ project, asked = 0, running = 0 }) {
@@ -157,7 +168,7 @@ const SHORTCUTS = {
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (document.querySelector("dialog[open]")) return;
-  if (["ArrowUp", "ArrowDown"].includes(event.key) && event.target.closest(".panel")) return; // they scroll it
+  if (event.key.startsWith("Arrow") && event.target.closest(".panel")) return; // they scroll it
   const typing = event.target.matches("input, textarea, select");
   const action = typing
     ? event.key === "Escape" && (() => event.target.blur())
@@ -169,7 +180,7 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("hashchange", () => {
   if (takeTokenFromUrl()) return location.reload();
-  closeDialogs();
+  closeDialogs("dialog:not(#keys)");
   render();
 });
 // Another tab has signed in or out.
@@ -182,7 +193,7 @@ addEventListener(
     mounted = undefined;
     closeDialogs();
     setChildren(byId("toasts"));
-    for (const id of ["project", "goal", "signout", "read-only", "arrived", "asked", "live"]) byId(id).hidden = true;
+    for (const id of ["project", "goal", "signout", "read-only", "banner", "asked", "live"]) byId(id).hidden = true;
     showSignIn(main, detail);
   },
   { once: true },

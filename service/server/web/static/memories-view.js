@@ -1,7 +1,7 @@
 // The Memories view: filters by lifecycle stage, a searchable list, and a panel for the selected memory.
 
-import { createLoader, get, poll } from "./api.js";
-import { endedLabel, kindLabel, projectTag, ruleTag, sharedTag } from "./cards.js";
+import { createLoader, get, onReturn, poll } from "./api.js";
+import { endedLabel, kindLabel, projectTag, reachTags, ruleTag, sharedTag } from "./cards.js";
 import {
   adjacentItem,
   debounce,
@@ -48,6 +48,7 @@ const row = (memory, scope) =>
       h("span", kindLabel(memory)),
       memory.kind === "commit" && !memory.current && h("span.tag.conflicts", endedLabel(memory)),
       ruleTag(memory),
+      reachTags(memory),
       memory.confirmed && memory.kind !== "commit" && h("span", "✓ confirmed"),
       memory.shelves.includes("learnt") && h("span", "from a session"),
       memory.shelves.includes("conflicts") && h("span.tag.conflicts", "conflict"),
@@ -63,6 +64,7 @@ const divider = (memory, previous) =>
 export function memoriesView(root, project, signal) {
   let limit = PAGE_SIZE;
   let last;
+  let opened; // the route's name for the memory that the panel shows
   const search = h("input", {
     type: "search",
     placeholder: "Search by meaning or keyword",
@@ -133,14 +135,22 @@ export function memoriesView(root, project, signal) {
     showList,
     (error) => setChildren(list, errorState(error)),
   );
-  const noSelection = () => emptyState("No memory is selected", "Choose one to see its versions, links and conflicts.");
+  function showMemory({ id, details }) {
+    const advice = "Choose one to see its versions, links and conflicts.";
+    setChildren(panel, details ? memoryPanel(details, onChange, signal) : emptyState("No memory is selected", advice));
+    opened = id;
+  }
   const loadMemory = createLoader(
-    async () => (currentRoute().memory ? get("/ui/data/memory", { id: currentRoute().memory, project }) : null),
-    (details) => setChildren(panel, details ? memoryPanel(details, onChange, signal) : noSelection()),
+    async () => {
+      const id = currentRoute().memory;
+      return { id, details: id && (await get("/ui/data/memory", { id, project })) };
+    },
+    showMemory,
     (error) => setChildren(panel, errorState(error)),
   );
   const refresh = () => Promise.all([currentRoute().q ? loadList.retry() : loadList(), loadMemory()]);
   poll(() => document.querySelector("dialog[open]") || refresh(), POLL_MILLISECONDS, signal);
+  onReturn(() => currentRoute().q && loadList(), signal);
 
   function onChange(id = currentRoute().memory) {
     if (signal.aborted) return;
@@ -160,7 +170,9 @@ export function memoriesView(root, project, signal) {
     if (next) navigate({ memory: next.dataset.key });
   }
 
-  const press = (action) => () => panel.querySelector(`[data-key=${action}]`)?.click();
+  // While the next memory loads, a shortcut must not act on the previous one.
+  const press = (action) => () =>
+    opened === currentRoute().memory && panel.querySelector(`[data-key=${action}]`)?.click();
   return {
     update(now) {
       syncField(search, now.q);
@@ -172,9 +184,7 @@ export function memoriesView(root, project, signal) {
         loadList();
       }
       if (!last || now.memory !== last.memory) {
-        // The buttons are disabled while the next memory loads, so that a shortcut cannot act on the previous one.
-        for (const button of panel.querySelectorAll("button")) button.disabled = Boolean(now.memory);
-        loadMemory().then(() => panel.querySelectorAll("button").forEach((button) => (button.disabled = false)));
+        loadMemory();
         panel.scrollTop = 0;
       }
       markSelected();

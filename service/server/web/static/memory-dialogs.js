@@ -5,6 +5,7 @@ import { projectTag } from "./cards.js";
 import { h, pluralize, section } from "./dom.js";
 import { drafts } from "./drafts.js";
 import { labelledField, openDialog, toast } from "./forms.js";
+import { offerUndo } from "./undo.js";
 
 const draftKey = (id) => `supersede ${id}`;
 
@@ -33,8 +34,9 @@ export function supersedeDialog(memory, onChange) {
     submitLabel: "Supersede",
     draft: { key: draftKey(memory.id) },
     async submit(values) {
+      if (values.text.trim() === memory.text) throw new Error("The text is unchanged. Write what holds now.");
       const next = await request("POST", `/memories/${memory.id}/supersede`, { ...values, certainty: "confirmed" });
-      toast("Superseded.");
+      offerUndo("Superseded.", next.id, onChange);
       onChange(next.id);
     },
   });

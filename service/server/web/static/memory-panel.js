@@ -2,12 +2,12 @@
 
 import { ifWritable, mayWrite } from "./access.js";
 import { request } from "./api.js";
-import { endedLabel, fileLink, kindLabel, projectTag, recordCard, ruleTag, timeline } from "./cards.js";
+import { endedLabel, ending, fileLink, kindLabel, projectTag, recordCard, ruleTag, timeline } from "./cards.js";
 import { conflictCard, undoButton } from "./conflicts.js";
 import { definitionList, folded, h, relativeTime, section } from "./dom.js";
 import { actionButton, toast } from "./forms.js";
 import { forgetDialog, supersedeDialog } from "./memory-dialogs.js";
-import { navigate, recordLink, recordUrl, routeUrl } from "./router.js";
+import { inboxLink, navigate, recordLink, recordUrl, routeUrl } from "./router.js";
 import { linkedText } from "./text-links.js";
 
 const FILES_SHOWN = 12;
@@ -17,7 +17,7 @@ const REVIEW_SOURCE = "treering:review";
 function head({ memory, card }) {
   const isCommit = card.kind === "commit";
   const [tone, label] = !card.current
-    ? ["superseded", isCommit ? endedLabel(card) : "superseded"]
+    ? ["superseded", endedLabel(card)]
     : isCommit
       ? ["commits", "history"]
       : [memory.stage, memory.stage];
@@ -39,9 +39,10 @@ function buttons({ memory, card, versions }, onChange, signal) {
   };
   const isEditable = card.kind !== "commit";
   const isLast = versions.at(-1).id === memory.id;
-  const isRestorable =
-    isLast && (memory.stage === "soil" || (!memory.current && (memory.superseded_by || !memory.event)));
+  const hasEnded = !memory.current && memory.role !== "answer" && (memory.superseded_by || !memory.event);
+  const isRestorable = isLast && (memory.stage === "soil" || hasEnded);
   const personal = !memory.personal;
+  const seenBy = personal ? "Only you see it now." : "Everyone in the project sees it now.";
   return h(
     "div.actions",
     isEditable &&
@@ -49,7 +50,7 @@ function buttons({ memory, card, versions }, onChange, signal) {
         button("Confirm", change("Confirmed.", "POST", "/confirm")),
         button("Supersede", () => supersedeDialog(memory, onChange)),
         !(memory.thread || memory.event) &&
-          button(personal ? "Make personal" : "Share", change("Changed.", "PATCH", "", { personal })),
+          button(personal ? "Make personal" : "Share", change(seenBy, "PATCH", "", { personal })),
       ],
     isEditable && isRestorable && button("Restore", change("Restored.", "POST", "/restore")),
     button("Forget", () => forgetDialog(memory, onChange, signal)),
@@ -153,11 +154,12 @@ export function memoryPanel(details, onChange, signal) {
         { tabindex: text.length > 400 && 0 },
         isCommit ? text : linkedText(text, memory.project, memory.unresolved_links),
       ),
+    ending(card),
     memory.challenge &&
       h(
         "div.callout",
         h("p.prose", h("b", "Challenged: "), memory.challenge.reason),
-        h("a", { href: routeUrl({ view: "inbox" }) }, "Answer in the inbox"),
+        inboxLink(memory.challenge.event),
       ),
     ifWritable(memory.project, buttons(details, onChange, signal)),
     section("May conflict", memory.conflicts.map(conflict)),

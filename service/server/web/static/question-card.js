@@ -2,23 +2,24 @@
 
 import { ifWritable } from "./access.js";
 import { request } from "./api.js";
-import { projectTag } from "./cards.js";
+import { projectTag, recordCard } from "./cards.js";
 import { h, pluralize, relativeTime, setChildren } from "./dom.js";
 import { drafts } from "./drafts.js";
 import { actionButton, form, toast } from "./forms.js";
-import { recordLink, recordUrl } from "./router.js";
+import { recordLink } from "./router.js";
 import { linkedText } from "./text-links.js";
+import { offerUndo } from "./undo.js";
 
 const KIND_LABELS = { question: "Question", attempts: "Out of attempts", review: "Challenged decision" };
 
-function statement({ question, challenge, failure, held, project }) {
+function statement({ question, challenge, decided_in, failure, held, project }) {
   const heldLink = ({ id, title }) => h("p", recordLink(id, title, project));
   const disclosure = (key, summary, content) => h("details.muted", { "data-key": key }, h("summary", summary), content);
   return [
     challenge
       ? [
           h("h3", "The decision that holds now"),
-          h("a.decision", { href: recordUrl(challenge.decision, project) }, h("span.prose", challenge.text)),
+          recordCard({ id: challenge.decision, project, heading: decided_in?.title, text: challenge.text }),
           h("h3", "Why it is challenged"),
           h("p.prose.long.statement", linkedText(challenge.reason, project)),
         ]
@@ -65,8 +66,9 @@ export function questionCard(asked, onChange) {
     return onChange();
   }
   async function submit(values) {
-    await request("POST", `/events/${event.id}/answer`, { ...values, question_id });
-    toast("Answered.");
+    const { memory, verdict } = await request("POST", `/events/${event.id}/answer`, { ...values, question_id });
+    if (verdict === "supersede") offerUndo("Your answer is the decision now.", memory, onChange);
+    else toast("Answered.");
     await discard();
   }
   const draft = { key: question_id, about: { ...asked, held: [], failure: "" } };
@@ -79,11 +81,7 @@ export function questionCard(asked, onChange) {
       top,
       h(
         "div.head",
-        h(
-          `span.badge.${isOpen ? "question" : "superseded"}`,
-          h("i.dot"),
-          isOpen ? KIND_LABELS[kind] : "No longer open",
-        ),
+        h(`span.badge.${isOpen ? "question" : "superseded"}`, h("i.dot"), KIND_LABELS[kind]),
         projectTag(project),
         h("span.muted", relativeTime(now.asked_at)),
       ),
@@ -91,11 +89,9 @@ export function questionCard(asked, onChange) {
       statement(now),
     );
     element.classList.toggle("closed", !isOpen);
-    setChildren(
-      notice,
-      h("p", "This question was answered elsewhere, or has changed. Your text is kept here, and has not been stored."),
-      h("div.actions", actionButton("Discard my text", discard)),
-    ).hidden = isOpen;
+    const why = "It was answered elsewhere, or has changed. Your text is kept here, and has not been stored.";
+    const discarding = h("div.actions", actionButton("Discard my text", discard));
+    setChildren(notice, !isOpen && [h("p", h("b", "No longer open. "), why), discarding]).hidden = isOpen;
   }
   return { element, show };
 }

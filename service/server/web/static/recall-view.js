@@ -1,6 +1,6 @@
 // The Recall view: the pack for a task, why each item is in it, and what was left out.
 
-import { createLoader, poll, request } from "./api.js";
+import { createLoader, onReturn, poll, request } from "./api.js";
 import { fileLink, projectTag } from "./cards.js";
 import { debounce, emptyState, errorState, formatNumber, h, pluralize, section, setChildren } from "./dom.js";
 import { scopeSelect } from "./forms.js";
@@ -28,11 +28,14 @@ const DETAIL_LABELS = { gist: "shortened", title: "title only" };
 
 const COMMIT_HASH = /^[0-9a-f]{40,64}$/;
 
+const withoutTitle = (text, title) =>
+  title && text.startsWith(title) ? text.slice(title.length).replace(/^[\s…]+/, "") : text;
+
 const item = ({ id, ref, title, text, reason, why, detail, project }) =>
   h(
     "article.item",
     title && h("b.prose", title),
-    h("p.prose", linkedText(title && text.startsWith(title) ? text.slice(title.length).replace(/^[\s…]+/, "") : text, project)),
+    h("p.prose", linkedText(withoutTitle(text, title), project)),
     h(
       "p.why",
       h("span", { title: why }, linkedText(reason, project)),
@@ -144,6 +147,7 @@ export function recallView(root, project, signal) {
   );
 
   poll(load.retry, RETRY_MILLISECONDS, signal);
+  onReturn(load, signal);
 
   let last;
   return {

@@ -7,6 +7,7 @@ import { conflictCard } from "./conflicts.js";
 import { emptyState, errorState, h, pluralize, relativeTime, section, setChildren } from "./dom.js";
 import { actionButton, toast } from "./forms.js";
 import { recordLink } from "./router.js";
+import { offerUndo } from "./undo.js";
 
 // The service reads all of the project's turns for the proposals.
 const POLL_MILLISECONDS = 10000;
@@ -15,16 +16,16 @@ export function reviewView(root, project, signal) {
   const list = h("div.column");
   setChildren(root, h("div.work", list));
 
-  const button = (label, id, path, body, done) =>
-    actionButton(
-      label,
-      async () => {
-        await request("POST", path, body);
-        toast(done);
-        await load();
-      },
-      { "data-key": `${label} ${id}` },
-    );
+  const button = (label, id, action) => actionButton(label, () => action().then(load), { "data-key": `${label} ${id}` });
+
+  async function settle(id, accept) {
+    await request("POST", `/proposals/${id}`, { accept });
+    toast(accept ? "Stored as a confirmed memory." : "Dropped. Its turn stays.");
+  }
+  async function promote(id) {
+    const shared = await request("POST", `/memories/${id}/promote`, {});
+    offerUndo("It holds for every project now.", shared.id, load);
+  }
 
   const conflict = ({ older, newer }) =>
     conflictCard(
@@ -44,8 +45,8 @@ export function reviewView(root, project, signal) {
         project,
         h(
           "div.actions",
-          button("Remember it", id, `/proposals/${id}`, { accept: true }, "Stored as a confirmed memory."),
-          button("Drop", id, `/proposals/${id}`, { accept: false }, "Dropped. Its turn stays."),
+          button("Remember it", id, () => settle(id, true)),
+          button("Drop", id, () => settle(id, false)),
         ),
       ),
     );
@@ -59,7 +60,7 @@ export function reviewView(root, project, signal) {
         "global",
         h(
           "div.actions",
-          button("Move to global", id, `/memories/${id}/promote`, {}, "It holds for every project now."),
+          button("Move to global", id, () => promote(id)),
           h("span.muted", `The wording of ${project} replaces the others, and every project gets it.`),
         ),
       ),

@@ -31,6 +31,9 @@ export function recordUrl(id, owner) {
   return routeUrl({ ...(now.view === target.view && now.project === project && now), ...target, project });
 }
 
+/** A link to the inbox's card for an event that asks, or that is held. */
+export const inboxLink = (event) => h("a", { href: routeUrl({ view: "inbox", event }) }, "Answer in the inbox");
+
 export const recordLink = (id, label, project) => h("a", { href: recordUrl(id, project) }, label);
 
 /** Copies a value from the route into an input field, unless the user is typing there. */

@@ -177,6 +177,10 @@ def test_the_playground_explains_a_pack_and_reinforces_nothing(api, tab):
     assert "budget=50" in tab.page.url
     assert [api.get(f"/memories/{memory}")["confidence"] for memory in outcomes] == [0.7] * 3
 
+    api.remember("Never deploy on Friday.", priority="P0")
+    tab.page.evaluate("dispatchEvent(new Event('focus'))")  # as on coming back from a terminal
+    expect(tab.find("pre")).to_contain_text("Friday")
+
 
 def test_a_memory_is_found_confirmed_superseded_and_forgotten_by_keyboard(api, tab):
     old = api.remember("Invoices are sent on the first of the month.")
@@ -196,8 +200,10 @@ def test_a_memory_is_found_confirmed_superseded_and_forgotten_by_keyboard(api, t
     assert api.get(f"/memories/{old}")["certainty"] == "confirmed"
 
     tab.press("s")
-    tab.page.get_by_label("What holds now").fill("Invoices are sent every Friday.")
     tab.page.get_by_label("Why it changed").fill("客户要求每周对账")
+    tab.press("Enter")
+    expect(tab.find(".form-error")).to_contain_text("The text is unchanged")
+    tab.page.get_by_label("What holds now").fill("Invoices are sent every Friday.")
     tab.press("Control+Enter")
     expect(tab.find(".timeline li")).to_have_text([re.compile("Friday.*客户要求"), re.compile("first of the month")])
     new = api.get(f"/memories/{old}")["superseded_by"]
@@ -267,7 +273,7 @@ def test_the_inbox_follows_a_run_and_keeps_a_half_typed_answer(api, tab):
     wait_until(lambda: tab.find("#asked").inner_text() == str(len(api.get("/inbox")["questions"])))
     assert "Yes, up to 90 days" in api.recall(refund)["text"]
     card = tab.find(".own .asked")
-    expect(card).to_contain_text(re.compile("holds now.*Whole cents.*challenged.*three decimals"))
+    expect(card).to_contain_text(re.compile("holds now.*how money is stored.*Whole cents.*challenged.*three decimals"))
     card.get_by_label("My answer replaces it").check()
     card.locator("textarea").fill("  ")
     tab.press("Control+Enter")
@@ -283,6 +289,46 @@ def test_the_inbox_follows_a_run_and_keeps_a_half_typed_answer(api, tab):
     expect(tab.find(".questions")).to_contain_text("Nothing needs you")
     assert api.event(money)["outcome"] == "Thousandths in an integer."
     assert api.event(refund)["ready"] and api.event(dinar)["ready"]
+    tab.click("Undo")
+    expect(tab.find("#toasts")).to_contain_text("Undone")
+    assert api.event(money)["outcome_id"] == cents
+
+
+def test_a_link_leads_to_its_question_and_a_double_click_answers_only_that(api, tab):
+    events = [api.add(f"Ship to {country}") for country in ("Oman", "Peru", "Fiji", "Chad", "Laos")]
+    for event in events:
+        feedback(api, event, result="question", question="Which carrier?")
+    last = api.get("/inbox", project=api.project)["questions"][-1]["event"]
+    tab.open("graph", event=last["id"])
+    tab.panel.get_by_role("link", name="Answer in the inbox").click()
+    expect(tab.find(".asked[aria-current] h2", has_text=last["title"])).to_be_in_viewport()
+
+    cards = tab.find(".own .asked")
+    cards.nth(1).locator("textarea").fill("Perhaps the po")
+    cards.first.locator("textarea").fill("The post")
+    cards.first.get_by_role("button").click()
+    expect(cards).to_have_count(4)
+    cards.first.get_by_role("button").hover()  # where the second click of a slow double click lands
+    tab.page.mouse.down(click_count=2)
+    tab.page.mouse.up(click_count=2)
+    assert cards.first.locator("textarea").input_value() == "Perhaps the po"
+    assert sum(url.endswith("/answer") for url in tab.requests) == 1
+
+
+def test_a_rule_shows_its_paths_and_its_new_version_can_be_undone(api, tab):
+    rule = api.remember("Mock the clock.", heading="In tests only", paths=["tests/**/*.py"], priority="P0")
+    tab.page.set_viewport_size({"width": 390, "height": 780})
+    tab.open("memories")
+    expect(tab.page.get_by_role("link", name="Files")).to_be_in_viewport(ratio=1)
+    tab.find(".row", has_text="only in tests/**/*.py").click()
+    tab.click("Supersede")
+    tab.page.get_by_label("What holds now").fill("Pass a fake calendar in.")
+    tab.page.get_by_label("Why it changed").fill("mocks leak")
+    tab.press("Enter")
+    expect(tab.find(".row")).to_have_text([re.compile("In tests only.*fake calendar.*rule.*only in tests/")])
+    tab.click("Undo")
+    expect(tab.find(".statement")).to_have_text("Mock the clock.")
+    assert api.get(f"/memories/{rule}")["current"]
 
 
 def test_stored_text_stays_text_in_every_view(api, tab):
@@ -387,6 +433,12 @@ def test_failures_are_explained_and_lose_nothing(api, tab):
 
     tab.page.context.set_offline(True)
     expect(tab.find("#offline")).to_be_visible()
+    tab.press("Enter")
+    expect(tab.find(".form-error")).to_contain_text("did not answer")
+    with tab.page.expect_event("requestfailed", lambda request: "/ui/data/memories" in request.url):
+        tab.click("Cancel")
+        tab.page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(tab.find(".row")).to_have_count(1)
     tab.page.context.set_offline(False)
     expect(tab.find("#offline")).to_be_hidden()
 
@@ -404,7 +456,7 @@ def test_a_new_store_says_how_to_begin_and_the_page_follows_init(fresh, fresh_ta
     tab.page.go_back()
     expect(tab.find("#project")).to_have_value("shop")
     fresh.remember("An agent works here.", project="blog")
-    expect(tab.find("#arrived")).to_contain_text("blog")
+    expect(tab.find("#banner")).to_contain_text("blog")
     expect(tab.find("#project")).to_have_value("shop")
     fresh.post("/projects/rename", name="shop", to="market", confirm=True)
     expect(tab.find("#project")).to_have_value("market")

@@ -41,7 +41,7 @@ def test_signing_in_lands_on_a_readable_project_and_losing_the_token_closes_dial
     expect(tab.find(".form-error")).not_to_be_empty()
     sign_in(tab, issued["token"])
     expect(tab.find("#project")).to_have_value("billing")
-    expect(tab.find("#toasts")).to_contain_text("cannot read secret")
+    expect(tab.find("#banner")).to_contain_text("cannot read secret")
 
     tab.find(".row", has_text="short commit").click()
     expect(tab.panel).to_contain_text("can read global, but not change it")
@@ -62,6 +62,17 @@ def test_signing_in_lands_on_a_readable_project_and_losing_the_token_closes_dial
     expect(tab.find("main h2")).to_have_text("Sign in")
     assert tab.page.evaluate("localStorage.length + sessionStorage.length") == 0
     assert owner.get(f"/memories/{memory}")["current"]
+
+
+def test_a_late_refusal_does_not_end_a_newer_sign_in(tab):
+    tab.page.goto(f"{tab.origin}/ui")
+    expect(tab.find("main h2")).to_have_text("Sign in")
+    sign_in_meanwhile = """async () => {
+        const { get, token } = await import("/ui/static/api.js"), refused = get("/projects").catch(() => "refused");
+        token.set("newer");
+        return [await refused, token.get()];
+    }"""
+    assert tab.page.evaluate(sign_in_meanwhile) == ["refused", "newer"]
 
 
 def test_a_reader_is_told_so_and_gets_no_form(owner, tab):

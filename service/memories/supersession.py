@@ -125,8 +125,8 @@ def reinstate(tx: Transaction, memory: Memory) -> None:
 
 def companions(reader: Reader, old: Memory, new_text: str) -> list[Memory]:
     """Returns the current constraints and rejections that came with a decision, and do not outlive a change to this."""
-    if event := chain.decided_in(reader, old):
-        return [m for role in ("constraint", "rejected") for m in chain.current_results(reader, event, role)]
+    if chain.decided_in(reader, old):
+        return event_companions(reader, old)
     if old.thread or old.event or old.kind == "lesson" or len(old.text) > _STATEMENT_CHARS:
         return []
     before, after = stance.of(old.text), stance.of(new_text)
@@ -156,6 +156,14 @@ def companions(reader: Reader, old: Memory, new_text: str) -> list[Memory]:
         return bool(tool) and same_turn and bool(_REFERS_BACK.match(other.text))
 
     return list(filter(depends, others))
+
+
+def event_companions(reader: Reader, decision: Memory) -> list[Memory]:
+    """Returns the current constraints and rejections of the event whose outcome a decision is, if it is one."""
+    event = chain.decided_in(reader, decision)
+    return (
+        [m for role in ("constraint", "rejected") for m in chain.current_results(reader, event, role)] if event else []
+    )
 
 
 def is_same_turn(one: Memory, other: Memory) -> bool:

@@ -44,30 +44,8 @@ class Questions:
     def inbox(self, query: Read) -> Inbox:
         """Returns the open questions, with each challenged decision once."""
         with self.store.read() as reader:
-            questions = []
-            for event in reader.open_questions():
-                if not event.question or query.project not in (None, event.project):
-                    continue
-                challenge = views.challenge_of(reader, event.question.decision)
-                if challenge and challenge.event != event.id:
-                    continue
-                held = [reader.event(key) for key, asker in reader.held().items() if asker == event.id != key]
-                decider = challenge and reader.memory(challenge.decision).event
-                questions.append(
-                    Asked(
-                        event=views.event_brief(reader, event),
-                        question_id=_question_id(reader, event),
-                        project=event.project,
-                        kind=event.question.kind,
-                        question=str(views.question_text(reader, event)),
-                        failure=event.failure if event.question.kind == "attempts" else "",
-                        asked_at=event.question.at,
-                        challenge=challenge,
-                        decided_in=views.event_brief(reader, reader.event(decider)) if decider else None,
-                        held=[views.event_brief(reader, other) for other in held],
-                    )
-                )
-        return Inbox(questions=questions)
+            askers = (event for event in reader.open_questions() if query.project in (None, event.project))
+            return Inbox(questions=[asked for event in askers if (asked := _asked(reader, event))])
 
     def answer(self, name: str, request: Answer) -> Answered:
         """Stores an answer as a confirmed memory, and releases the events that waited.
@@ -104,6 +82,29 @@ class Questions:
                 f"{asked.decision} is upheld. If it should go, run `treering supersede {asked.decision}`."
             )
         return Answered(**dict(view), memory=memory.id, verdict=verdict, released=released)
+
+
+def _asked(reader: Reader, event: Event) -> Asked | None:
+    """Returns an event's question, unless another event has challenged the same decision first."""
+    challenge = views.challenge_of(reader, event.question.decision if event.question else None)
+    if not event.question or (challenge and challenge.event != event.id):
+        return None
+    decision = reader.memory(challenge.decision) if challenge else None
+    companions = supersession.event_companions(reader, decision) if decision else []
+    held = [reader.event(key) for key, asker in reader.held().items() if asker == event.id != key]
+    return Asked(
+        event=views.event_brief(reader, event),
+        question_id=_question_id(reader, event),
+        project=event.project,
+        kind=event.question.kind,
+        question=str(views.question_text(reader, event)),
+        failure=event.failure if event.question.kind == "attempts" else "",
+        asked_at=event.question.at,
+        challenge=challenge,
+        decided_in=views.event_brief(reader, reader.event(decision.event)) if decision and decision.event else None,
+        ends_with_it=list(map(views.memory_brief, companions)),
+        held=[views.event_brief(reader, other) for other in held],
+    )
 
 
 def _question_id(reader: Reader, event: Event) -> str:

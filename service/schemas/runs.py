@@ -9,7 +9,7 @@ from pydantic import Field, RootModel
 
 from treering.graph.model import QuestionKind
 from treering.service.base import limits
-from treering.service.schemas.briefs import Challenge, EventBrief
+from treering.service.schemas.briefs import Challenge, EventBrief, MemoryBrief
 from treering.service.schemas.common import InProject, Reply
 from treering.service.schemas.events import Claim, EventView
 from treering.service.schemas.fields import AnyText, Lower, Name, Text, Title
@@ -99,6 +99,8 @@ class Asked(Reply):
     challenge: Challenge | None
     decided_in: EventBrief | None = None
     """The event that made the challenged decision, whose title says what it is about."""
+    ends_with_it: list[MemoryBrief] = []
+    """The constraints and rejected options that end if another choice replaces the challenged decision."""
     held: list[EventBrief]
     """The other open events that wait for this review."""
 

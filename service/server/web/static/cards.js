@@ -41,8 +41,7 @@ export const recordCard = (card, ...notes) =>
     notes,
   );
 
-/** Links to what replaced or reverted a record, with the reason. */
-export function ending({ kind, successor }) {
+function ending({ kind, successor }) {
   if (!successor) return null;
   const link = recordLink(successor.id, kind === "commit" ? "Reverted" : "Replaced");
   return h("p.muted.prose.ending", link, successor.reason && [": ", linkedText(successor.reason)]);

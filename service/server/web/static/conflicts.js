@@ -23,7 +23,7 @@ export const undoButton = (memory, other, onChange, label = "Undo") =>
 export function conflictCard(sides, onChange) {
   async function settle(keep, other, both) {
     const kept = await request("POST", "/review", { keep: keep.id, other: other.id, both });
-    toast(both ? "Both are kept." : `Kept ${quoted(keep)}.`, { action: undoButton(keep, other, onChange) });
+    toast(both ? "Both are kept." : `Kept ${quoted(keep)}`, { action: undoButton(keep, other, onChange) });
     onChange(kept.id);
   }
 

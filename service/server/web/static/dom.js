@@ -57,6 +57,9 @@ export const folded = (key, items, count) => [
     ),
 ];
 
+export const disclosure = (key, summary, content) =>
+  h("details.muted", { "data-key": key }, h("summary", summary), content);
+
 /** Creates a side panel. It takes the focus when it is clicked, so that the arrow keys scroll it. */
 export const sidePanel = (label, ...children) => h("aside.panel", { "aria-label": label, tabindex: 0 }, children);
 

@@ -1,7 +1,17 @@
 // The contents of the Graph view's side panel: an overview of the plan, search results, or one event's details.
 
 import { fileLink, kindLabel, projectTag, reachTags, recordCard, ruleTag, sharedTag, timeline } from "./cards.js";
-import { definitionList, emptyState, folded, formatNumber, h, pluralize, relativeTime, section } from "./dom.js";
+import {
+  definitionList,
+  disclosure,
+  emptyState,
+  folded,
+  formatNumber,
+  h,
+  pluralize,
+  relativeTime,
+  section,
+} from "./dom.js";
 import { STATUS_LABELS } from "./graph-canvas.js";
 import { inboxLink, navigate, recordLink, recordUrl, routeUrl } from "./router.js";
 import { linkedText } from "./text-links.js";
@@ -135,7 +145,7 @@ export function eventPanel({ event, decisions, rejected }, history, events) {
     event.description &&
       h("p.prose.long", { tabindex: event.description.length > 400 && 0 }, linkedText(event.description)),
     section("Waits for", rows("blockers", eventsById(event.blocked_by))),
-    section("The last attempt failed", event.failure && h("pre.prose.long", event.failure)),
+    event.failure && disclosure("failure", "What the last failed attempt reported", h("pre.prose.long", event.failure)),
     section("Acceptance", bullets(event.acceptance)),
     section("Decided here", own(decisions)),
     section(event.status === "abandoned" ? "Why it was abandoned" : "Rejected here", own(rejected)),

@@ -2,7 +2,7 @@
 
 import { ifWritable, mayWrite } from "./access.js";
 import { request } from "./api.js";
-import { endedLabel, ending, fileLink, kindLabel, projectTag, recordCard, ruleTag, timeline } from "./cards.js";
+import { endedLabel, fileLink, kindLabel, projectTag, recordCard, ruleTag, timeline } from "./cards.js";
 import { conflictCard, undoButton } from "./conflicts.js";
 import { definitionList, folded, h, relativeTime, section } from "./dom.js";
 import { actionButton, toast } from "./forms.js";
@@ -92,7 +92,7 @@ function versionsSection({ memory, versions }) {
       ),
       one.supersedes
         .filter(({ id, reason }) => reason && versions.some((other) => other.id === id))
-        .map(({ reason }) => h("p.muted.prose", `Why it changed: ${reason}`)),
+        .map(({ reason }) => h("p.muted.prose", "Why it changed: ", linkedText(reason, memory.project))),
     );
   return section("Versions", versions.length > 1 && h("ol.timeline", versions.toReversed().map(version)));
 }
@@ -154,7 +154,6 @@ export function memoryPanel(details, onChange, signal) {
         { tabindex: text.length > 400 && 0 },
         isCommit ? text : linkedText(text, memory.project, memory.unresolved_links),
       ),
-    ending(card),
     memory.challenge &&
       h(
         "div.callout",

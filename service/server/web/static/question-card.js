@@ -3,7 +3,7 @@
 import { ifWritable } from "./access.js";
 import { request } from "./api.js";
 import { projectTag, recordCard } from "./cards.js";
-import { h, pluralize, relativeTime, setChildren } from "./dom.js";
+import { disclosure, h, pluralize, relativeTime, setChildren } from "./dom.js";
 import { drafts } from "./drafts.js";
 import { actionButton, form, toast } from "./forms.js";
 import { recordLink } from "./router.js";
@@ -14,7 +14,6 @@ const KIND_LABELS = { question: "Question", attempts: "Out of attempts", review:
 
 function statement({ question, challenge, decided_in, failure, held, project }) {
   const heldLink = ({ id, title }) => h("p", recordLink(id, title, project));
-  const disclosure = (key, summary, content) => h("details.muted", { "data-key": key }, h("summary", summary), content);
   return [
     challenge
       ? [
@@ -29,7 +28,7 @@ function statement({ question, challenge, decided_in, failure, held, project }) 
   ];
 }
 
-function verdictChoices() {
+function verdictChoices(companions) {
   const missing = "Choose whether the decision stays or your answer replaces it.";
   const choice = (value, label) =>
     h("label", h("input", { type: "radio", name: "verdict", value, "data-missing": missing }), label);
@@ -38,6 +37,7 @@ function verdictChoices() {
     { role: "radiogroup", "aria-label": "Verdict" },
     choice("uphold", "The decision stays, and my answer says how to go on"),
     choice("supersede", "My answer replaces it as the new decision"),
+    companions,
   );
 }
 
@@ -52,6 +52,7 @@ export const draftedQuestions = () =>
 export function questionCard(asked, onChange) {
   const { question_id, event, project, kind } = asked;
   const top = h("div.question-text");
+  const companions = h("div.companions.muted");
   const notice = h("div.callout", { role: "status", hidden: true });
   const answer = h("textarea", {
     name: "answer",
@@ -72,7 +73,7 @@ export function questionCard(asked, onChange) {
     await discard();
   }
   const draft = { key: question_id, about: { ...asked, held: [], failure: "" } };
-  const answerForm = form([asked.challenge && verdictChoices(), answer], buttons, submit, draft);
+  const answerForm = form([asked.challenge && verdictChoices(companions), answer], buttons, submit, draft);
   const element = h("article.item.asked", top, notice, ifWritable(project, answerForm));
 
   /** Shows the question as it is now. One that is no longer open is shown only for the sake of what was typed. */
@@ -88,6 +89,8 @@ export function questionCard(asked, onChange) {
       h("h2", recordLink(event.id, now.event.title, project)),
       statement(now),
     );
+    const ending = (now.ends_with_it ?? []).map(({ text }) => h("li.prose", text));
+    setChildren(companions, ending.length > 0 && ["If the choice changes, these end with it:", h("ul.long", ending)]);
     element.classList.toggle("closed", !isOpen);
     const why = "It was answered elsewhere, or has changed. Your text is kept here, and has not been stored.";
     const discarding = h("div.actions", actionButton("Discard my text", discard));

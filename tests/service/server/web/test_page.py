@@ -252,7 +252,7 @@ def test_an_archived_memory_is_restored_and_a_conflict_settled(api, tab):
 
 def test_the_inbox_follows_a_run_and_keeps_a_half_typed_answer(api, tab):
     money = api.add("Choose how money is stored")
-    cents = api.done(money, "Whole cents, because floats round wrongly.")
+    cents = api.done(money, "Whole cents, because floats round wrongly.", constraints=["Round half up."])
     refund, dinar = api.add("Refund an order"), api.add("Invoice in dinar", money)
     feedback(api, refund, result="question", question="May support refund after 30 days?")
     tab.open("inbox")
@@ -275,6 +275,7 @@ def test_the_inbox_follows_a_run_and_keeps_a_half_typed_answer(api, tab):
     card = tab.find(".own .asked")
     expect(card).to_contain_text(re.compile("holds now.*how money is stored.*Whole cents.*challenged.*three decimals"))
     card.get_by_label("My answer replaces it").check()
+    expect(card.get_by_text("Round half up.")).to_be_visible()
     card.locator("textarea").fill("  ")
     tab.press("Control+Enter")
     expect(card.locator(".form-error")).to_contain_text("The answer is empty")
@@ -283,7 +284,7 @@ def test_the_inbox_follows_a_run_and_keeps_a_half_typed_answer(api, tab):
     expect(card).to_contain_text("Holds 1 other event")
     card.get_by_role("link", name="Invoice in dinar").click()
     expect(tab.find(f"#{money}")).to_contain_text("challenged")
-    expect(tab.find(".timeline .decision")).to_contain_text("Challenged: The dinar has three decimals.")
+    expect(tab.find(".timeline .warning")).to_have_text("Challenged: The dinar has three decimals.")
     tab.page.go_back()
     card.get_by_role("button", name="Answer").click()
     expect(tab.find(".questions")).to_contain_text("Nothing needs you")

@@ -29,6 +29,7 @@ from treering.service.recall.render import ItemRenderer
 from treering.service.recall.resolve import resolve_hits
 from treering.service.recall.search import SPARE_CANDIDATES, search_hits
 from treering.service.recall.sections import Sections, says_something
+from treering.service.recall.session_turns import without_filler
 from treering.service.recall.unasked import choose_history, choose_hits, is_about
 from treering.service.schemas.recall import Pack, RecallQuery, ScopedRead, SearchQuery, SearchResult
 from treering.service.store.indexer import Indexer
@@ -80,6 +81,7 @@ class Retriever:
                 relevant(ranking, hits, beside_a_task=task.certain) if ranking.query.recipe.gate else (hits, False)
             )
             kept = [hit for hit in kept if says_something(snapshot.reader, hit.node)]
+            kept = without_filler(ranking, kept, (entry.node for entry in sections.entries if entry.node))
             if task.path and query.task == query.file:  # a repository's documents all share words with its paths
                 kept = [hit for hit in kept if not document_of(hit.node) or is_about(ranking, hit, task.path)]
             diverse, repeats = diversify_hits(ranking, kept)

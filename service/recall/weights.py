@@ -92,6 +92,8 @@ CLEARLY_ON_TOPIC = 0.75  # under this, hits are marked as weak
 # Only the labelled answer counts in fitting, so a hit that is merely useful has a low probability.
 LIKELY_HIT = 0.005
 LIKELY_TURN = 0.0005  # an answer is often spread over turns that each say little
+# What a short captured turn needs of its own. Chosen by reading packs of real sessions.
+REMARK_EVIDENCE = 0.45
 SMALL_STORE_PASSAGES = (10, 50)  # over these sizes, the bar for a hit that shares a term rises from nothing
 TINY_STORE_PASSAGES, LIKELY_AMONG_FEW = (5, 25), 0.15  # over these, the bar for any other hit falls from this
 # The rest is in evidence, and was chosen by hand.

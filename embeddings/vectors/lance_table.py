@@ -94,7 +94,8 @@ class Index:
         if projects is not None:
             query = query.where(import_engine()[0].expr.col("project").isin(list(projects)))
         found = query.limit(count + _SPARE).to_arrow()["_rowid"].to_numpy()
-        return self._keys[self._row_ids.searchsorted(found)]
+        keys: Keys = self._keys[self._row_ids.searchsorted(found)]
+        return keys
 
 
 def unfiled_rows(file: VectorFile, stop: int) -> int:

@@ -89,9 +89,9 @@ def load(store: Store, files: Sequence[ImportFile], report: ImportReport, root: 
         if rule := next((memory for memory in reconciler.by_file.get(key, ()) if memory.priority == "P0"), None):
             name = document_of(rule)
             report.warnings.append(f"{name} is not included as before. Import it again to update its rules.")
-    blank = [
-        file for file in files if not file.text.strip() and _source_path(paths, file).key not in reconciler.by_file
-    ]
+    blank = [file for file in files if not file.text.strip()]
+    known = {*reconciler.by_file, *map(paths.present_key, reconciler.by_file if blank else ())}
+    blank = [file for file in blank if _source_path(paths, file).key not in known]
     report.problems += [ImportProblem(file=file.name, line=None, message="it is empty", skipped=True) for file in blank]
     return reconciler.added
 

@@ -16,7 +16,8 @@ from treering.service.base import known_folders
 from treering.service.base.git_command import run_git
 from treering.service.base.home import Home
 from treering.service.base.known_folders import KnownFolder
-from treering.service.base.project_name import project_of_folder
+from treering.service.base.project_name import locate_repository, project_of_folder
+from treering.service.base.repository_names import note_name
 from treering.service.store.store import Store
 
 # For all the runs of git in one request. A request with less time leaves the comparison to the next.
@@ -64,6 +65,9 @@ class Namesakes:
             if is_there and own.first_commits:
                 other = self._with_first_commits(other, deadline)
             if {*own.first_commits} & {*other.first_commits}:
+                # Should the user join the projects, this clone's files take the place of the deleted one's.
+                if not is_there and (common := locate_repository(own.path)[1]):
+                    note_name(common, other.project)
                 yield other.project, f"its history begins like that of {other.path}"
             elif own.first_commits and other.first_commits:
                 continue

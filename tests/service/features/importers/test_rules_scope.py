@@ -157,7 +157,8 @@ def test_a_repository_is_known_after_its_remote_has_changed(api, tmp_path):
     write(top / "CLAUDE.md", "- Sign each commit\n")
     (top / "docs/cache.md").unlink()
     write(top / ".beads/issues.jsonl", issue)
-    assert import_path(api, top)["retired_rules"] == ["NEVER deploy on Friday"]
+    report = import_path(api, top)
+    assert (report["retired_rules"], report["problems"]) == (["NEVER deploy on Friday"], [])
     assert [m["text"] for m in current(api)] == ["Sign each commit"]
 
 

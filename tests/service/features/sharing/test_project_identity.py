@@ -44,6 +44,8 @@ def test_a_fork_is_told_of_its_origins_project_even_if_that_folder_is_gone(at, t
     shop = at(repository(tmp_path / "shop"))
     shop.git("commit", "--amend", "--allow-empty", "--message", str(tmp_path))
     shop.remember(FACT)
+    (shop.folder / "CLAUDE.md").write_text("- NEVER deploy on Friday\n")
+    shop.run("import", "CLAUDE.md")
     for name in "fork", "moved":
         git(tmp_path, "clone", shop.folder, name)
         git(tmp_path / name, "remote", "set-url", "origin", f"https://example.com/{tmp_path.name}/{name}.git")
@@ -57,6 +59,8 @@ def test_a_fork_is_told_of_its_origins_project_even_if_that_folder_is_gone(at, t
     assert f"projects merge {moved.project} {shop.project}`" in moved.run("recall", "anything").err
     moved.run("projects", "merge", shop.project, "--yes")
     assert FACT in moved.pack("when does the warehouse close")
+    (moved.folder / "CLAUDE.md").write_text("- Sign each commit\n")
+    assert "No longer a rule: NEVER deploy on Friday" in moved.run("import", "CLAUDE.md").out
 
 
 def test_a_submodule_has_its_superprojects_rules_and_a_nested_repository_does_not(at, tmp_path):

@@ -47,6 +47,8 @@ def card(reader: Reader, node: Event | Memory, size: int = TEXT_SIZE) -> Card:
     if isinstance(node, Event):
         return Card(**place, kind="event", heading=truncate(node.title, _TITLE_SIZE), text="")
     heading, text = (subject_of(node), unwrapped(body_of(node))) if is_commit(node) else (node.heading, node.text)
+    if node.role == "answer":  # a card has one paragraph, in which the answer would run into what it answers
+        text = text.replace("\n\n", " — ")
     edge = reader.supersession(node.id)
     return Card(
         **place,

@@ -83,7 +83,7 @@ export function form(children, buttons, submit, draft) {
     element.ariaBusy = "true";
     await submit(values()).then(
       () => draft && drafts.remove(draft.key),
-      (error) => setChildren(errorMessage, errorText(error)),
+      (error) => setChildren(errorMessage, errorText(error)).scrollIntoView({ block: "nearest" }),
     );
     element.ariaBusy = null;
   });

@@ -68,7 +68,7 @@ export async function forgetDialog(memory, onChange, signal) {
       ),
       h("p", "The text is erased from every store and file. This cannot be undone."),
     ],
-    submitLabel: others.length ? `Forget all ${erased.length}` : "Forget",
+    submitLabel: others.length ? `Forget ${erased.length} memories` : "Forget",
     tone: "danger",
     async submit() {
       await request("POST", "/forget", { id: memory.id, confirm: digest });

@@ -12,12 +12,12 @@ import { offerUndo } from "./undo.js";
 
 const KIND_LABELS = { question: "Question", attempts: "Out of attempts", review: "Challenged decision" };
 
-function statement({ question, challenge, decided_in, failure, held, project }) {
+function statement({ question, challenge, decided_in, failure, held, project }, isOpen) {
   const heldLink = ({ id, title }) => h("p", recordLink(id, title, project));
   return [
     challenge
       ? [
-          h("h3", "The decision that holds now"),
+          h("h3", isOpen ? "The decision that holds now" : "The decision that held then"),
           recordCard({ id: challenge.decision, project, heading: decided_in?.title, text: challenge.text }),
           h("h3", "Why it is challenged"),
           h("p.prose.long.statement", linkedText(challenge.reason, project)),
@@ -87,7 +87,7 @@ export function questionCard(asked, onChange) {
         h("span.muted", relativeTime(now.asked_at)),
       ),
       h("h2", recordLink(event.id, now.event.title, project)),
-      statement(now),
+      statement(now, isOpen),
     );
     const ending = (now.ends_with_it ?? []).map(({ text }) => h("li.prose", text));
     setChildren(companions, ending.length > 0 && ["If the choice changes, these end with it:", h("ul.long", ending)]);

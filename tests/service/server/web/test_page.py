@@ -531,7 +531,7 @@ def test_what_a_session_taught_comes_first_and_forgetting_its_turn_says_what_goe
     expect(tab.panel.get_by_role("link", name="Session s1")).to_be_visible()
     tab.click("Forget")
     expect(tab.find("dialog section", has_text="Erased with it")).to_contain_text("learnt from a turn that goes")
-    tab.click("Forget all")
+    tab.click(re.compile(r"Forget \d memories"))
     expect(tab.panel).to_contain_text("No memory is selected")
     assert stored(api, thread=None) == []
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import dropwhile, takewhile
 
 from treering.service.text.ellipsis import cut_end
 
@@ -31,8 +32,11 @@ def summary(failure: str) -> str:
     if "\n" not in failure or not (lines := _telling_lines(failure)):
         return failure
     first, *rest = lines
-    error = error_line("\n".join(rest)) or cut_end("".join(rest[-1:]), _LINE_CHARS)
-    return f"{cut_end(first, _LINE_CHARS)} {error}".strip()
+    error = error_line("\n".join(rest)) or "".join(rest[-1:])
+    if _VERDICT_LINE.search(error):  # it only names a test, and what went wrong is indented below it
+        below = [*dropwhile(lambda line: not _VERDICT_LINE.search(line), rest)][1:]
+        error = " ".join([error, *map(str.strip, takewhile(lambda line: line[0].isspace(), below))])
+    return f"{cut_end(first, _LINE_CHARS)} {cut_end(error, _LINE_CHARS)}".strip()
 
 
 def _telling_lines(output: str) -> list[str]:

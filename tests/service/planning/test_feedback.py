@@ -123,6 +123,8 @@ def test_after_the_limit_a_person_is_asked_while_other_work_goes_on(api):
             "KeyError: 'slug'",
         ),
         ("--- FAIL: TestCart (0.00s)\nFAIL\nexit status 1", "--- FAIL: TestCart (0.00s)"),
+        ("--- FAIL: TestAdd\n    add_test.go:9: got 3, want 2\nFAIL", "--- FAIL: TestAdd add_test.go:9: got 3, want 2"),
+        ("> jest\n\nFAIL cart.js\n\n  Expected: 2\n  Received: 3\nTime: 1 s", "FAIL cart.js Expected: 2 Received: 3"),
         ("coverage is 71%\nthat is under 80%\n=========", "that is under 80%"),
     ],
 )

@@ -12,6 +12,7 @@ const draftKey = (id) => `supersede ${id}`;
 export function supersedeDialog(memory, onChange) {
   const kept = [
     memory.priority === "P0" && "is a rule",
+    memory.project === "global" && "holds for every project",
     memory.heading && `stands under “${memory.heading}”`,
     memory.paths.length > 0 && `holds only in ${memory.paths.join(", ")}`,
     memory.branch && `holds only on ${memory.branch}`,

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from heapq import nlargest
 from pathlib import Path
@@ -90,7 +91,7 @@ def _indirect_change(exchange: Exchange, known: Sequence[Memory]) -> list[Change
     nearest = _nearest(exchange, known)[0][:_MOST_READ] if exchange.said else []
     read = [(memory, sentence) for memory in nearest for sentence in _statements(memory, _topic_of(memory))[:1]]
     judged = [
-        (_reverses(sentence, exchange), memory, sentence)
+        (_reverses(sentence, _own_context(exchange, sentence)), memory, sentence)
         for memory, sentence in read
         if not _upholds(exchange, sentence)
     ]
@@ -99,6 +100,16 @@ def _indirect_change(exchange: Exchange, known: Sequence[Memory]) -> list[Change
         return []
     evidence = Evidence(exchange.said, {}, named=0, value=None, told=frozenset(), elsewhere=False, doubtful=True)
     return [Change(memory, sentence, evidence, chance, clear=False)]
+
+
+def _own_context(exchange: Exchange, statement: str) -> Exchange:
+    """Leaves out the agent's last words if they speak of a statement and the turn does not.
+
+    They then mostly acknowledge it, and the classifier would take whatever the user says next for its reversal.
+    """
+    own, parts = stance.words(statement), (exchange.said, exchange.reply, exchange.before)
+    said, reply, before = (len(own & stance.words(" ".join(part))) for part in parts)
+    return replace(exchange, before=()) if before >= max(reply, 1) and not said else exchange
 
 
 def _upholds(exchange: Exchange, statement: str) -> bool:

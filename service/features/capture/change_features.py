@@ -105,6 +105,7 @@ def weigh(statement: str, exchange: Exchange, uses: Mapping[str, int]) -> Eviden
     limited = found["sets a scope"] or (found["narrows"] and cues.STAYS.search(pair.agent)) or found["exactly"] < 0.25
     limited = limited or pair.is_narrower()
     wavers = cues.HEDGE.search(pair.user) or found["declines"] or (is_value and found["chore"] and not pair.recalled)
+    unnamed = not is_value and topic.known.isdisjoint(_terms(pair.user) | _terms(pair.agent))
     return Evidence(
         said,
         features={name: float(value) for name, value in found.items()},
@@ -112,7 +113,7 @@ def weigh(statement: str, exchange: Exchange, uses: Mapping[str, int]) -> Eviden
         value=pair.value if is_value else None,
         told=_numbers(pair.agent) | _numbers(pair.earlier),
         elsewhere=elsewhere,
-        doubtful=bool(elsewhere or limited or wavers or not (stated or is_value)),
+        doubtful=bool(elsewhere or unnamed or limited or wavers or not (stated or is_value)),
     )
 
 
@@ -122,7 +123,7 @@ class _Pair:
     def __init__(self, statement: str, topic: _Topic, user: str, agent: str, earlier: str) -> None:
         self.statement, self.topic, self.user, self.agent, self.earlier = statement, topic, user, agent, earlier
         self.own, self.answer = own, answer = stance.of(user), stance.of(agent)
-        self.terse = _size(stance.words(user)) <= (_TERSE_WITH_PRONOUN if cues.REFERS_BACK.search(user) else _TERSE)
+        self.terse = _leans_on_context(topic, user)
         self.meant = _terms(user) | _terms(agent) | (_terms(earlier) if self.terse else frozenset())
         self.subject = max(_share(topic.subject, self.meant), min(_size(topic.subject & self.meant) / 3, 1))
         # The new things that the user names, and those that they put to use.
@@ -294,6 +295,16 @@ class _Pair:
         # A Chinese term that straddles a known word and its neighbour is no word.
         characters = {c for term in rest if not term.isascii() for c in term} - set("".join(known | offered))
         return weight(clause)[1], sum(map(str.isascii, rest)) + len(characters) / 2
+
+
+def _leans_on_context(topic: _Topic, user: str) -> bool:
+    """Tells whether the user's words take their subject from the agent's last ones, as "no, Postgres" does."""
+    if cues.REFERS_BACK.search(user):
+        return _size(stance.words(user)) <= _TERSE_WITH_PRONOUN
+    said = stance.of(user)
+    offered = stance.put_to_use(user) & said.choice or said.choice or said.target
+    own_subject = _lexical(stance.words(cues.OF_CHANGE.sub(" ", user))) - offered - cues.ADJUSTS - topic.known
+    return _size(stance.words(user)) <= _TERSE and not own_subject & stance.words(user)
 
 
 def _drops(topic: _Topic, text: str) -> float:

@@ -6,6 +6,7 @@ from support.transcripts import agent, say, spool, stored, tool, user
 from treering.eval.changes import histories
 from treering.eval.suites import changes
 from treering.service.features.capture import change_detector
+from treering.service.text import stance
 
 RIP_IT_OUT = (
     user("rip it out and just append to a jsonl file"),
@@ -118,8 +119,42 @@ def test_the_suite_plays_a_history_through_each_door(api):
 
 def test_a_change_that_is_only_likely_never_rewords_what_the_user_laid_down(api, monkeypatch):
     monkeypatch.setattr(change_detector, "_reverses", lambda *_: 0.99)
-    rules = ["Never add pandas as a dependency.", "From now on, always use Decimal for money."]
+    rules = ["Never add pandas as a dependency.", "From now on, always pin each dependency."]
     for rule in rules:
         say(api, user(rule), agent("Understood."))
     held = [m for m in stored(api) if not m.thread and api.app.store.state.is_current(m.id)]
     assert [(m.text, m.certainty, m.priority) for m in held] == [(rule, "confirmed", "P0") for rule in rules]
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        [
+            ("Use argon2 for password hashing.", "Switched the hashing to argon2."),
+            ("Let's go with Vitest for the unit tests.", "Set up Vitest and moved the tests over."),
+            ("From now on, use Decimal for money.", "Got it, amounts now use Decimal."),
+            ("actually, put the button on the left", "Moved the button to the left."),
+            ("From now on, always use pnpm, never npm.", "Understood, I'll use pnpm."),
+            ("We decided to store sessions in SQLite because Redis needs a server.", "Sessions are now in SQLite."),
+            ("fix it up", "Fixed the typo in the session code."),
+        ],
+        [
+            ("以后一律用 pnpm，不要用 npm。", "好的，之后都用 pnpm。"),
+            ("金额一律用 Decimal。", "好的。"),
+            ("时间统一用 UTC 保存。", "明白。"),
+        ],
+    ],
+    ids=["en", "zh"],
+)
+def test_decisions_on_other_matters_in_a_row_leave_each_other_alone(api, monkeypatch, turns):
+    """The classifier here has the real one's weakness at its worst: it goes by what the agent last spoke of."""
+
+    def reverses(statement, exchange):
+        return float(not stance.words(statement).isdisjoint(stance.words(" ".join(exchange.before))))
+
+    monkeypatch.setattr(change_detector, "_reverses", reverses)
+    for said, reply in turns:
+        say(api, user(said), agent(reply))
+    learnt = [m.text for m in stored(api) if not m.thread]
+    assert len(learnt) > 1 and current(api) == learnt
+    assert api.get("/review", project=api.project)["conflicts"] == []

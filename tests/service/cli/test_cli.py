@@ -207,7 +207,8 @@ def test_import_reads_files_as_people_save_them(cli, data):
     (cli.cwd / "issues.jsonl").write_bytes(data)
     report = cli.json("import", "issues.jsonl")
     assert (report["created"], report["edges"], report["problems"]) == (2, 1, [])
-    assert bool(report["warnings"]) == (data == ISSUES.encode("gbk"))
+    is_guessed = data in (ISSUES.encode("gbk"), ISSUES.encode("utf-16-be"))
+    assert bool(report["warnings"]) == is_guessed
     assert "选择数据库 → 使用 Postgres，因为需要行级安全" in cli.text("recall", "x-2")
 
 

@@ -103,5 +103,5 @@ def opened(browser, origin, project, **options):
     with browser.new_context(viewport={"width": 1280, "height": 800}, reduced_motion="reduce", **options) as context:
         tab = Tab(context.new_page(), origin, project)
         yield tab
-    assert tab.errors == []
+    assert tab.errors == [], tab.errors
     assert [url for url in tab.requests if not url.startswith(f"{origin}/")] == []

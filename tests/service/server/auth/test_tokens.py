@@ -240,7 +240,7 @@ def test_the_page_signs_in_by_form_or_address_and_out_when_the_token_is_revoked(
     owner.add("Pay the quokka", project="hidden")
     token = issue(owner, "viewer", "page", access="read")["token"]
     with chromium() as browser, listening(owner) as origin, opened(browser, origin, "page") as tab:
-        tab.allowed = "401"
+        tab.allowed_status = 401
         tab.page.goto(f"{origin}/ui")
         for typed, shown in (("错的", "does not know"), (token, "Brew the sample")):
             tab.page.get_by_label("Token").fill(typed)

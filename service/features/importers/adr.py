@@ -16,7 +16,7 @@ from treering.service.features.importers.entries import (
     parse_tags,
 )
 from treering.service.memories.file_sources import STATUS_MARK
-from treering.service.text.markdown import MarkdownDocument, MarkdownSection
+from treering.service.text.markdown import MarkdownBlock, MarkdownDocument, MarkdownSection
 
 TAG = "adr"
 # What may stand before a record's number, as in `SHOP-ADR-0001` or `ADR-Search-12`.
@@ -45,6 +45,8 @@ _STATUS_KEYS = (
 )
 _STATUS = re.compile(rf"{_NUMBERING}(?:(?:{'|'.join(_STATUS_KEYS)})\W*){{1,2}}", re.IGNORECASE)
 _CONTEXT = re.compile(r"context|背景|上下文", re.IGNORECASE)
+_OTHER = re.compile(r"\b(?:options?|alternatives?|related)\b|方案|相关", re.IGNORECASE)
+_HISTORY = re.compile(r"history|change ?log|revisions?|历史|变更", re.IGNORECASE)
 _DECISIONS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -122,7 +124,9 @@ def read(path: str, document: MarkdownDocument) -> ImportEntry:
     top = next((section for section in document.sections[:2] if section.level == 1), None)
     title = front.get("title") or (top.title if top else "") or posixpath.splitext(name)[0]
     tags, chosen = parse_tags(front.get("tags", "")), _decision(document)
-    status, properties = _status(document)[:5_000], document.properties()
+    elsewhere = MarkdownDocument(_log_of_states(document), [MarkdownSection(0, (), _footer(document))])
+    status, properties = (_status(document) or _status(elsewhere))[:5_000], document.properties()
+    day = day_of(properties, path) or heading_day(title) or day_of(elsewhere.properties(), path) or parse_day(status)
     # A record may be filed under its state, or have it in brackets in its title.
     labels = [posixpath.basename(posixpath.dirname(path)), *re.findall(r"[\[(](\w+)[\])]", title)]
     state = state_of("\n".join((status, *tags, *(label for label in labels if label.lower() in ENDED))))
@@ -147,7 +151,7 @@ def read(path: str, document: MarkdownDocument) -> ImportEntry:
     fields = {
         "kind": "decision",
         "certainty": "confirmed" if state in ("accepted", "superseded") else "inferred",
-        "created_at": day_of(properties, path) or heading_day(title) or parse_day(status),
+        "created_at": day,
         "tags": [TAG, *filter(None, [state]), *map(str.lower, tags)],
         "retracted": state in ENDED,
     }
@@ -159,11 +163,34 @@ def read(path: str, document: MarkdownDocument) -> ImportEntry:
     return entry
 
 
+def _is_about_another(section: MarkdownSection) -> bool:
+    """Tells whether a section is about an option or another record, which may have a status of its own."""
+    return section.level > 1 and any(map(_OTHER.search, section.path[1:] or section.path))
+
+
 def _status(document: MarkdownDocument) -> str:
+    document = document._replace(sections=[each for each in document.sections if not _is_about_another(each)])
     section = next((section.body for section in document.sections if _STATUS.fullmatch(section.title)), "")
     stated = next(filter(None, map(document.properties().get, _STATUS_KEYS)), "")
     # A section's other lines may say that the record was superseded later.
     return document.front.get("status") or f"{stated}\n{section}".strip()
+
+
+def _footer(document: MarkdownDocument) -> list[MarkdownBlock]:
+    """Returns a record's last two blocks, unless they belong to a subsection or an option."""
+    last = document.sections[-1]
+    return [] if last.level > 2 or _is_about_another(last) else last.blocks[-2:]
+
+
+def _log_of_states(document: MarkdownDocument) -> dict[str, str]:
+    """Returns the columns of a table whose rows give the record's status on each date, with a line for each row."""
+    own = (section for section in document.sections if section.level < 2 or _HISTORY.search(section.title))
+    for table in (block.text for section in own for block in section.blocks if block.type == "table"):
+        names, _, *rows = ([cell.strip("*_ ") for cell in row.strip("| ").split("|")] for row in table.split("\n"))
+        columns = dict(zip(map(str.lower, names), map("\n".join, zip(*rows, strict=False)), strict=False))
+        if columns.keys() & DATE_KEYS and columns.keys() & _STATUS_KEYS:
+            return columns
+    return {}
 
 
 def _decision(document: MarkdownDocument) -> MarkdownSection | None:

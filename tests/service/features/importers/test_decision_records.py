@@ -158,6 +158,25 @@ def test_the_date_and_the_status_are_found_wherever_they_stand(api, tmp_path, he
     ]
 
 
+STATES = "| Date | Status |\n|---|---|\n| 2023-04-11 | Proposed |\n| 2023-05-02 | **Rejected** |"
+
+
+@pytest.mark.parametrize(
+    ("head", "tail", "is_current"),
+    [
+        ("", "---\n\n**Status:** Rejected  \n**Date:** 2023-04-11", False),
+        (STATES, "", False),
+        ("", f"## Revision history\n\n{STATES}", False),
+        ("Date: 2023-04-11", f"## Vendors\n\n{STATES}\n\n## Notes\n\nNone.", True),
+        ("Date: 2023-04-11", "## Option B: Redis\n\nStatus: Rejected", True),
+        ("Date: 2023-04-11\n\nStatus: Accepted", "Status: Rejected", True),
+    ],
+)
+def test_a_footer_or_a_table_of_dates_gives_the_status_and_an_option_does_not(api, tmp_path, head, tail, is_current):
+    load(api, write(tmp_path / "adr/0001-queue.md", f"# Queue\n\n{head}\n\n## Decision\n\nUse it.\n\n{tail}\n"))
+    assert [(m["created_at"][:10], m["current"]) for m in everything(api)] == [("2023-04-11", is_current)]
+
+
 @pytest.mark.parametrize(
     ("state", "statuses"),
     {

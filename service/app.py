@@ -155,10 +155,8 @@ class Application:
         self.handoffs = handoffs = Handoffs(store, files, home)
         open_turns = OpenTurns(ephemeral_files, store.is_leader)
         llm_queue = TurnQueue(store, files, self.llm)
-        writer = TurnWriter(store, indexer, lifecycle)
-        sessions = SessionCapture(
-            store, files, handoffs, llm_queue, writer, ChangeWriter(store), stopping, Screens(files, home)
-        )
+        writer, changes = TurnWriter(store, indexer, lifecycle), ChangeWriter(store, indexer)
+        sessions = SessionCapture(store, files, handoffs, llm_queue, writer, changes, stopping, Screens(files, home))
         llm_steps = LlmExtractor(store, retriever, self.llm, writer), Consolidator(store, files, retriever, self.llm)
         self.distiller = BackgroundDistiller(
             store, files, self.llm, DailyCalls(files, clock), llm_queue, *llm_steps, linker, self.ready, stopping

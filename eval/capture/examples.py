@@ -49,9 +49,9 @@ class Example:
         return [sentence for line in self.lines for sentence in line]
 
 
-def load(clones: Path) -> Iterator[Example]:
-    """Yields every labelled turn, real and written."""
-    for name in "real", WRITTEN:
+def load(clones: Path, names: Sequence[str] = ("real", WRITTEN)) -> Iterator[Example]:
+    """Yields the turns of these files of labels, by default those for training."""
+    for name in names:
         for row in map(json.loads, (LABELS / f"{name}.jsonl").read_bytes().splitlines()):
             if "source" in row:
                 text = sources.messages_in(clones, row["source"])[row["digest"]]

@@ -2,9 +2,11 @@
 
     python -m treering.eval.capture.fit measure --clones DIR --data DIR --out FOLDER
     python -m treering.eval.capture.fit ship --clones DIR --calibration FOLDER
+    python -m treering.eval.capture.fit test --clones DIR
 
 `measure` leaves out three of the four repositories, the public labelled turns and a part of the rest, on which it
 calibrates. `ship` trains the same way on everything, and writes the product's files with that calibration.
+`test` scores those files on the turns of `test.jsonl`, which neither step reads.
 """
 
 from __future__ import annotations
@@ -74,16 +76,19 @@ def _is_drawn(example: Example) -> bool:
 
 
 def main() -> None:
-    """Runs one of the two steps."""
+    """Runs one of the steps."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     steps = parser.add_subparsers(dest="step", required=True)
-    measure, ship = steps.add_parser("measure"), steps.add_parser("ship")
-    for step in measure, ship:
+    measure, ship, test_step = map(steps.add_parser, ("measure", "ship", "test"))
+    for step in measure, ship, test_step:
         step.add_argument("--clones", type=Path, required=True, help="a folder with a clone at each OWNER/NAME")
     measure.add_argument("--data", type=Path, required=True, help="the evaluation data, for turns/dev.jsonl")
     measure.add_argument("--out", type=Path, required=True, help="where the measured model goes")
     ship.add_argument("--calibration", type=Path, required=True, help="the folder that `measure` wrote")
     args = parser.parse_args()
+    if args.step == "test":
+        print(report.table(Classifier(), [], list(examples.load(args.clones, ["test"]))))
+        return
     every = list(examples.load(args.clones))
     if args.step == "ship":
         fit(every, model.FOLDER)

@@ -1,4 +1,4 @@
-"""Scores a classifier that is not the shipped one, through the product's own distillation."""
+"""Scores any classifier through the product's own distillation."""
 
 from __future__ import annotations
 
@@ -20,16 +20,16 @@ _NOT_KEPT, _KEPT = 0.3, 0.6
 
 
 def table(classifier: Classifier, public: Sequence[Json], others: Sequence[Example]) -> str:
-    """Returns precision, recall and false rules on the public turns, and on the turns of other repositories."""
+    """Returns precision, recall and false rules on the public turns, and on other labelled turns."""
     decided = [example for example in others if not _NOT_KEPT < example.deserves < _KEPT]
     sets = {
         "public turns": public,
-        "other repositories, the user's turns": [_row(e) for e in decided if e.speaker == "user"],
-        "other repositories, the agent's messages": [_row(e) for e in decided if e.speaker == "agent"],
+        "other turns of users": [_row(e) for e in decided if e.speaker == "user"],
+        "other messages of agents": [_row(e) for e in decided if e.speaker == "agent"],
     }
     passages.sentence_scores.cache_clear()
     with patch.object(passages, "shipped_classifier", lambda: classifier):
-        scores = {name: score([_result(row) for row in rows]) for name, rows in sets.items()}
+        scores = {name: score([_result(row) for row in rows]) for name, rows in sets.items() if rows}
     rows = [
         [name, str(s.turns), f"{s.right} of {s.kept}", f"{s.right} of {s.deserving}", str(s.false_p0)]
         for name, s in scores.items()

@@ -14,6 +14,7 @@ from heapq import nlargest
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from treering.embeddings.encoder import Encoder
 from treering.graph.model import Memory
 from treering.service.features.capture import change_cues
 from treering.service.features.capture.change_features import Evidence, Exchange, weigh
@@ -28,6 +29,8 @@ WEIGHTS = Path(__file__).with_name("change_detector.json")
 _CLEAR, _LIKELY = 0.8, 0.28
 # The classifier's probabilities. Between 0.5 and 0.85 the last trades changes found for false marks about evenly.
 _NOT_RULED_OUT, _NOT_DOUBTED, _INDIRECT = 0.05, 0.1, 0.7
+# A calibrated similarity. The classifier alone often takes any new decision for the end of the last one.
+_SAME_MATTER = 0.2
 _MOST_WEIGHED, _MOST_READ, _MOST_CHANGES = 12, 3, 3
 _MOST_SENTENCES, _MOST_REPLY_SENTENCES = 12, 40
 _STATEMENT_CHARS, _FEW_TERMS = 400, 3
@@ -63,7 +66,7 @@ def exchange_of(turn: Turn, before: str, agreed: Sequence[str] = ()) -> Exchange
     return Exchange(tuple(own), tuple(earlier), tuple(reply), changed_files(turn.steps), bool(agreed))
 
 
-def find_changes(exchange: Exchange, known: Sequence[Memory]) -> list[Change]:
+def find_changes(exchange: Exchange, known: Sequence[Memory], encoder: Encoder | None) -> list[Change]:
     """Returns the known memories that a turn seems to change, the one that it is most about first."""
     found: dict[str, Change] = {}
     for memory, sentence, evidence in candidates(exchange, known):
@@ -73,7 +76,7 @@ def find_changes(exchange: Exchange, known: Sequence[Memory]) -> list[Change]:
             change = Change(memory, sentence, evidence, probability, clear)
             found[memory.id] = max(change, found.get(memory.id, change), key=_strength)
     changes = _only_one_value(sorted(found.values(), key=_strength, reverse=True))[:_MOST_CHANGES]
-    return _second_opinion(exchange, changes) or _indirect_change(exchange, known)
+    return _second_opinion(exchange, changes) or _indirect_change(exchange, known, encoder)
 
 
 def _second_opinion(exchange: Exchange, changes: list[Change]) -> list[Change]:
@@ -86,7 +89,7 @@ def _second_opinion(exchange: Exchange, changes: list[Change]) -> list[Change]:
     ]
 
 
-def _indirect_change(exchange: Exchange, known: Sequence[Memory]) -> list[Change]:
+def _indirect_change(exchange: Exchange, known: Sequence[Memory], encoder: Encoder | None) -> list[Change]:
     """Returns a change that shared words do not show, as in "b, fewer moving parts". It is never more than likely."""
     nearest = _nearest(exchange, known)[0][:_MOST_READ] if exchange.said else []
     read = [(memory, sentence) for memory in nearest for sentence in _statements(memory, _topic_of(memory))[:1]]
@@ -95,11 +98,21 @@ def _indirect_change(exchange: Exchange, known: Sequence[Memory]) -> list[Change
         for memory, sentence in read
         if not _upholds(exchange, sentence)
     ]
-    chance, memory, sentence = max(judged, key=lambda each: each[0], default=(0.0, None, ""))
-    if memory is None or chance < _INDIRECT:
+    likely = [each for each in judged if each[0] >= _INDIRECT and _is_same_matter(exchange, each[2], encoder)]
+    if not likely:
         return []
+    chance, memory, sentence = max(likely, key=lambda each: each[0])
     evidence = Evidence(exchange.said, {}, named=0, value=None, told=frozenset(), elsewhere=False, doubtful=True)
     return [Change(memory, sentence, evidence, chance, clear=False)]
+
+
+def _is_same_matter(exchange: Exchange, statement: str, encoder: Encoder | None) -> bool:
+    """Tells whether a turn and its reply have a word of a statement's, or are near it in meaning."""
+    turn = " ".join((*exchange.said, *exchange.reply))
+    if (shares_a_word := bool(stance.words(statement) & stance.words(turn))) or encoder is None:
+        return shares_a_word
+    vectors = encoder.encode([statement, turn[:_STATEMENT_CHARS]])
+    return bool(encoder.calibration.scale(vectors[0] @ vectors[1]) >= _SAME_MATTER)
 
 
 def _own_context(exchange: Exchange, statement: str) -> Exchange:

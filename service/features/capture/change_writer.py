@@ -22,6 +22,7 @@ from treering.service.memories import branches, supersession
 from treering.service.memories.copies import overlap
 from treering.service.memories.write import add_memory
 from treering.service.schemas.memories import NewMemory
+from treering.service.store.indexer import Indexer
 from treering.service.store.store import Store
 from treering.service.text import quantities, stance
 from treering.service.text.empty_outcomes import is_empty_outcome
@@ -35,6 +36,7 @@ class ChangeWriter:
     """Runs after a turn is stored, and again whenever it grows. Running it twice changes nothing."""
 
     store: Store
+    indexer: Indexer
 
     def follow(
         self, origin: SessionRef, turn: Turn, before: str, agreed: Sequence[str], done: CaptureResult
@@ -53,7 +55,7 @@ class ChangeWriter:
             # The turn has had its effect, whatever became of that since.
             if any(memory.retracted or reader.targets("supersedes", memory.id) for memory in stated):
                 known = []
-        if not (changes := find_changes(exchange, known)):
+        if not (changes := find_changes(exchange, known, self.indexer.encoder)):
             return []
         projects = origin.project, *(change.old.project for change in changes)
         with in_projects(*projects), self.store.transaction("capture", origin.agent or None) as tx:

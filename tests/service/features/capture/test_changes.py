@@ -158,3 +158,19 @@ def test_decisions_on_other_matters_in_a_row_leave_each_other_alone(api, monkeyp
     learnt = [m.text for m in stored(api) if not m.thread]
     assert len(learnt) > 1 and current(api) == learnt
     assert api.get("/review", project=api.project)["conflicts"] == []
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize(
+    ("decided", "said", "reply", "is_marked"),
+    [
+        ("Use Vitest.", "Let's go with Jest.", "OK.", True),
+        ("Use Tailwind for styling.", "Let's go with Vitest for the unit tests.", "Set up Vitest.", False),
+        ("Deploy only from the main branch.", "From now on, use Decimal for money.", "Got it.", False),
+    ],
+)
+def test_an_indirect_change_is_about_the_same_matter(api, monkeypatch, decided, said, reply, is_marked):
+    monkeypatch.setattr(change_detector, "_reverses", lambda *_: 0.99)
+    old = api.remember(decided, kind="decision")
+    say(api, user(said), agent(reply))
+    assert bool(api.get(f"/memories/{old}")["conflicts"]) == is_marked

@@ -21,7 +21,7 @@ from treering.service.features.capture.change_features import Evidence, Exchange
 from treering.service.features.capture.classifier import shipped_classifier
 from treering.service.features.capture.sentence_parser import sentences_of
 from treering.service.recall.scorer import load_scorer
-from treering.service.text import claims, stance
+from treering.service.text import claims, quantities, stance
 from treering.service.text.transcripts.model import Turn, changed_files
 
 WEIGHTS = Path(__file__).with_name("change_detector.json")
@@ -73,6 +73,7 @@ def find_changes(exchange: Exchange, known: Sequence[Memory], encoder: Encoder |
         probability = float(load_scorer(WEIGHTS, "change").probability(evidence.features))
         if sure := verdict(evidence, probability):
             clear = sure == "clear" and _is_all_it_says(memory, sentence, evidence)
+            clear = clear and not _sets_another_value(exchange, sentence, evidence)
             change = Change(memory, sentence, evidence, probability, clear)
             found[memory.id] = max(change, found.get(memory.id, change), key=_strength)
     changes = _only_one_value(sorted(found.values(), key=_strength, reverse=True))[:_MOST_CHANGES]
@@ -197,6 +198,17 @@ def _is_all_it_says(memory: Memory, sentence: str, evidence: Evidence) -> bool:
         return False
     first, *rest = claims.sentences(memory.text)
     return evidence.value is not None or (sentence == first and (len(rest) <= 1 or memory.kind == "decision"))
+
+
+def _sets_another_value(exchange: Exchange, statement: str, evidence: Evidence) -> bool:
+    """Tells whether the agent reports a number that is neither the user's nor the old one.
+
+    The user's may then be no value at all, as in "we have 32 cores now, double it".
+    """
+    if not (value := evidence.value):
+        return False
+    reported = {each.number for each in quantities.find(" ".join(exchange.reply[:1])) if each.fits(value)}
+    return value.number not in reported and bool(reported - {each.number for each in quantities.find(statement)})
 
 
 def _strength(change: Change) -> float:

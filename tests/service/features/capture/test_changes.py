@@ -61,6 +61,13 @@ def test_a_new_value_keeps_the_constraints_that_do_not_name_a_value(api):
     assert "5000 rows: slow" not in view["rejected"]
 
 
+def test_a_number_that_the_agent_did_not_take_for_the_value_is_not_put_into_the_decision(api):
+    old = api.remember("视频转码最多同时跑 4 个任务，再多机器会卡死。")
+    say(api, user("怎么这么慢？"), agent("现在排队的有 230 个视频，4 个转码槽位都是满的。"))
+    say(api, user("换32核的新机器了，翻一倍吧"), agent("并发数已调到 8。"))
+    assert api.get(f"/memories/{old}")["conflicts"] and not any("32 个任务" in text for text in current(api))
+
+
 def test_a_likely_reversal_marks_both_until_it_is_settled(api):
     old, *_ = api.remember_all(DECIDED)
     doubt = user("maybe we should drop SQLite and move the session store to Postgres")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from treering.embeddings.terms import CJK
 from treering.service.features.capture import cues
@@ -47,6 +48,13 @@ _OFFERS = cues.any_of(
 )
 _PRONOUN = cues.any_of(r"\b(?:it|that|this|them|these|so)\b", r"[这那][样么个]")
 _ALTERNATIVES = cues.any_of(r"\bor\b|\bwhich\b", r"还是|哪")
+
+
+def no_rule_if_offered(finding: Finding, before: str) -> Finding:
+    """Lowers a rule to P1 if it is an option that the agent listed, since its "always" is then not the user's."""
+    label = re.escape(finding.text.rpartition(": ")[2])
+    is_offered = finding.priority == "P0" and re.search(rf"\d\. {label}(?::|$)", before, re.MULTILINE)
+    return replace(finding, priority="P1") if is_offered else finding
 
 
 def find_agreement(turn: Turn, last_answer: str) -> list[Finding]:

@@ -43,6 +43,20 @@ UNNAMED = any_of(
 BACK_REFERENCE = any_of(
     UNNAMED.pattern, r"^(?:because|otherwise|the reason|instead,)|^(?:因为|否则|不然|所以|原因|理由|结果)"
 )
+# The speaker is not sure of the sentence, or asks for something, or tells what they see or have just done.
+UNSETTLED = any_of(
+    r"\b(?:i (?:also )?(?:think(?! of)|guess|suspect|wonder|would(?:n't| not) say)|my (?:bet|guess|hunch|theory)"
+    r"|i(?:['’]?m| am) (?:considering|wondering|getting an?|seeing|setting up)"
+    r"|i(?:['’]?ve| have| just) (?:just |already )?(?:updated|added|pushed|restarted)"
+    r"|(?:can|could) (?:you|we)|(?:issue|problem|cause) (?:must|might|may|could) be|(?:not|n['’]t)(?: be)? running)\b",
+    r"我(?:猜|怀疑|估计|在考虑)|没在运行",
+)
+# The sentence says what is wanted, however softly.
+WISH = any_of(
+    r"\b(?:should|must(?! (?:not )?be)|better|best|fine|need to|have to|makes? sense|way to go|approach|rather|want"
+    r"|prefer|lean|always|never|instead)",
+    r"应该|最好|还是|一律|统一|不要|必须",
+)
 # A hand-off sorts what the agent says by these three.
 FAILED_APPROACH = any_of(
     r"\b(?:tried|attempted|dead end|reverted|rolled back|abandoned|gave up|no (?:effect|difference)"

@@ -108,4 +108,7 @@ def _passage(sentences: list[Scores]) -> Passage | None:
     text = join_sentences(first, *(sentence.text for sentence in sentences[1:]))
     if best.dangling >= 0.5 or cues.UNNAMED.search(first) or word_count(text) < _MIN_WORDS:
         return None
-    return Passage(text, best.kind, best.keep, best.standing, best.personal >= 0.5)
+    # A lead-in says nothing without its list, and a guess or a report of the moment is only ever proposed.
+    unsettled = text.endswith((":", "：")) or (cues.UNSETTLED.search(best.text) and not cues.WISH.search(text))
+    keep = min(best.keep, DOUBTFUL) if unsettled else best.keep
+    return Passage(text, best.kind, keep, best.standing, best.personal >= 0.5)

@@ -90,7 +90,8 @@ class SessionCapture:
                 handoff = handoff or self.handoffs.working_copy(
                     origin.project, origin.session, origin.line, self.store.clock()
                 )
-                if (kept := self.writer.write(origin, turn, [*agreed, *findings.get(turn.key, [])], done)) is not None:
+                own = [approvals.no_rule_if_offered(finding, before) for finding in findings.get(turn.key, [])]
+                if (kept := self.writer.write(origin, turn, [*agreed, *own], done)) is not None:
                     spoken = replace(turn, prompt=without_paste(turn.prompt))
                     changed = self.changes.follow(origin, spoken, before, [each.text for each in agreed], done)
                     kept += [memory for memory in changed if all(memory.id != each.id for each in kept)]

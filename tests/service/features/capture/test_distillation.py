@@ -50,6 +50,9 @@ def test_a_users_statement_is_confirmed(said, kind, priority):
         "can you review the change in this branch",
         "let's go with option 1.",
         "翻译这段话：以后不要迟到。",
+        "I think the dev servers are running in the background from yesterday, and everything is configured.",
+        "I am considering whether to split the file metadata into one object for each file.",
+        "ok ive updated the webhook endpoint on the provider's dashboard.",
     ],
 )
 def test_what_is_no_instruction_is_left_out(said):
@@ -138,6 +141,25 @@ def test_a_picked_option_is_stored_in_its_own_words_or_not_at_all(api):
     (decision,) = stored(api, certainty="confirmed")
     assert "SQLite" in decision.text
     assert "option" not in decision.text
+
+
+def test_an_option_that_the_agent_worded_with_always_is_no_rule(api):
+    offer = "When is a version kept?\n1. Always keep a version on upload: costs space\n2. Once an hour"
+    say(api, user("Add versions"), agent(offer), user("Versions: Always keep a version on upload"), agent("Done."))
+    say(api, user("Always run the linter before a commit."), agent("Understood."))
+    assert [memory.priority for memory in stored(api, certainty="confirmed")] == ["P1", "P0"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Root cause: in `useApproval.ts`, `isPolling` was React state that was used both as:",
+        "The issue must be the provider's servers caching the old public key from the previous run.",
+        "The local Redis server is not running, which is why `/upload` returns 500.",
+    ],
+)
+def test_an_agents_lead_in_guess_or_report_of_the_moment_is_no_lesson(answer):
+    assert found(user("Why does it fail?"), agent(answer)) == []
 
 
 def test_a_yes_to_a_chore_is_no_decision(api):

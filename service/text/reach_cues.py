@@ -60,7 +60,7 @@ _WHOLE_PROJECT = re.compile(
 )
 _STANDING = re.compile(
     r"\b(?:always|never|from now on|going forward|in (?:the )?future|whenever|every time|as a rule|by default)\b"
-    r"|以后|今后|总是|始终|永远|一律|每次|从现在|绝不|禁止|严禁",
+    r"|(?:not|n['’]?t|,) ever\b|以后|今后|总是|始终|永远|一律|每次|从现在|绝不|禁止|严禁",
     _FLAGS,
 )
 _PATH_OR_FILE = re.compile(rf"{_PATH}|[\w-]+\.[a-z]\w{{0,7}}\b", _FLAGS)

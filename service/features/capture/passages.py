@@ -109,6 +109,6 @@ def _passage(sentences: list[Scores]) -> Passage | None:
     if best.dangling >= 0.5 or cues.UNNAMED.search(first) or word_count(text) < _MIN_WORDS:
         return None
     # A lead-in says nothing without its list, and a guess or a report of the moment is only ever proposed.
-    unsettled = text.endswith((":", "：")) or (cues.UNSETTLED.search(best.text) and not cues.WISH.search(text))
-    keep = min(best.keep, DOUBTFUL) if unsettled else best.keep
+    unsettled = cues.UNSETTLED.search(best.text) and not cues.WISH.search(text)
+    keep = min(best.keep, DOUBTFUL) if unsettled or text.endswith((":", "：")) else best.keep
     return Passage(text, best.kind, keep, best.standing, best.personal >= 0.5)

@@ -21,6 +21,8 @@ def instructions(api):
     [
         ("Always run the linter before a commit.", "constraint", "P0"),
         ("以后不要用 print 调试。", "constraint", "P0"),
+        ("Don't ever force-push to main.", "constraint", "P0"),
+        ("No secrets in the repository, ever.", "constraint", "P0"),
         ("Don't mock the database in tests.", "constraint", "P1"),
         ("FYI, the staging database resets every night.", "fact", "P1"),
         ("我们决定用 ClickHouse 做报表，因为聚合快。", "decision", "P1"),

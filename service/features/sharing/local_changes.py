@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from treering.errors import InvalidInput
+from treering.graph import traverse
 from treering.graph.commits import is_commit
 from treering.graph.model import Event, Memory, Relation
 from treering.graph.reach import is_turn
@@ -45,7 +46,7 @@ def is_withheld(node: Event | Memory | None) -> bool:
 
 
 def shared_fields(
-    reader: Reader, project: str, published: Container[str], only: Iterable[str] | None = None
+    reader: Reader, project: str, published: Collection[str], only: Iterable[str] | None = None
 ) -> dict[str, Values]:
     """Returns each shareable record's fields that are not at their default. A forgotten node has none.
 
@@ -59,7 +60,7 @@ def shared_fields(
 
     stored = reader.find_project(project)
     found: dict[str, Values] = {PROJECT: {"goal": stored.goal} if stored else {}}
-    for node in filter(None, map(shared, reader.node_ids() if only is None else only)):
+    for node in filter(None, map(shared, _ids_in(reader, project, published) if only is None else only)):
         key = node.id
         found[key] = {} if node.forgotten else {"retracted": True} if is_withheld(node) else _fields(reader, node)
         for relation in () if is_withheld(node) else EDGE_FIELDS:
@@ -70,6 +71,16 @@ def shared_fields(
         key: {name: value for name, value in to_jsonable_python(values).items() if value != default(key, name)}
         for key, values in found.items()
     }
+
+
+def _ids_in(reader: Reader, project: str, published: Collection[str]) -> Iterable[str]:
+    """Returns the ids of a project's nodes, with the forgotten ones that were published or are versions of another."""
+
+    def versions(key: str) -> list[str]:
+        return [*reader.sources("supersedes", key), *reader.targets("supersedes", key)]
+
+    present = (node.id for node in reader.scan(("events", project), ("memories", project)))
+    return traverse.reachable([*present, *published], versions)
 
 
 def field_digests(values: Values) -> dict[str, str]:

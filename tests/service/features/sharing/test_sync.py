@@ -436,3 +436,12 @@ def test_a_deferral_and_its_end_travel(pair):
     assert (b.event(event)["deferred"], b.sync()["write"]) == (deferred, {})
     b.post(f"/events/{event}/reopen")
     assert meet(a, b) == [] and a.event(event)["ready"]
+
+
+def test_finding_what_to_share_reads_nothing_of_another_project(api, monkeypatch):
+    own, other = api.remember("Tea ships on Mondays."), api.remember("Mugs ship daily.", project=f"{api.project}-mugs")
+    state, asked = api.app.store.state, set()
+    find_node = state.find_node
+    monkeypatch.setattr(state, "find_node", lambda key: asked.add(key) or find_node(key))
+    assert own in local_changes.shared_fields(state, api.project, ())
+    assert own in asked and other not in asked

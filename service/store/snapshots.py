@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -14,6 +15,7 @@ from treering.graph.lookup import looks_like_id
 from treering.graph.model import GLOBAL
 from treering.graph.point_in_time import state_at
 from treering.graph.reader import Reader
+from treering.graph.records import HistoryEntry
 from treering.graph.sql_state import SqlState
 from treering.service.base.collector import without_full_collections
 from treering.service.store.history_index import HistoryIndex
@@ -23,6 +25,7 @@ from treering.service.store.search_index import SearchIndex
 from treering.service.store.store import Store
 
 _HIDES = frozenset({"forgotten", *reach.FIELDS})
+_WORK_SECONDS, _PAUSE_SECONDS = 0.002, 0.006
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,17 @@ class Snapshots:
             yield self if moment is None else replace(self, past=_Past(self, moment, project, name))
 
 
+def _giving_way(store: Store, history: Iterable[HistoryEntry]) -> Iterator[HistoryEntry]:
+    """Pauses often while others use the store. A thread that never rests can keep the GIL from them for seconds."""
+    due = 0.0
+    for entry in history:
+        if time.monotonic() >= due:
+            if not store.is_free():
+                time.sleep(_PAUSE_SECONDS)
+            due = time.monotonic() + _WORK_SECONDS
+        yield entry
+
+
 class _Past:
     """An earlier state with its own indexes. It is replayed from the journal while other requests go on."""
 
@@ -83,7 +97,7 @@ class _Past:
             assert isinstance(present, SqlState)
             history = history_of(store, present, self._position, self._projects(present))
         with as_service():
-            self.state = past = state_at(history, self._moment)
+            self.state = past = state_at(_giving_way(store, history), self._moment)
         with store.whole_snapshot() as (present, _):
             for then in list(past.memories.values()):
                 if (now := present.find_memory(then.id)) and reach.reach_of(now) != reach.reach_of(then):

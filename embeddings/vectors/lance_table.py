@@ -26,7 +26,7 @@ TABLE = "vectors"
 CONTENTS_FILE = "contents.json"
 _ROWS_PER_PARTITION = 2048
 _FEWEST_PROBES = 24
-_SHARE_PROBED = 0.15
+_SHARE_PROBED = 0.4
 # The index has one bit for each dimension, so its order is rough, and it proposes so many more than are wanted.
 _SPARE = 400
 _INDEX_CACHE_BYTES = 96 << 20

@@ -126,7 +126,7 @@ def read(path: str, document: MarkdownDocument) -> ImportEntry:
     tags, chosen = parse_tags(front.get("tags", "")), _decision(document)
     elsewhere = MarkdownDocument(_log_of_states(document), [MarkdownSection(0, (), _footer(document))])
     status, properties = (_status(document) or _status(elsewhere))[:5_000], document.properties()
-    day = day_of(properties, path) or heading_day(title) or day_of(elsewhere.properties(), path) or parse_day(status)
+    at = day_of(properties, path) or heading_day(title) or day_of(elsewhere.properties(), path) or parse_day(status)
     # A record may be filed under its state, or have it in brackets in its title.
     labels = [posixpath.basename(posixpath.dirname(path)), *re.findall(r"[\[(](\w+)[\])]", title)]
     state = state_of("\n".join((status, *tags, *(label for label in labels if label.lower() in ENDED))))
@@ -151,7 +151,7 @@ def read(path: str, document: MarkdownDocument) -> ImportEntry:
     fields = {
         "kind": "decision",
         "certainty": "confirmed" if state in ("accepted", "superseded") else "inferred",
-        "created_at": day,
+        "created_at": at,
         "tags": [TAG, *filter(None, [state]), *map(str.lower, tags)],
         "retracted": state in ENDED,
     }

@@ -122,10 +122,12 @@ def _read(
         except (ValueError, InvalidInput) as error:
             report.problems.append(ImportProblem(file=source.name, line=None, message=str(error)))
     formats = {source: _format(source, document) for source, document in documents.items()}
-    forms = {
-        source for source in documents if adr.is_template_or_index(adr.record_path(source.path), documents[source])
-    }
-    folders = {posixpath.dirname(source.path) for source in formats.keys() - forms if formats[source] == "adr"}
+
+    def is_template_or_index(source: SourcePath) -> bool:
+        return adr.is_template_or_index(adr.record_path(source.path), documents[source])
+
+    decisions = (source for source, name in formats.items() if name == "adr" and not is_template_or_index(source))
+    folders = {posixpath.dirname(source.path) for source in decisions}
     for source, document in documents.items():
         path, name = adr.record_path(source.path), formats[source]
         among_records = adr.in_adr_folder(path) or posixpath.dirname(path) in folders
@@ -136,7 +138,7 @@ def _read(
         generated = posixpath.basename(source.path) == "_index.md" and (
             "pi" in formats.values() or "[[" in files[source]
         )
-        is_index = generated or (source in forms and (among_records or name == "adr"))
+        is_index = generated or ((among_records or name == "adr") and is_template_or_index(source))
         found = [] if is_index else _entries(name, source, files[source], document, records)
         if name in ("rules", "pi"):
             _limit(found, source, document, includers.get(source.key))

@@ -13,6 +13,7 @@ from treering.graph.model import Memory
 from treering.graph.reach import Reach, reach_of
 from treering.service.base import limits
 from treering.service.base.project_name import project_root
+from treering.service.base.scoped_cache import cache_scope
 from treering.service.base.work_line import USUAL_TRUNKS
 from treering.service.memories.write import is_personal
 from treering.service.recall.places import branch_in
@@ -32,6 +33,7 @@ class TurnReach(NamedTuple):
     branch: str | None
 
 
+@cache_scope()
 def limit_turn(turn: Turn, findings: list[Finding], line: str, *, imported: bool) -> TurnReach:
     """Limits what was said to the folder or the branch that it is about.
 

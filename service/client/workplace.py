@@ -74,9 +74,8 @@ def limits_said(session: Session, text: str, project: str | None) -> Json:
     from treering.service.text import reach_cues  # a read need not compile its patterns
 
     paths = reach_cues.paths_meant(text, folder_below_root(os.getcwd()), project_root())
-    on_branch = (branch := branch_of(os.getcwd())) not in ("", *USUAL_TRUNKS) and reach_cues.means_this_branch(
-        text, branch
-    )
+    branch = branch_of(os.getcwd())
+    on_branch = branch not in ("", *USUAL_TRUNKS) and reach_cues.means_this_branch(text, branch)
     return without_none(paths=list(paths) or None, branch=noted_branch(session, ".") if on_branch else None)
 
 
